@@ -1,0 +1,136 @@
+"""Reading a database, or a folder of shards as one."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self, cast
+
+from caffetools._parallel import CHUNK_BYTES
+from caffetools._staging import StrPath
+from caffetools.db._detect import backend_of, check_backend_name, open_store
+from caffetools.db._shards import in_shard_order, shard_folders
+from caffetools.db._store import MAX_KEY_BYTES, StoreReader, Value
+from caffetools.errors import DatabaseError
+
+# A forked child must never close its parent's LevelDB: it would wait for a thread that it lacks.
+_inherited: list[list[StoreReader]] = []
+
+
+class Reader:
+    """The `(key, value)` records of an LMDB, a LevelDB or a folder of shards, in key order.
+
+    The backend is detected; `backend` only checks it. Reading changes nothing on disk. A Reader
+    may be shared by threads, inherited by a fork and pickled.
+    """
+
+    def __init__(self, path: StrPath, *, backend: str | None = None) -> None:
+        self._opened: list[StoreReader] = []
+        self._pid = os.getpid()
+        check_backend_name(backend)
+        self.path = os.fspath(path)
+        shards = [] if backend_of(Path(path)) else shard_folders(Path(path))
+        names = [str(shard) for shard in in_shard_order(shards)] if shards else [self.path]
+        self._parts = [(Path(name).absolute(), name) for name in names]
+        self._open(backend)
+
+    def _open(self, expected_backend: str | None) -> None:
+        for path, name in self._parts:
+            self.backend, store = open_store(path, name, expected_backend)
+            self._opened.append(store)
+
+    @property
+    def _stores(self) -> list[StoreReader]:
+        if not self._parts:
+            raise DatabaseError(f"The reader of {self.path} is closed.")
+        if self._pid != os.getpid():
+            _inherited.append(self._opened)
+            self._opened, self._pid = [], os.getpid()
+            self._open(None)
+        return self._opened
+
+    def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
+        for store in self._stores:
+            yield from cast("Iterator[tuple[bytes, bytes]]", store.records(views=False))
+
+    def __len__(self) -> int:
+        """The number of records. A LevelDB has to be read through once to know it."""
+        return sum(
+            sum(1 for _ in store.keys()) if store.known_count is None else store.known_count  # noqa: SIM118
+            for store in self._stores
+        )
+
+    def keys(self) -> Iterator[bytes]:
+        for store in self._stores:
+            yield from store.keys()
+
+    def get(self, key: bytes) -> bytes | None:
+        """The value under `key`, or None."""
+        return cast("bytes | None", ReaderViews(self).get_many([key], views=False)[0])
+
+    def close(self) -> None:
+        if self._pid != os.getpid():
+            _inherited.append(self._opened)
+        else:
+            for store in self._opened:
+                store.close()
+        self._opened, self._parts = [], []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_opened": [], "_pid": None}
+
+
+class ReaderViews:
+    """A Reader's bulk access, private because its values may be views of mapped pages.
+
+    Touching one after the Reader is closed crashes the process.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    @property
+    def known_count(self) -> int | None:
+        """The number of records, where that takes no reading."""
+        counts = [store.known_count for store in self._reader._stores]
+        return None if None in counts else sum(count or 0 for count in counts)
+
+    @property
+    def parts(self) -> list[Path]:
+        """The database itself, or each shard."""
+        return [path for path, _ in self._reader._parts]
+
+    def chunks(self, max_bytes: int = CHUNK_BYTES) -> Iterator[list[tuple[Value, Value]]]:
+        """All records, in lists of about `max_bytes`. Keys may be views too."""
+        chunk: list[tuple[Value, Value]] = []
+        size = 0
+        stores = self._reader._stores
+        for record in itertools.chain.from_iterable(s.records(views=True) for s in stores):
+            chunk.append(record)
+            size += len(record[1]) + 512
+            if size >= max_bytes:
+                yield chunk
+                chunk, size = [], 0
+        if chunk:
+            yield chunk
+
+    def get_many(self, keys: Sequence[bytes], *, views: bool = True) -> list[Value | None]:
+        values: list[Value | None] = [None] * len(keys)
+        longest = MAX_KEY_BYTES if self._reader.backend == "lmdb" else float("inf")
+        wanted = [index for index, key in enumerate(keys) if 0 < len(key) <= longest]
+        for store in self._reader._stores:
+            found = store.get_many([keys[index] for index in wanted], views)
+            for index, value in zip(wanted, found, strict=True):
+                values[index] = value
+            if not (wanted := [index for index in wanted if values[index] is None]):
+                break
+        return values

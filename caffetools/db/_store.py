@@ -1,0 +1,84 @@
+"""What a backend provides: reading one database, and writing one in place."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from caffetools._parallel import CHUNK_BYTES
+from caffetools.errors import DatabaseError
+
+MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend
+
+Value = bytes | memoryview
+
+
+class StoreReader(ABC):
+    """Never changes the database. Its methods may be called from several threads."""
+
+    known_count: int | None = None
+
+    @abstractmethod
+    def records(self, views: bool) -> Iterator[tuple[Value, Value]]:
+        """Every record in key order, or an error. `views` allows views of mapped pages."""
+
+    @abstractmethod
+    def keys(self) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class StoreWriter(ABC):
+    """Gathers records into transactions, and refuses keys that the backend would lose."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder = folder
+        self.name = name
+        self.last_key = b""  # the greatest so far
+        self._pending: list[tuple[bytes, Value]] = []
+        self._pending_bytes = 0
+        self._ascending = True
+
+    def put_many(self, records: Iterable[tuple[bytes, Value]]) -> None:
+        for record in records:
+            key, value = record
+            if not 0 < len(key) <= MAX_KEY_BYTES:
+                raise DatabaseError(
+                    f"{self.name}: the key '{os.fsdecode(key[:40])}' has {len(key)} bytes; "
+                    f"a key holds 1 to {MAX_KEY_BYTES}."
+                )
+            if key > self.last_key:
+                self.last_key = key
+            else:
+                self._ascending = False
+            self._pending.append(record)
+            self._pending_bytes += len(value) + 256
+            if self._pending_bytes >= CHUNK_BYTES:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._pending:
+            self._commit(self._pending, self._ascending)
+            self._pending, self._pending_bytes, self._ascending = [], 0, True
+
+    def _repeated_key(self, key: bytes) -> DatabaseError:
+        return DatabaseError(f"{self.name}: the key '{os.fsdecode(key)}' is written twice.")
+
+    @abstractmethod
+    def _commit(self, records: list[tuple[bytes, Value]], ascending: bool) -> None: ...
+
+    @abstractmethod
+    def checkpoint(self) -> None:
+        """Make all records so far survive a kill or a power cut, for `resume_after`."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Leave a complete database on disk, and close it."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the files, complete or not."""
