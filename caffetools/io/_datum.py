@@ -1,0 +1,113 @@
+"""The public conversions between image files, images, arrays and Datum messages."""
+
+import logging
+import os
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from caffetools import proto
+from caffetools._staging import StrPath
+from caffetools.errors import FormatError, ImageError, OptionError
+from caffetools.io import _images
+from caffetools.io._image_files import read_file
+from caffetools.io._resize import Resize
+from caffetools.io._wire import Array, datum_record, serialize_array
+
+_log = logging.getLogger(__name__)
+
+
+def read_image(path: StrPath, *, height: int = 0, width: int = 0, color: bool = True) -> Array:
+    """An 8-bit BGR or gray image, turned as its EXIF says, and resized if a size is given."""
+    return _read(path, height, width, color)[1]
+
+
+def read_image_to_datum(
+    path: StrPath,
+    *,
+    label: int = 0,
+    height: int = 0,
+    width: int = 0,
+    color: bool = True,
+    encoding: str | None = None,
+) -> proto.Datum:
+    """The record that convert_imageset makes of a file: raw, or encoded as `encoding` ("jpg")."""
+    file, image = _read(path, height, width, color)
+    if not encoding:
+        return image_to_datum(image, label=label)
+    encoding = encoding.lower().lstrip(".")
+    _images.check_encoding(encoding)
+    if (
+        height > 0
+        or not _images.extension_matches(os.fspath(path), encoding)
+        or (not color and _images.decode(file, "native").image.ndim == 3)
+    ):
+        file = _images.encode(image, encoding)
+    return proto.Datum(data=file, label=label, encoded=True)
+
+
+def _read(path: StrPath, height: int, width: int, color: bool) -> tuple[bytes, Array]:
+    if (height > 0) != (width > 0):
+        raise OptionError(f"height and width go together; they are {height} and {width}.")
+    try:
+        file = read_file(path)
+        image, _, damage = _images.decode(file, "color" if color else "gray")
+        if damage:
+            _log.warning("%s: %s", path, damage)
+        return file, Resize(height=height, width=width).apply(image)
+    except ImageError as error:
+        raise ImageError(f"{path}: {error}") from None
+
+
+def file_to_datum(path: StrPath, *, label: int = 0) -> proto.Datum:
+    """An encoded Datum of a file's own bytes, which are not checked."""
+    try:
+        return proto.Datum(data=read_file(path), label=label, encoded=True)
+    except ImageError as error:
+        raise ImageError(f"{path}: {error}") from None
+
+
+def image_to_datum(image: Array, *, label: int | None = None) -> proto.Datum:
+    """An H×W×C or H×W image as a raw Datum."""
+    if image.ndim not in (2, 3):
+        raise FormatError(f"An image is H×W×C or H×W, but this has the shape {image.shape}.")
+    return array_to_datum(_images.to_planes(image), label=label)
+
+
+def array_to_datum(array: ArrayLike, *, label: int | None = None) -> proto.Datum:
+    """A C×H×W array as a raw Datum: uint8 in `data`, any other type in `float_data`."""
+    planes = np.asarray(array)
+    if planes.ndim != 3 or not planes.size:
+        raise FormatError(f"A Datum holds a C×H×W array, but this has the shape {planes.shape}.")
+    datum = proto.Datum.FromString(serialize_array(planes, 0))
+    if label is None:
+        datum.ClearField("label")
+    else:
+        datum.label = label
+    return datum
+
+
+def datum_to_array(
+    datum: proto.Datum, *, force_color: bool = False, force_gray: bool = False
+) -> Array:
+    """A Datum's values as a new C×H×W array. The force flags act on encoded Datums alone."""
+    colour = _images.forced_colour(force_color, force_gray)
+    planes, damage = _images.record_planes(datum_record(datum), colour)
+    if damage:
+        _log.warning("The encoded Datum with label %d: %s", datum.label, damage)
+    return planes if planes.flags.writeable else planes.copy()
+
+
+def datum_to_image(
+    datum: proto.Datum, *, force_color: bool = False, force_gray: bool = False
+) -> Array:
+    """A Datum's values as an H×W×C image, or H×W when it has one channel."""
+    return _images.to_image(datum_to_array(datum, force_color=force_color, force_gray=force_gray))
+
+
+def decode_datum(
+    datum: proto.Datum, *, force_color: bool = False, force_gray: bool = False
+) -> proto.Datum:
+    """A raw copy of a Datum, decoded if it was encoded."""
+    planes = datum_to_array(datum, force_color=force_color, force_gray=force_gray)
+    return array_to_datum(planes, label=datum.label if datum.HasField("label") else None)

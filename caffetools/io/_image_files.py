@@ -1,0 +1,69 @@
+"""Finding and reading image files. Errors give the cause alone: the caller knows the line."""
+
+import os
+import stat
+from collections.abc import Iterator
+
+from caffetools._staging import StrPath
+from caffetools.errors import ImageError
+
+MAX_FILE_BYTES = 1 << 30
+MISSING = "no such file"
+
+
+class Root:
+    """Caffe glues ROOT and the path together. That comes first, so what it finds, we find."""
+
+    def __init__(self, root: StrPath = "") -> None:
+        self.path = os.fsencode(root)
+        self._absolute = tuple(
+            os.path.join(spelling, b"")
+            for spelling in (os.path.abspath(self.path), os.path.realpath(self.path))
+        )
+
+    def candidates(self, listed: bytes) -> Iterator[bytes]:
+        yield self.path + listed
+        for name in dict.fromkeys((listed, listed.replace(b"\\", b"/"))):
+            yield self.joined(name)
+            if os.path.isabs(name) and os.path.normpath(name).startswith(self._absolute):
+                yield name
+
+    def joined(self, listed: bytes) -> bytes:
+        """The place that the user most likely meant."""
+        return os.path.join(self.path, listed.lstrip(b"/")) if self.path else listed
+
+    def find(self, listed: bytes) -> bytes | None:
+        return next(filter(os.path.isfile, self.candidates(listed)), None)
+
+    def read(self, listed: bytes) -> bytes:
+        """The content of a listed image file, or an ImageError with the cause."""
+        for path in self.candidates(listed):
+            try:
+                return read_file(path)
+            except ImageError as error:
+                if error.args != (MISSING,):
+                    raise
+        raise ImageError(MISSING)
+
+
+def read_file(path: str | bytes | os.PathLike[str]) -> bytes:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang us
+    except (FileNotFoundError, NotADirectoryError):
+        raise ImageError(MISSING) from None
+    except OSError as error:
+        raise ImageError(f"unreadable ({error.strerror})") from None
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise ImageError("a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file")
+        if status.st_size > MAX_FILE_BYTES:
+            raise ImageError(f"larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        content = os.read(descriptor, status.st_size)
+        while len(content) < status.st_size and (more := os.read(descriptor, status.st_size)):
+            content += more
+        return content
+    except OSError as error:
+        raise ImageError(f"unreadable ({error.strerror})") from None
+    finally:
+        os.close(descriptor)

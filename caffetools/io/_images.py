@@ -1,0 +1,164 @@
+"""Decoding and encoding images as Caffe does, with a named cause for each failure.
+
+The messages here are causes alone ("empty file"): the caller knows the line or the key.
+"""
+
+import os
+import re
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+
+from caffetools.errors import ImageError, OptionError
+from caffetools.io._codec_log import with_codec_messages
+from caffetools.io._headers import Header, open_with_pillow, read_header
+from caffetools.io._wire import Array, Buffer, Record
+
+MAX_PIXELS = 1 << 28
+
+Colour = Literal["color", "gray", "native", "check"]
+"""Forced colour and gray apply EXIF rotation. `check` reads every block, but makes a thumbnail."""
+
+_FLAGS = {
+    "color": cv2.IMREAD_COLOR,
+    "gray": cv2.IMREAD_GRAYSCALE,
+    "native": cv2.IMREAD_UNCHANGED,
+    "check": cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
+# Remarks on profiles, gamma and unknown tags are about metadata, and leave the pixels whole.
+_DAMAGE = re.compile(
+    r"(Corrupt JPEG|Premature end|Inconsistent progression|libpng warning: (IDAT|.*image data)).*"
+)
+_QUALITY_FLAGS = {
+    "jpg": cv2.IMWRITE_JPEG_QUALITY,
+    "jpeg": cv2.IMWRITE_JPEG_QUALITY,
+    "jpe": cv2.IMWRITE_JPEG_QUALITY,
+    "webp": cv2.IMWRITE_WEBP_QUALITY,
+}
+
+
+class Decoded(NamedTuple):
+    image: Array
+    header: Header | None
+    damage: str | None  # set when the file decoded, but not soundly
+
+
+def forced_colour(force_color: bool, force_gray: bool) -> Colour:
+    if force_color and force_gray:
+        raise OptionError("force_color and force_gray cannot both be set.")
+    return "color" if force_color else "gray" if force_gray else "native"
+
+
+def decode(file: Buffer, colour: Colour) -> Decoded:
+    if not len(file):
+        raise ImageError("empty file")
+    header = read_header(file)
+    if header and header.height * header.width > MAX_PIXELS:
+        raise ImageError(f"{header.height}×{header.width} pixels, over the limit of {MAX_PIXELS:,}")
+    is_jpeg = header is not None and header.format == "jpg"
+    flag = _FLAGS["gray" if colour == "check" and not is_jpeg else colour]
+    image, messages = _decode(file, flag)
+    if image is None and is_jpeg:
+        # Caffe reads from a file, where libjpeg supplies the end marker and grays out the rest.
+        image, _ = _decode(bytes(file) + b"\xff\xd9" * 32768, flag)
+        if image is not None:
+            return Decoded(image, header, "truncated JPEG")
+    if image is None:
+        raise ImageError(_why_undecodable(file, header))
+    damage = _DAMAGE.search(messages) if messages else None
+    return Decoded(image, header, f"damaged ({damage[0].strip()})" if damage else None)
+
+
+def _decode(file: Buffer, flag: int) -> tuple[Array | None, str]:
+    try:
+        return with_codec_messages(lambda: cv2.imdecode(np.frombuffer(file, np.uint8), flag))
+    except cv2.error as error:
+        if "CV_IO_MAX_IMAGE" in str(error):
+            raise ImageError(f"too wide, too high or over {MAX_PIXELS:,} pixels") from None
+        if error.code == cv2.Error.StsNoMem:
+            raise MemoryError from None
+        return None, ""
+
+
+def _why_undecodable(file: Buffer, header: Header | None) -> str:
+    if header:
+        return f"damaged or unsupported {header.format.upper()} file"
+    if file[:23] == b"version https://git-lfs":
+        return "a Git LFS pointer, not the image"
+    if file[:3] == b"\xff\xd8\xff" or file[:4] == b"\x89PNG":
+        return "damaged or truncated image header"
+    return "not an image"
+
+
+def decode_mask(file: Buffer) -> Array:
+    """A segmentation mask's own values, H×W. OpenCV would turn palette indices into colours."""
+    mask = decode(file, "native")  # also applies the limits, and names what is wrong
+    if mask.damage:
+        raise ImageError(mask.damage)
+    original = open_with_pillow(file)
+    if original and original.mode in ("P", "1"):
+        return np.asarray(original).astype(np.uint8)
+    if mask.image.ndim == 2:
+        return mask.image
+    if (mask.image[..., 1:3] != mask.image[..., :1]).any():
+        raise ImageError("a colour image; a mask holds class numbers, as gray or palette indices")
+    return mask.image[..., 0].copy()
+
+
+def check_encoding(encoding: str, quality: int | None = None) -> None:
+    if not re.fullmatch(r"[a-z0-9]+", encoding) or not cv2.haveImageWriter(f"image.{encoding}"):
+        raise OptionError(f"Images cannot be encoded as '{encoding}'. Use jpg or png.")
+    if quality is not None and encoding not in _QUALITY_FLAGS:
+        raise OptionError(f"--quality applies to jpg and webp, not to {encoding}.")
+
+
+def encode(image: Array, encoding: str, quality: int | None = None) -> bytes:
+    """Encode with OpenCV's defaults, as Caffe does. `encoding` is an extension without its dot."""
+    flag = _QUALITY_FLAGS.get(encoding)
+    settings = [flag, quality] if flag and quality is not None else []
+    try:
+        succeeded, file = cv2.imencode(f".{encoding}", image, settings)
+    except cv2.error:
+        succeeded = False
+    if not succeeded:
+        raise ImageError(f"cannot be encoded as '{encoding}'; --encode_type chooses the format")
+    return file.tobytes()
+
+
+def extension_matches(path: str, encoding: str) -> bool:
+    """Caffe's test for storing a file's own bytes: jpg matches .jpeg, but not the reverse."""
+    extension = extension_of(path)
+    return extension == encoding or (encoding, extension) == ("jpg", "jpeg")
+
+
+def extension_of(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
+
+
+def to_planes(image: Array) -> Array:
+    """H×W×C or H×W as a C×H×W array, which is contiguous if `image` is."""
+    if image.ndim == 2:
+        return image[None]
+    if image.dtype != np.uint8 or not 1 < image.shape[2] <= 4:
+        return np.ascontiguousarray(image.transpose(2, 0, 1))
+    planes = np.empty((image.shape[2], *image.shape[:2]), np.uint8)
+    cv2.split(image, list(planes))  # four times as fast as NumPy's transpose
+    return planes
+
+
+def to_image(planes: Array) -> Array:
+    """C×H×W as H×W×C, or as H×W when there is one channel."""
+    if len(planes) == 1:
+        return np.ascontiguousarray(planes[0])
+    if planes.dtype == np.uint8 and len(planes) <= 4:
+        return np.asarray(cv2.merge(list(planes)))
+    return np.ascontiguousarray(planes.transpose(1, 2, 0))
+
+
+def record_planes(record: Record, colour: Colour = "native") -> tuple[Array, str | None]:
+    """A record's C×H×W values and any damage. As in Caffe, only an encoded one can be forced."""
+    if record.pixels is not None:
+        return record.pixels, None
+    image, _, damage = decode(record.encoded or b"", colour)
+    return to_planes(image), damage

@@ -1,0 +1,136 @@
+"""BlobProto messages and mean files."""
+
+import io
+import math
+import os
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from caffetools import proto
+from caffetools._staging import StrPath, staged_file
+from caffetools.errors import FormatError, ImageError
+from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
+from caffetools.io._wire import Array, serialize_blob, shape_text
+
+PICTURE_EXTENSIONS = ("png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "ppm", "pgm")
+_LEGACY_DIMS = ("num", "channels", "height", "width")
+
+
+def blob_to_array(blob: proto.BlobProto, *, diff: bool = False) -> Array:
+    """A blob's data, or its diff, as a new array: 4-D under legacy dims, else of its `shape`."""
+    single, double = (blob.diff, blob.double_diff) if diff else (blob.data, blob.double_data)
+    if any(map(blob.HasField, _LEGACY_DIMS)):
+        shape = [getattr(blob, name) for name in _LEGACY_DIMS]
+    else:
+        shape = list(blob.shape.dim)
+    size = len(double) or len(single)
+    if len(shape) > 32 or min(shape, default=0) < 0 or math.prod(shape) != size:
+        dims = shape_text(shape[:32]) or "not set"
+        raise FormatError(f"the blob's dims are {dims}, but it holds {size:,} values")
+    values = np.array(double, np.float64) if double else np.array(single, np.float32)
+    return values.reshape(shape)
+
+
+def array_to_blob(array: ArrayLike, *, diff: ArrayLike | None = None) -> proto.BlobProto:
+    """An array of any rank as a float32 blob with a `shape`."""
+    values = np.asarray(array)
+    blob = proto.BlobProto.FromString(serialize_blob(values, diff))
+    blob.shape.dim.extend(values.shape)
+    return blob
+
+
+def mean_format(path: StrPath) -> str:
+    """What an output's name asks for: npy, a picture's extension, or else binaryproto."""
+    extension = os.path.splitext(path)[1][1:].lower()
+    return extension if extension in ("npy", *PICTURE_EXTENSIONS) else "binaryproto"
+
+
+def read_mean(path: StrPath) -> Array:
+    """A binaryproto, .npy or picture as a C×H×W float32 array. C values alone give C×1×1."""
+    content = read_limited(path, MAX_BINARY_BYTES)
+    try:
+        if content.startswith(b"\x93NUMPY") or mean_format(path) == "npy":
+            mean = _parse_npy(content)
+        elif mean_format(path) in PICTURE_EXTENSIONS:
+            from caffetools.io._images import decode, to_planes
+
+            mean = to_planes(decode(content, "native").image)
+        else:
+            mean = _parse_binaryproto(content)
+        return _as_planes(mean).astype(np.float32)
+    except FormatError as error:
+        raise FormatError(f"{path} is not a sound mean file: {error}.") from None
+
+
+def _parse_npy(content: bytes) -> Array:
+    if not content.startswith(b"\x93NUMPY"):
+        raise FormatError("it is not in NumPy's format (a pickle is never loaded)")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
+            mean: Array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    except Exception as error:  # a damaged header raises anything from SyntaxError to MemoryError
+        raise FormatError(f"NumPy says: {error}") from None
+    return mean
+
+
+def _parse_binaryproto(content: bytes) -> Array:
+    from google.protobuf.message import DecodeError
+
+    try:
+        blob = proto.BlobProto.FromString(content)
+    except DecodeError:
+        blob = proto.BlobProto()
+    size = len(blob.data) or len(blob.double_data)
+    if not size:
+        raise FormatError("it is neither a whole BlobProto nor an .npy file")
+    try:
+        return blob_to_array(blob)
+    except FormatError as error:
+        side = math.isqrt(size // blob.channels) if blob.channels > 0 else 0
+        fits = blob.channels * side * side == size
+        hint = f", which would fit 1×{blob.channels}×{side}×{side}" if fits else ""
+        raise FormatError(f"{error}{hint}") from None
+
+
+def _as_planes(mean: Array) -> Array:
+    if mean.dtype.kind not in "uif":
+        raise FormatError(f"it holds {mean.dtype} values, not numbers")
+    if mean.ndim == 4 and len(mean) == 1:
+        mean = mean[0]
+    elif mean.ndim in (1, 2):
+        mean = mean[None] if mean.ndim == 2 else mean[:, None, None]
+    if mean.ndim != 3 or not mean.size:
+        raise FormatError(f"its shape is {shape_text(mean.shape)}, not C×H×W")
+    return mean
+
+
+def write_mean(path: StrPath, mean: ArrayLike) -> None:
+    """Write a C×H×W mean as .npy or a picture, by the extension, or else as a binaryproto."""
+    content = serialize_mean(mean, mean_format(path))
+    with staged_file(path) as file:
+        file.write(content)
+
+
+def serialize_mean(mean: ArrayLike, file_format: str) -> bytes:
+    try:
+        planes = _as_planes(np.asarray(mean)).astype(np.float32, order="C")
+    except FormatError as error:
+        raise FormatError(f"This is no mean: {error}.") from None
+    if file_format == "binaryproto":
+        # Four legacy dims, as Caffe writes: its Data layer aborts on a 3-D blob.
+        return serialize_blob(planes, legacy_dims=(1, *planes.shape))
+    if file_format == "npy":
+        buffer = io.BytesIO()
+        np.save(buffer, planes)
+        return buffer.getvalue()
+
+    from caffetools.io._images import encode, to_image
+
+    try:
+        return encode(to_image(np.rint(planes).clip(0, 255).astype(np.uint8)), file_format)
+    except ImageError:
+        raise FormatError(
+            f"A {shape_text(planes.shape)} mean cannot be a {file_format} picture."
+        ) from None

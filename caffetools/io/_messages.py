@@ -1,0 +1,80 @@
+"""Protobuf text and binary files."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from caffetools._staging import StrPath, staged_file
+from caffetools.errors import FormatError
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
+
+MAX_BINARY_BYTES = 2**31 - 1  # protobuf's own limit
+MAX_TEXT_BYTES = 64 << 20
+MAX_NESTING = 50
+
+AnyMessage = TypeVar("AnyMessage", bound="Message")
+
+_BRACKETS = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|([{<])|([}>])""")
+
+
+def read_limited(path: StrPath, limit: int) -> bytes:
+    """A whole file that has content and is no larger than `limit`."""
+    if Path(path).stat().st_size > limit:
+        raise FormatError(f"{path} is larger than the limit of {limit:,} bytes.")
+    content = Path(path).read_bytes()
+    if not content:
+        raise FormatError(f"{path} is an empty file.")
+    if content.startswith(b"version https://git-lfs"):
+        raise FormatError(f"{path} is a Git LFS pointer. Run `git lfs pull` to get the data.")
+    return content
+
+
+def read_prototxt(path: StrPath) -> str:
+    """The text of a prototxt that is within the limits."""
+    # Comments come in any encoding, and the rest is ASCII.
+    text = read_limited(path, MAX_TEXT_BYTES).decode("utf-8-sig", "replace")
+    if "\0" in text:
+        raise FormatError(f"{path} is binary or UTF-16, not UTF-8 text. Save it as UTF-8.")
+    text = re.sub(r"\r\n?", "\n", text)
+    depth = 0
+    for match in _BRACKETS.finditer(text):
+        depth += bool(match[1]) - bool(match[2])
+        if depth > MAX_NESTING:
+            raise FormatError(f"{path} nests deeper than the limit of {MAX_NESTING} levels.")
+    return text
+
+
+def read_proto_text(path: StrPath, message_type: type[AnyMessage]) -> AnyMessage:
+    """Parse a prototxt, as in `read_proto_text("solver.prototxt", proto.SolverParameter)`."""
+    from google.protobuf import text_format
+
+    try:
+        return text_format.Parse(read_prototxt(path), message_type())
+    except text_format.ParseError as error:
+        raise FormatError(f"{path}:{error}") from None
+
+
+def read_proto_binary(path: StrPath, message_type: type[AnyMessage]) -> AnyMessage:
+    """Parse a binary file, as in `read_proto_binary("net.caffemodel", proto.NetParameter)`."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message_type.FromString(read_limited(path, MAX_BINARY_BYTES))
+    except DecodeError:
+        raise FormatError(
+            f"{path} is not a binary {message_type.__name__}, or is truncated."
+        ) from None
+
+
+def write_proto_text(path: StrPath, message: "Message") -> None:
+    from google.protobuf import text_format
+
+    with staged_file(path) as file:
+        file.write(text_format.MessageToString(message, as_utf8=True).encode())
+
+
+def write_proto_binary(path: StrPath, message: "Message") -> None:
+    with staged_file(path) as file:
+        file.write(message.SerializeToString())

@@ -1,0 +1,44 @@
+"""Reading lists and label files line by line."""
+
+import functools
+import os
+import sys
+from collections.abc import Iterator
+
+from caffetools._staging import StrPath
+from caffetools.errors import FormatError, OptionError
+
+MAX_LINE_CHARACTERS = 1 << 20
+
+
+def display_name(path: StrPath) -> str:
+    return "stdin" if os.fspath(path) == "-" else os.fspath(path)
+
+
+def read_lines(path: StrPath, encoding: str | None) -> Iterator[str]:
+    """The lines of a file, or of stdin for `-`. Bytes that are not UTF-8 pass through."""
+    name = display_name(path)
+    source = sys.stdin.fileno() if os.fspath(path) == "-" else path
+    try:
+        with open(
+            source,
+            encoding=encoding or "utf-8-sig",
+            errors="strict" if encoding else "surrogateescape",
+            closefd=source is path,
+        ) as file:
+            read_line = functools.partial(file.readline, MAX_LINE_CHARACTERS + 1)
+            for number, line in enumerate(iter(read_line, ""), 1):
+                if "\0" in line:
+                    raise FormatError(
+                        f"{name}:{number} holds NUL bytes: it is UTF-16, as PowerShell writes, or "
+                        "not text. Pass --list_encoding utf-16, or save it as UTF-8."
+                    )
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise FormatError(
+                        f"{name}:{number} passes the limit of {MAX_LINE_CHARACTERS:,} characters."
+                    )
+                yield line
+    except UnicodeError as error:
+        raise FormatError(f"{name} is not {encoding} text ({error}).") from None
+    except LookupError:
+        raise OptionError(f"--list_encoding: '{encoding}' is no known text encoding.") from None
