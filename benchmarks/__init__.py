@@ -1,0 +1,1 @@
+"""Speed and memory, against real Caffe, MXNet and DALI: `python -m benchmarks --help`."""

@@ -1,0 +1,3 @@
+from caffetools._cli.main import main
+
+main()

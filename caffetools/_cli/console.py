@@ -1,0 +1,117 @@
+"""All output of the commands: results on stdout; progress, warnings and errors on stderr."""
+
+import contextlib
+import json
+import logging
+import math
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+_PLAIN_PROGRESS_SECONDS = 10
+# Control characters, text-direction overrides, and bytes that were not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape(text: str) -> str:
+    """Make users' text harmless to a terminal, and keep it on one line."""
+
+    def spell(match: re.Match[str]) -> str:
+        code = ord(match[0])
+        return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
+
+    return _UNPRINTABLE.sub(spell, text)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+class Console(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.quiet = False
+        self.as_json = False
+        self.stdout_has_data = False  # set when OUT is `-`: the result then goes to stderr
+        self._bar: Any = None
+        self._last_progress = time.monotonic()
+
+    def result(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
+        """What the command was asked to find out: `fields` under --json, or else `lines`."""
+        self.end_progress()
+        stream = sys.stderr if self.stdout_has_data else sys.stdout
+        for line in [_to_json(fields)] if self.as_json else map(escape, lines):
+            stream.write(line + "\n")
+
+    def summary(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
+        """A result that only says what was done, which --quiet leaves out."""
+        self.result(fields, () if self.quiet else lines)
+
+    def row(self, fields: Mapping[str, Any], columns: Iterable[object]) -> None:
+        """One of many results: a line of JSON, or of tab-separated columns."""
+        if self._bar is not None and sys.stdout.isatty():
+            self._bar.clear()
+        cells = (escape(str(column)) for column in columns)
+        sys.stdout.write((_to_json(fields) if self.as_json else "\t".join(cells)) + "\n")
+
+    def progress(self, done: int, total: int | None) -> None:
+        if self.quiet:
+            return
+        if self._bar is None and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            tqdm.monitor_interval = 0  # no thread, since workers are forked
+            self._bar = tqdm(initial=done, total=total, unit="", leave=False, dynamic_ncols=True)
+        if self._bar is not None:
+            self._bar.total = total
+            self._bar.update(done - self._bar.n)
+        elif time.monotonic() - self._last_progress > _PLAIN_PROGRESS_SECONDS:
+            self._last_progress = time.monotonic()
+            self._say(f"Processed {done:,}{f' of {total:,}' if total else ''}.")
+
+    def end_progress(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def error(self, message: str) -> None:
+        self._say(f"Error: {message}")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._say(f"Warning: {record.getMessage()}")
+
+    @contextlib.contextmanager
+    def showing_log(self) -> Iterator[None]:
+        """Print what the library logs during the block."""
+        logger = logging.getLogger("caffetools")
+        logger.addHandler(self)
+        logger.setLevel(self.level)
+        try:
+            yield
+        finally:
+            logger.removeHandler(self)
+            logger.setLevel(logging.NOTSET)
+            self.end_progress()
+
+    def _say(self, message: str) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+        sys.stderr.write(escape(message) + "\n")
+
+
+def _to_json(fields: Mapping[str, Any]) -> str:
+    try:
+        return json.dumps(fields, allow_nan=False)
+    except ValueError:
+        return json.dumps(_finite(fields))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,130 @@
+"""The `caffetools` command group, and the way every command starts, fails and ends."""
+
+import importlib
+import os
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+
+from caffetools import __version__
+from caffetools._cli import commands
+from caffetools._cli.console import Console
+from caffetools.errors import CaffeToolsError, OptionError
+
+SETTINGS: dict[str, Any] = {
+    "help_option_names": ["-h", "--help"],
+    "token_normalize_func": lambda token: token.replace("-", "_"),
+    "max_content_width": 100,
+}
+
+
+class _LazyGroup(click.Group):
+    """Imports a command when it is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(
+            name[:-3]
+            for name in os.listdir(commands.__path__[0])
+            if re.fullmatch(r"[a-z]\w*\.py", name)
+        )
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(
+    "caffetools",
+    cls=_LazyGroup,
+    context_settings=SETTINGS,
+    epilog="""\b
+Example:
+  caffetools make_list photos lists
+  caffetools convert_imageset --resize_height 256 --resize_width 256 \\
+      --mean_file mean.binaryproto photos lists/train.txt train_lmdb""",
+)
+@click.version_option(__version__)
+def cli() -> None:
+    """Make, check and use Caffe's datasets and models, without Caffe."""
+
+
+class _Stopped(BaseException):
+    """A signal asked us to stop. Click would turn a KeyboardInterrupt into exit status 1."""
+
+
+def run(
+    command: click.Command, arguments: Sequence[str] | None, console: Console, name: str
+) -> int:
+    """Run a command, and turn each way that it can end into a message and an exit status."""
+    try:
+        with console.showing_log():
+            status = command.main(arguments, name, standalone_mode=False, obj=console)
+        sys.stdout.flush()
+        return status if isinstance(status, int) else 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except CaffeToolsError as error:
+        console.error(str(error))
+        return 2 if isinstance(error, OptionError) else 1
+    except (BrokenPipeError, SystemExit) as error:  # Click exits when it sees the former
+        if isinstance(error, SystemExit) and not isinstance(error.__context__, BrokenPipeError):
+            return int(error.code or 0)
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        subject = (
+            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        )
+        console.error(f"{subject}{error.strerror or error}.")
+        return 1
+    except MemoryError:
+        console.error("Out of memory. Try fewer --jobs, or smaller images.")
+        return 1
+    except _Stopped as stop:
+        console.error("Interrupted.")
+        return 128 + int(stop.args[0])
+
+
+def run_as_program(
+    command: click.Command, arguments: Sequence[str] | None, console: Console, name: str
+) -> NoReturn:
+    """Set this process up for the job, run it and exit."""
+    # We run one worker a core ourselves, and OpenCV reads its limits on import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(1 << 28))
+    warnings.filterwarnings("ignore", module="PIL")
+    # Jobs take descriptor 2 to catch the codecs' messages, so ours need another.
+    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    # Freeing one large block makes glibc keep image-sized ones, instead of mapping each afresh.
+    bytes(30 << 20)
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
+    status = run(command, arguments, console, name)
+    if status:  # whatever is still buffered would fail again at exit
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)
+
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _stop(number: int, frame: object) -> None:
+    for other in _STOP_SIGNALS:
+        signal.signal(other, signal.SIG_DFL)  # a second signal does not wait for the clean-up
+    raise _Stopped(number)
+
+
+def main() -> NoReturn:
+    run_as_program(cli, None, Console(), "caffetools")

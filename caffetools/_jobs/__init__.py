@@ -1,0 +1,1 @@
+"""One module a job: options in, a result out. Warnings go to `logging`."""

@@ -1,0 +1,70 @@
+import dataclasses
+import json
+import os
+import subprocess
+
+import hypothesis
+import pytest
+
+from caffetools._cli.console import Console
+from caffetools._cli.main import cli as command_group
+from caffetools._cli.main import run
+from tests.support import REFERENCE_TOOLS
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    for tool in ("caffe", "mxnet"):
+        if item.get_closest_marker(tool) and not (REFERENCE_TOOLS / f"py{tool}").exists():
+            stop = pytest.fail if os.environ.get("REQUIRE_REFERENCE_TOOLS") else pytest.skip
+            stop(f"needs scripts/install_reference_tools.sh {tool}")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["lmdb", "leveldb"])
+def backend(request):
+    return request.param
+
+
+@dataclasses.dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run `caffetools ARGUMENTS` in this process, and check its exit status."""
+
+    def invoke(*arguments, status=0):
+        capfd.readouterr()
+        actual = run(command_group, list(map(str, arguments)), Console(), "caffetools")
+        outcome = Outcome(actual, *capfd.readouterr())
+        assert outcome.status == status, outcome
+        return outcome
+
+    return invoke
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Run a program of real Caffe or MXNet, such as `convert_imageset` or `pycaffe`."""
+
+    def invoke(name, *arguments):
+        command = [REFERENCE_TOOLS / name, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=170, check=False)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return invoke
