@@ -1,0 +1,78 @@
+"""Contact sheets: many images with their captions in one picture."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from caffetools.io._wire import Array
+
+LARGEST_CELL = 192
+_SMALLEST_CELL = 96
+_GAP = 6
+_FONT_SIZE = 12
+_LINE_HEIGHT = 15
+_PAPER, _INK = 240, 20  # grays, so that the order of the channels does not matter
+
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+
+
+def draw_sheet(tiles: Sequence[tuple[Array, str]], columns: int | None = None) -> Array:
+    """Lay out uint8 BGR or gray images in rows, as one BGR picture.
+
+    A caption may have several lines; one that is too long for its cell is cut short.
+    """
+    columns = min(len(tiles), columns or math.ceil(math.sqrt(1.5 * len(tiles))))
+    images = [shrink_to_cell(image) for image, _ in tiles]
+    # Small images grow by a whole factor, so that their pixels stay square and sharp.
+    zoom = math.ceil(_SMALLEST_CELL / max(max(image.shape[:2]) for image in images))
+    height = zoom * max(image.shape[0] for image in images)
+    width = max(_SMALLEST_CELL, zoom * max(image.shape[1] for image in images))
+    captions = [caption.splitlines() for _, caption in tiles]
+    step_x, step_y = width + _GAP, height + _LINE_HEIGHT * max(map(len, captions)) + _GAP
+    size = (columns * step_x + _GAP, math.ceil(len(tiles) / columns) * step_y + _GAP)
+    sheet = Image.new("RGB", size, (_PAPER,) * 3)
+    pen, font = ImageDraw.Draw(sheet), _font()
+    for index, (image, lines) in enumerate(zip(images, captions, strict=True)):
+        left, top = _GAP + index % columns * step_x, _GAP + index // columns * step_y
+        tile = Image.fromarray(image.repeat(zoom, 0).repeat(zoom, 1))
+        sheet.paste(tile, (left + (width - tile.width) // 2, top + (height - tile.height) // 2))
+        for row, line in enumerate(lines):
+            place = (left, top + height + row * _LINE_HEIGHT + 1)
+            pen.text(place, _fit(line, font, width), (_INK,) * 3, font)
+    return np.array(sheet)
+
+
+def shrink_to_cell(image: Array) -> Array:
+    """An image no larger than a sheet shows it, for callers that gather many."""
+    if image.ndim == 3 and image.shape[2] == 1:
+        image = image[..., 0]
+    scale = LARGEST_CELL / max(image.shape[:2])
+    if scale >= 1:
+        return image
+    height, width = (max(1, round(side * scale)) for side in image.shape[:2])
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _font() -> Font:
+    """Pillow's own font has little beyond ASCII, so a wider one of the system comes first."""
+    for name in ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "DejaVuSans.ttf"):
+        try:
+            return ImageFont.truetype(name, _FONT_SIZE)
+        except OSError:
+            continue
+    return ImageFont.load_default(_FONT_SIZE)
+
+
+def _fit(line: str, font: Font, width: int) -> str:
+    text = "".join(
+        c if c.isprintable() else "?" for c in unicodedata.normalize("NFC", line[:width])
+    )
+    if font.getlength(text) <= width:
+        return text
+    while text and font.getlength(text + "…") > width:
+        text = text[:-1]
+    return text + "…"
