@@ -1,0 +1,1 @@
+"""Caffe's nets: reading them, translating them to ONNX, and running that."""
