@@ -1,0 +1,56 @@
+"""Writing lists and label files that our own readers take back as they were meant."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from caffetools.errors import FormatError
+from caffetools.io._class_names import read_class_names
+from caffetools.io._image_files import Root
+from caffetools.io._list_lines import PLAIN_LINE, split_line
+
+
+def list_line(path: bytes, label: int, root: Root) -> bytes | None:
+    """The line for a file under `root`: in Caffe's form, or else quoted. None if neither works."""
+    name = path.decode("utf-8", "surrogateescape")
+    if re.search("[\r\n]", name):
+        return None
+
+    def exists(listed: str) -> bool:
+        return root.find(_encode(listed)) is not None
+
+    # A reader drops U+FEFF from the start of a file.
+    forms = [_quote(name)] if name.startswith("\ufeff") else [name, _quote(name)]
+    for form in forms:
+        text = f"{form} {label}\n"
+        plain = PLAIN_LINE.fullmatch(text)
+        reading = plain.groups() if plain else split_line(text, exists)
+        if reading and reading[:2] == (name, str(label)):
+            return _encode(text)
+    return None
+
+
+def write_class_names(path: Path, names: Mapping[int, str]) -> None:
+    """Write a name a line, or numbered lines where bare ones would be read as something else."""
+    wanted = {number: " ".join(name.split()) for number, name in sorted(names.items())}
+    forms: list[Iterable[str]] = [
+        wanted.values(),
+        (f"{number} {name}" for number, name in wanted.items()),
+        (f"{number} {_quote(name)}" for number, name in wanted.items()),
+    ]
+    for lines in forms:
+        path.write_bytes(_encode("".join(f"{line}\n" for line in lines)))
+        try:
+            if read_class_names(path).names == wanted:
+                return
+        except FormatError:  # every line passed for a comment
+            continue
+    raise FormatError("The class names cannot be written one a line. Give them plainer names.")
+
+
+def _quote(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
