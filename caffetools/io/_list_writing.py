@@ -32,7 +32,7 @@ def list_line(path: bytes, label: int, root: Root) -> bytes | None:
 
 def write_class_names(path: Path, names: Mapping[int, str]) -> None:
     """Write a name a line, or numbered lines where bare ones would be read as something else."""
-    wanted = {number: " ".join(name.split()) for number, name in sorted(names.items())}
+    wanted = {number: re.sub("[\r\n]", " ", names[number]).strip() for number in sorted(names)}
     forms: list[Iterable[str]] = [
         wanted.values(),
         (f"{number} {name}" for number, name in wanted.items()),

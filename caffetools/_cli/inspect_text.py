@@ -1,0 +1,163 @@
+"""The reports of inspect, as lines for people and as fields for programs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from caffetools._cli.console import counted
+from caffetools._jobs.inspect.database import DatabaseReport
+from caffetools._jobs.inspect.files import ListReport, MeanReport
+from caffetools._jobs.inspect.records import Detail, Row
+from caffetools._wording import first_few
+from caffetools.io._class_names import ClassNames
+from caffetools.io._wire import shape_text
+
+_MOST_ROWS = 20
+_BAR_WIDTH = 30
+_NAME_WIDTH = 30
+_LABEL_KINDS = {
+    "none": "none",
+    "numbers": "numbers, for --label_db",
+    "mask": "masks, for --label_db",
+}
+
+
+def database_fields(report: DatabaseReport) -> dict[str, Any]:
+    gaps, groups = report.key_gaps, report.identical
+    return {
+        "kind": "database",
+        **vars(report),
+        "shapes": {_ascii_shape(shape): count for shape, count in report.shapes.most_common()},
+        "key_gaps": gaps and {"count": gaps.count, "first_ranges": gaps.first_ranges},
+        "bad": [{"key": record.key, "cause": record.cause} for record in report.bad],
+        "identical": groups and [{"keys": group.keys, "labels": group.labels} for group in groups],
+    }
+
+
+def database_lines(
+    path: str, report: DatabaseReport, names: ClassNames | None, *, limited: bool
+) -> Iterator[str]:
+    shards = f" in {counted(report.shards, 'shard')}" if report.shards else ""
+    count = ("the first " if limited else "") + counted(report.count, "record")
+    yield f"{path}: {report.backend}{shards}, {count}, {_size(report.bytes)} on disk"
+    formats = [
+        f"{name if name in ('raw', 'float') else 'encoded ' + name} ({count:,})"
+        for name, count in report.formats.most_common()
+    ]
+    yield from _section("formats", [", ".join(formats)] if formats else [])
+    if report.annotated:
+        yield from _section("wrapped", [f"in SSD's AnnotatedDatum ({report.annotated:,})"])
+    shapes = [f"{shape_text(shape)} ({count:,})" for shape, count in report.shapes.most_common()]
+    yield from _section("shapes", [first_few(shapes)] if shapes else [])
+    if gaps := report.key_gaps:
+        missing = f"{counted(gaps.count, 'number')} missing: {gaps}"
+        yield from _section("keys", [f"numbered, {missing if gaps.count else 'no gaps'}"])
+    elif report.count:
+        yield from _section("keys", ["not numbered"])
+    yield from _section("labels", _histogram(report.labels, names))
+    if report.identical is not None:
+        yield from _section("verified", [f"{len(report.bad):,} bad of {report.count:,}"])
+        yield from _section("bad", (f"{record.key}: {record.cause}" for record in report.bad))
+        groups = (
+            first_few([f"{k} (label {n})" for k, n in zip(g.keys, g.labels, strict=True)])
+            for g in report.identical[:_MOST_ROWS]
+        )
+        yield from _section("identical", _with_rest(groups, report.identical))
+    yield from _section("disjoint", [f"from {p}" for p, both in report.shared.items() if not both])
+    yield from _problems(report.problems)
+
+
+def list_fields(report: ListReport) -> dict[str, Any]:
+    return {
+        "kind": "list",
+        **vars(report),
+        "repeated": list(map(vars, report.repeated)),
+        "missing": report.missing and list(map(vars, report.missing)),
+    }
+
+
+def list_lines(path: str, report: ListReport, names: ClassNames | None) -> Iterator[str]:
+    yield f"{path}: list, {counted(report.count, 'image')}"
+    labels = (
+        _histogram(report.labels, names) if report.labels else [_LABEL_KINDS[report.label_kind]]
+    )
+    yield from _section("labels", labels)
+    repeated = (f"{r.path} (lines {first_few(r.lines)})" for r in report.repeated[:_MOST_ROWS])
+    yield from _section("repeated", _with_rest(repeated, report.repeated))
+    if report.missing is not None:
+        missing = (f"{m.path} (line {m.line})" for m in report.missing[:_MOST_ROWS])
+        yield from _section("missing", _with_rest(missing, report.missing) or ["none"])
+    yield from _problems(report.problems)
+
+
+def mean_lines(path: str, report: MeanReport) -> Iterator[str]:
+    yield f"{path}: mean, {shape_text(report.shape)}"
+    yield from _values(report)
+    yield from _problems(report.problems)
+
+
+def record_lines(record: Detail, names: ClassNames | None) -> Iterator[str]:
+    name = names.names.get(record.label, "") if names and record.label is not None else ""
+    facts = {
+        "key": record.key,
+        "label": record.label is not None and f"{record.label} {name}".rstrip(),
+        "shape": record.shape and shape_text(record.shape),
+        "format": record.format,
+        "bytes": f"{record.bytes:,}",
+        "problem": record.error,
+    }
+    for title, fact in facts.items():
+        yield from _section(title, [fact] if fact else [])
+    yield from _values(record)
+
+
+def row_columns(row: Row) -> tuple[object, ...]:
+    shape = _ascii_shape(row.shape) if row.shape else "-"
+    columns = (row.key, "-" if row.label is None else row.label, shape, row.bytes)
+    return (*columns, row.error) if row.error else columns
+
+
+def _values(report: MeanReport | Detail) -> Iterator[str]:
+    if report.channel_means:
+        yield from _section("range", [f"{report.min:.6g} to {report.max:.6g}"])
+        yield from _section("means", [first_few([f"{mean:.6g}" for mean in report.channel_means])])
+
+
+def _histogram(labels: Mapping[int, int], names: ClassNames | None) -> Iterator[str]:
+    if not labels:
+        return
+    fewest, most = min(labels.values()), max(labels.values())
+    each = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    yield f"{counted(len(labels), 'class', 'classes')} of {each}"
+    shown = list(labels)[: _MOST_ROWS if len(labels) > 2 * _MOST_ROWS else None]
+    titles = [names.names.get(label, "")[:_NAME_WIDTH] if names else "" for label in shown]
+    number_width, name_width = max(len(str(label)) for label in shown), max(map(len, titles))
+    for label, title in zip(shown, titles, strict=True):
+        count = f"{labels[label]:,}".rjust(len(f"{most:,}"))
+        bar = "#" * -(-labels[label] * _BAR_WIDTH // most)
+        yield f"{label:>{number_width}} {title:<{name_width}} {count} {bar}"
+    if len(shown) < len(labels):
+        yield f"and {len(labels) - len(shown):,} more, up to {max(labels)}; --json has all"
+
+
+def _with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[str]:
+    more = len(everything) - _MOST_ROWS
+    return [*first_rows, *([f"and {more:,} more; --json has all"] if more > 0 else [])]
+
+
+def _problems(problems: list[str]) -> Iterator[str]:
+    return _section("problems", problems or ["none"])
+
+
+def _section(title: str, rows: Iterable[str]) -> Iterator[str]:
+    for row in rows:
+        yield f"  {title:<10}{row}"
+        title = ""
+
+
+def _ascii_shape(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def _size(size: int) -> str:
+    scale, unit = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
+    return f"{size / scale:,.1f} {unit}"

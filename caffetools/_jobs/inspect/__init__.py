@@ -1,0 +1,1 @@
+"""Describing and checking a database, a mean file or an image list."""

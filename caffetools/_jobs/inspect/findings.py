@@ -1,0 +1,104 @@
+"""What in a dataset's labels, shapes and keys will hurt training or breaks an expectation."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from caffetools._wording import first_few
+from caffetools.io._wire import Array, Shape, shape_text
+
+_FIRST_GAPS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Gaps:
+    count: int  # of numbers, not of ranges
+    first_ranges: list[tuple[int, int]]  # both ends included
+    ranges: int
+
+    def __str__(self) -> str:
+        spans = [f"{a}" if a == b else f"{a} to {b}" for a, b in self.first_ranges]
+        return first_few(spans, self.ranges)
+
+
+def gaps_in(ascending: Array, start: int) -> Gaps:
+    """The numbers from `start` on that distinct, ascending numbers leave out."""
+    before = np.concatenate([[start - 1], ascending[:-1]])
+    places = np.flatnonzero(ascending - before > 1)
+    first = [(int(before[i]) + 1, int(ascending[i]) - 1) for i in places[:_FIRST_GAPS]]
+    return Gaps(int(ascending[-1]) - start + 1 - len(ascending), first, len(places))
+
+
+def histogram(labels: Array) -> dict[int, int]:
+    values, counts = np.unique(labels, return_counts=True)
+    return dict(zip(values.tolist(), counts.tolist(), strict=True))
+
+
+def label_problems(labels: Array, counts: Mapping[int, int], reorder: str) -> Iterator[str]:
+    """`labels` are in the order of training, and `reorder` is the command that mixes them."""
+    if len(counts) < 2:
+        if len(labels) > 1:
+            yield f"Every label is {labels[0]}."
+        return
+    lowest, highest = min(counts), max(counts)
+    if lowest:
+        yield f"The labels start at {lowest}, but Caffe's losses number the classes from 0."
+    if (gaps := gaps_in(np.array(list(counts)), lowest)).count:
+        yield f"The labels skip {gaps}: {len(counts):,} classes need {highest + 1:,} outputs."
+    changes = np.count_nonzero(labels[1:] != labels[:-1])
+    if_shuffled = len(labels) - sum(count * count for count in counts.values()) / len(labels)
+    is_grouped = changes == len(counts) - 1 and len(labels) >= 2 * len(counts)
+    if is_grouped or changes < if_shuffled / 10:
+        how = "sorted" if is_grouped else "in long runs"
+        yield f"The order is {how} by label, so a batch holds few classes. {reorder} mixes it."
+
+
+def shape_problems(shapes: Counter[Shape]) -> Iterator[str]:
+    gray, colour = (sum(n for shape, n in shapes.items() if shape[0] == c) for c in (1, 3))
+    channels = sorted({shape[0] for shape in shapes})
+    if gray and colour:
+        yield (
+            f"Gray among colour: {gray:,} with one channel, {colour:,} with three. "
+            "Caffe stops at the odd one out, unless it is encoded and force_color is set."
+        )
+    if len(channels) > 1 and channels != [1, 3]:
+        yield f"Mixed numbers of channels: {first_few(channels)}. A batch needs one."
+    if (sizes := len({shape[1:] for shape in shapes})) > 1:
+        yield (
+            f"Mixed shapes: {sizes:,} sizes. Caffe needs a crop_size that fits them all, or a "
+            "batch of one. convert_imageset --resize_height and --resize_width make them equal."
+        )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Expectations:
+    count: int | None = None
+    shape: Shape | None = None
+    classes: int | None = None
+
+    def unmet_count(self, count: int) -> Iterator[str]:
+        if self.count not in (None, count):
+            yield f"Expected a count of {self.count:,}, but it is {count:,}."
+
+    def unmet_shape(self, shapes: Counter[Shape], count: int) -> Iterator[str]:
+        if self.shape and not 0 < count == shapes[self.shape]:
+            found = [f"{shape_text(s)} ({n:,})" for s, n in shapes.most_common() if s != self.shape]
+            if shapeless := count - shapes.total():
+                found.append(f"no image ({shapeless:,})")
+            others = first_few(found) or "no records"
+            yield f"Expected the shape {shape_text(self.shape)}, but found {others}."
+
+    def unmet_classes(self, labels: Mapping[int, int]) -> Iterator[str]:
+        """N classes are the labels 0 to N-1, which a net with N outputs needs."""
+        if self.classes is None:
+            return
+        if len(labels) != self.classes or (min(labels), max(labels)) != (0, self.classes - 1):
+            found = (
+                f"{len(labels):,}, labelled {min(labels)} to {max(labels)}" if labels else "none"
+            )
+            yield (
+                f"Expected {self.classes:,} classes, labelled 0 to {self.classes - 1}, "
+                f"but found {found}."
+            )

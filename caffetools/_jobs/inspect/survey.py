@@ -1,0 +1,140 @@
+"""One pass over a database that gathers all there is to know, in a few bytes for each record."""
+
+import dataclasses
+import hashlib
+import itertools
+import os
+import re
+from array import array
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from caffetools._jobs._record_facts import Form, form_of, format_of, small_raw_facts
+from caffetools._jobs.inspect.fingerprint import Block, block_digest, blocks
+from caffetools._parallel import Progress, map_ordered
+from caffetools.db._reader import Reader, ReaderViews
+from caffetools.errors import FormatError, ImageError
+from caffetools.io._codec_log import capturing_codec_messages
+from caffetools.io._wire import Buffer, Record, parse_record
+
+FIRST_KEYS = 10
+DIGEST_BYTES = 16
+NO_LABEL = 2**31  # in place of the label of a record that is no Datum
+_KEY_NUMBER = re.compile(rb"[0-9]{1,18}(?=_|\Z)")
+
+
+class BadRecord(NamedTuple):
+    key: str
+    cause: str
+    is_datum: bool
+
+
+@dataclasses.dataclass
+class Survey:
+    """The findings on a run of records. `add` extends it by the next run."""
+
+    labels: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
+    key_numbers: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
+    forms: Counter[Form] = dataclasses.field(default_factory=Counter)
+    annotated: int = 0
+    not_datums: int = 0
+    bad_images: int = 0
+    bad: list[BadRecord] = dataclasses.field(default_factory=list)
+    block_digests: bytearray = dataclasses.field(default_factory=bytearray)
+    image_digests: bytearray = dataclasses.field(default_factory=bytearray)  # zeros: no image
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def add(self, other: "Survey", *, every_bad_key: bool) -> None:
+        for is_datum, so_far in ((False, self.not_datums), (True, self.bad_images)):
+            alike = [record for record in other.bad if record.is_datum == is_datum]
+            self.bad += alike if every_bad_key else alike[: max(0, FIRST_KEYS - so_far)]
+        self.labels += other.labels
+        self.key_numbers += other.key_numbers
+        self.forms.update(other.forms)
+        self.annotated += other.annotated
+        self.not_datums += other.not_datums
+        self.bad_images += other.bad_images
+        self.block_digests += other.block_digests
+        self.image_digests += other.image_digests
+
+
+def survey_database(
+    reader: Reader,
+    *,
+    decode: bool,
+    fingerprint: bool = False,
+    limit: int | None = None,
+    jobs: int | None,
+    progress: Progress,
+) -> Survey:
+    """With `decode`, every image is decoded and hashed, and every bad key is kept."""
+
+    def work(block: Block) -> Survey:
+        part = _survey_block(block, decode)
+        if fingerprint:
+            part.block_digests += block_digest(block)
+        return part
+
+    views = ReaderViews(reader)
+    total = views.known_count and min(views.known_count, limit or views.known_count)
+    records = itertools.islice(itertools.chain.from_iterable(views.chunks(1 << 20)), limit)
+    whole = Survey()
+    # Headers alone are all Python's work, which more threads would only slow.
+    workers = jobs if decode or fingerprint else 1
+    with capturing_codec_messages(), map_ordered(work, blocks(records), jobs=workers) as parts:
+        for part in parts:
+            whole.add(part, every_bad_key=decode)
+            progress(len(whole), total)
+    return whole
+
+
+def _survey_block(block: Block, decode: bool) -> Survey:
+    keys, values = block
+    part = Survey()
+    part.key_numbers.extend([int(match[0]) for match in map(_KEY_NUMBER.match, keys) if match])
+    if not decode and (facts := small_raw_facts(values)):
+        part.forms[facts[0]] = len(values)
+        part.labels.extend(facts[1])
+    else:
+        for key, value in zip(keys, values, strict=True):
+            digest = _survey_record(part, key, value, decode)
+            if decode:
+                part.image_digests += digest or bytes(DIGEST_BYTES)
+    return part
+
+
+def _survey_record(part: Survey, key: bytes, value: Buffer, decode: bool) -> bytes | None:
+    """Count one record in `part`, and return its image's digest if it was decoded."""
+    try:
+        record = parse_record(value)
+    except FormatError as error:
+        part.labels.append(NO_LABEL)
+        part.not_datums += 1
+        part.bad.append(BadRecord(os.fsdecode(key), str(error), is_datum=False))
+        return None
+    part.labels.append(record.label)
+    part.annotated += record.annotated
+    try:
+        form, digest, damage = _decoded(record) if decode else (form_of(record), None, None)
+        part.forms[form] += 1
+    except ImageError as error:
+        digest, damage = None, str(error)
+    if damage:
+        part.bad_images += 1
+        part.bad.append(BadRecord(os.fsdecode(key), damage, is_datum=True))
+    return digest
+
+
+def _decoded(record: Record) -> tuple[Form, bytes, str | None]:
+    from caffetools.io._images import record_planes
+
+    planes, damage = record_planes(record)
+    if planes.dtype.kind == "f" and not np.isfinite(planes).all():
+        damage = "holds NaN or infinity"
+    digest = hashlib.sha256(b"%d %d %d " % planes.shape)
+    digest.update(planes.data)
+    return Form(format_of(record), planes.shape), digest.digest()[:DIGEST_BYTES], damage
