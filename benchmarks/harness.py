@@ -55,9 +55,9 @@ def self_timed(command: Command) -> Measurement:
 def _watch_memory(process: subprocess.Popen[bytes]) -> int:
     """Wait for the end, sampling the anonymous and shared memory of the process tree."""
     peak, exited = 0, os.pidfd_open(process.pid)
-    while not select.select([exited], [], [], 0.1)[0]:
+    while not select.select([exited], [], [], 0.2)[0]:
         try:
-            anonymous = sum(map(_anonymous_bytes, _process_tree(process.pid)))
+            anonymous = _anonymous_bytes(_process_tree(process.pid))
             peak = max(peak, anonymous + _memory_file_bytes(process.pid))
         except OSError:  # a process ended as we looked
             continue
@@ -70,10 +70,11 @@ def _process_tree(pid: int) -> list[int]:
     return [pid, *(member for child in children for member in _process_tree(int(child)))]
 
 
-def _anonymous_bytes(pid: int) -> int:
-    """Pages that forked workers share are counted in each, so this errs on the high side."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("RssAnon"))
+def _anonymous_bytes(pids: list[int]) -> int:
+    """Forked workers share pages, and only the slower report counts those once."""
+    report, field = ("smaps_rollup", "Pss_Anon:") if len(pids) > 1 else ("status", "RssAnon:")
+    texts = (Path(f"/proc/{pid}/{report}").read_text() for pid in pids)
+    return sum(1024 * int(text.split(field)[1].split()[0]) for text in texts if field in text)
 
 
 def _memory_file_bytes(pid: int) -> int:

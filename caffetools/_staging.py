@@ -9,6 +9,7 @@ import errno
 import fcntl
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,8 +20,16 @@ from caffetools.errors import CaffeToolsError, OptionError
 
 StrPath = str | os.PathLike[str]
 
+DATABASE_FILE = re.compile(
+    r"(data|lock)\.mdb|CURRENT|LOCK|LOG(\.old)?|MANIFEST-\d+|\d{6,}\.(log|ldb|sst|dbtmp)"
+)
+
 # POSIX locks work on NFS and are not inherited by workers, but do not exclude our own process.
 _claimed: dict[Path, "Stage"] = {}
+
+
+class BusyError(CaffeToolsError):
+    """Another run holds the output."""
 
 
 class Stage:
@@ -65,7 +74,7 @@ class Stage:
             self.folder.rmdir()
 
     def _take_lock(self) -> int:
-        busy = CaffeToolsError(f"Another run is writing {self.name}.")
+        busy = BusyError(f"Another run is writing {self.name}.")
         if _claimed.setdefault(self.folder, self) is not self:
             raise busy
         lock = None
@@ -125,13 +134,16 @@ def publish(main: Stage, companions: Sequence[Stage] = ()) -> None:
         sync(parent)
 
 
-def claim_file(path: StrPath, *, keep_leftovers: bool = False) -> Stage:
+def claim_file(path: StrPath) -> Stage:
     """The stage of an output that is one file."""
     if os.path.isdir(path):
         raise CaffeToolsError(f"Cannot write {path}: it is a folder.")
     if is_stream(path):
         raise CaffeToolsError(f"Cannot write {path}: this output must be a regular file.")
-    return Stage(path, keep_leftovers=keep_leftovers)
+    place = Path(path).resolve()
+    if place.exists() and DATABASE_FILE.fullmatch(place.name):
+        raise OptionError(f"Cannot write {path}: it is part of a database.")
+    return Stage(path)
 
 
 def is_stream(path: StrPath) -> bool:

@@ -53,6 +53,9 @@ jobs = click.option(
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Makes randomness repeatable."
 )
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler, such as tcp://head:8786."
+)
 limit = click.option(
     "--limit", type=click.IntRange(min=1), metavar="N", help="Use only the first N records."
 )

@@ -1,11 +1,10 @@
 """Telling what is at a path from file names and first bytes: a failed open leaves files behind."""
 
 import os
-import re
 from pathlib import Path
 from typing import Literal
 
-from caffetools._staging import StrPath
+from caffetools._staging import DATABASE_FILE, StrPath
 from caffetools.db._shards import NOTE_NAME, shard_folders
 from caffetools.db._store import StoreReader
 from caffetools.errors import DatabaseError, OptionError
@@ -13,10 +12,6 @@ from caffetools.errors import DatabaseError, OptionError
 Backend = Literal["lmdb", "leveldb"]
 
 _LMDB_MAGIC = bytes.fromhex("dec0efbe")
-_DATABASE_FILE = re.compile(
-    r"(data|lock)\.mdb|CURRENT|LOCK|LOG(\.old)?|MANIFEST-\d+|\d+\.(log|ldb|sst|dbtmp)|\.DS_Store|"
-    + re.escape(NOTE_NAME)
-)
 
 
 def check_backend_name(backend: str | None) -> None:
@@ -47,7 +42,9 @@ def foreign_file(folder: Path) -> Path | None:
         if child in shards:
             if found := foreign_file(child):
                 return found
-        elif child.is_dir() or not _DATABASE_FILE.fullmatch(child.name):
+        elif child.is_dir() or not (
+            DATABASE_FILE.fullmatch(child.name) or child.name in (NOTE_NAME, ".DS_Store")
+        ):
             return child
     return None
 

@@ -62,23 +62,24 @@ class LevelDbReader(StoreReader):
                     f"{self._name} is damaged: {journal.name} ends in the middle of a record."
                 )
 
-    def records(self, views: bool) -> Iterator[tuple[Value, Value]]:
-        return ((at.key(), at.value()) for at in self._walk(verify_checksums=True))
+    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Value, Value]]:
+        return ((at.key(), at.value()) for at in self._walk(start))
 
     def keys(self) -> Iterator[bytes]:
-        return (at.key() for at in self._walk(verify_checksums=True))
+        return (at.key() for at in self._walk(b""))
 
-    def _walk(self, verify_checksums: bool) -> Iterator[Any]:
+    def _walk(self, start: bytes) -> Iterator[Any]:
         # The plain iterator ends silently at a damaged table; the raw one raises.
         count = 0
         with self._reporting():
-            cursor = self._db.raw_iterator(verify_checksums=verify_checksums, fill_cache=False)
-            cursor.seek_to_first()
+            cursor = self._db.raw_iterator(verify_checksums=True, fill_cache=False)
+            cursor.seek(start)
             while cursor.valid():
                 yield cursor
                 count += 1
                 cursor.next()
-        self.known_count = count
+        if not start:
+            self.known_count = count
 
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]:
         with self._reporting():

@@ -55,19 +55,21 @@ class LmdbReader(StoreReader):
             )
         return env
 
-    def records(self, views: bool) -> Iterator[tuple[Value, Value]]:
-        return self._scan(views, values=True)
+    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Value, Value]]:
+        return self._scan(views, values=True, start=start)
 
     def keys(self) -> Iterator[bytes]:
         return self._scan(views=False, values=False)
 
-    def _scan(self, views: bool, values: bool) -> Iterator[Any]:
+    def _scan(self, views: bool, values: bool, start: bytes = b"") -> Iterator[Any]:
         count = 0
         with self._reporting():
             cursor = self._env.begin(buffers=views).cursor()
+            if start and not cursor.set_range(start):
+                return
             for count, item in enumerate(cursor.iternext(values=values), 1):  # noqa: B007
                 yield item
-        if count != self.known_count:
+        if not start and count != self.known_count:
             raise DatabaseError(
                 f"{self._name} is damaged: {count:,} of its {self.known_count:,} records read."
             )
@@ -112,7 +114,7 @@ class LmdbWriter(StoreWriter):
         super().__init__(folder, name)
         self._saved_meta = folder / "checkpoint-meta"
         self._checkpoint_reader: Any = None
-        if resume_after is not None:
+        if resume_after is not None and self._saved_meta.exists():  # gone once all is synced
             with (folder / "data.mdb").open("r+b") as file:
                 file.write(self._saved_meta.read_bytes())
         with self._reporting():

@@ -13,6 +13,8 @@ from caffetools.db._shards import in_shard_order, shard_folders
 from caffetools.db._store import MAX_KEY_BYTES, StoreReader, Value
 from caffetools.errors import DatabaseError
 
+KeyRange = tuple[bytes, bytes | None]  # from the first, up to but without the second
+
 # A forked child must never close its parent's LevelDB: it would wait for a thread that it lacks.
 _inherited: list[list[StoreReader]] = []
 
@@ -109,12 +111,29 @@ class ReaderViews:
         """The database itself, or each shard."""
         return [path for path, _ in self._reader._parts]
 
-    def chunks(self, max_bytes: int = CHUNK_BYTES) -> Iterator[list[tuple[Value, Value]]]:
+    def split(self, pieces: int) -> Iterator[tuple[Path, KeyRange]]:
+        """The records in about that many runs, each within one database."""
+        stores = self._reader._stores
+        for path, store in zip(self.parts, stores, strict=True):
+            starts = [b""]
+            if (cuts := pieces // len(stores)) > 1:
+                count = store.known_count or sum(1 for _ in store.keys())  # noqa: SIM118
+                step = max(1, -(-count // cuts))
+                starts += itertools.islice(store.keys(), step, None, step)
+            yield from ((path, keys) for keys in itertools.zip_longest(starts, starts[1:]))
+
+    def chunks(
+        self, max_bytes: int = CHUNK_BYTES, *, keys: KeyRange | None = None
+    ) -> Iterator[list[tuple[Value, Value]]]:
         """All records, in lists of about `max_bytes`. Keys may be views too."""
         chunk: list[tuple[Value, Value]] = []
         size = 0
-        stores = self._reader._stores
-        for record in itertools.chain.from_iterable(s.records(views=True) for s in stores):
+        start, stop = keys or (b"", None)
+        scans = (store.records(views=True, start=start) for store in self._reader._stores)
+        records: Iterator[tuple[Value, Value]] = itertools.chain.from_iterable(scans)
+        if stop is not None:
+            records = itertools.takewhile(lambda record: bytes(record[0]) < stop, records)
+        for record in records:
             chunk.append(record)
             size += len(record[1]) + 512
             if size >= max_bytes:

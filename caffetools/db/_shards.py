@@ -19,11 +19,11 @@ class ShardNote:
     index: int
     count: int
     run: str  # a hash of the list and the options, equal in all shards of one conversion
-    tally: dict[str, Any]  # what the conversion counted, so that a rerun need not repeat it
+    details: dict[str, Any]  # its options and counts, so that a rerun need not repeat it
 
 
 def write_note(folder: Path, note: ShardNote) -> None:
-    fields = {"version": _NOTE_VERSION, **dataclasses.asdict(note)}
+    fields = {"version": _NOTE_VERSION, **vars(note)}
     write_durably(folder / NOTE_NAME, json.dumps(fields).encode() + b"\n")
 
 
@@ -35,7 +35,7 @@ def read_note(database: Path) -> ShardNote | None:
         fields = json.loads(path.read_bytes())
         if fields["version"] > _NOTE_VERSION:
             raise DatabaseError(f"{path} was written by a newer caffetools. Upgrade to read it.")
-        return ShardNote(fields["index"], fields["count"], fields["run"], fields["tally"])
+        return ShardNote(fields["index"], fields["count"], fields["run"], fields["details"])
     except (ValueError, KeyError, TypeError):
         raise DatabaseError(f"{path} is damaged. Convert that shard again.") from None
 

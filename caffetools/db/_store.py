@@ -19,8 +19,8 @@ class StoreReader(ABC):
     known_count: int | None = None
 
     @abstractmethod
-    def records(self, views: bool) -> Iterator[tuple[Value, Value]]:
-        """Every record in key order, or an error. `views` allows views of mapped pages."""
+    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Value, Value]]:
+        """Every record from the key `start` on, or an error. `views` allows mapped pages."""
 
     @abstractmethod
     def keys(self) -> Iterator[bytes]: ...

@@ -20,6 +20,7 @@ class Writer:
 
     def __init__(self, path: StrPath, *, backend: str = "lmdb", overwrite: bool = False) -> None:
         check_backend_name(backend)
+        self._overwrite = overwrite
         with contextlib.ExitStack() as cleanup:
             self._stage = claim_database(path, overwrite=overwrite)
             cleanup.callback(self._stage.close)
@@ -43,6 +44,8 @@ class Writer:
         self._require_open()
         try:
             self._store.finish()
+            # Something may have appeared there in the meantime.
+            check_replaceable(self._stage.target, self._stage.name, overwrite=self._overwrite)
             publish(self._stage)
         finally:
             self.abort()

@@ -1,5 +1,6 @@
 """Finding and reading image files. Errors give the cause alone: the caller knows the line."""
 
+import copy
 import os
 import stat
 from collections.abc import Iterator
@@ -16,12 +17,23 @@ class Root:
 
     def __init__(self, root: StrPath = "") -> None:
         self.path = os.fsencode(root)
+        self._working_folder = b""
         self._absolute = tuple(
             os.path.join(spelling, b"")
             for spelling in (os.path.abspath(self.path), os.path.realpath(self.path))
         )
 
+    def pinned(self) -> "Root":
+        """A copy that finds the same files from any working folder."""
+        pinned = copy.copy(self)
+        pinned._working_folder = os.getcwdb()
+        return pinned
+
     def candidates(self, listed: bytes) -> Iterator[bytes]:
+        places, folder = self._places(listed), self._working_folder
+        return (os.path.join(folder, place) for place in places) if folder else places
+
+    def _places(self, listed: bytes) -> Iterator[bytes]:
         yield self.path + listed
         for name in dict.fromkeys((listed, listed.replace(b"\\", b"/"))):
             yield self.joined(name)

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from caffetools._staging import StrPath
 from caffetools.errors import FormatError
@@ -69,6 +69,20 @@ class ImageList:
     def where(self, index: int) -> str:
         """LIST:LINE and the path, to begin a message with."""
         return f"{self.name}:{self.lines[index]}: {os.fsdecode(self.paths[index])}"
+
+    def select(self, indices: Iterable[int]) -> "ImageList":
+        """Some of the entries, in a list that a process in another folder can use."""
+        part = ImageList(self.name, self.root.pinned())
+        size = part.vector_size = self.vector_size
+        for index in indices:
+            part.paths.append(self.paths[index])
+            part.labels.append(self.labels[index])
+            part.lines.append(self.lines[index])
+            part.positions.append(self.positions[index])
+            part.vectors += self.vectors[index * size : (index + 1) * size]
+            if self.masks:
+                part.masks.append(self.masks[index])
+        return part
 
     def digest(self) -> str:
         """A hash of all that reaches a database or a list of rejects."""

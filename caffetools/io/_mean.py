@@ -3,7 +3,6 @@
 import io
 import math
 import os
-import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from caffetools import proto
 from caffetools._staging import StrPath, staged_file
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
+from caffetools.io._npy import NPY_MAGIC, parse_npy
 from caffetools.io._wire import Array, serialize_blob, shape_text
 
 PICTURE_EXTENSIONS = ("png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "ppm", "pgm")
@@ -51,8 +51,8 @@ def read_mean(path: StrPath) -> Array:
     """A binaryproto, .npy or picture as a C×H×W float32 array. C values alone give C×1×1."""
     content = read_limited(path, MAX_BINARY_BYTES)
     try:
-        if content.startswith(b"\x93NUMPY") or mean_format(path) == "npy":
-            mean = _parse_npy(content)
+        if content.startswith(NPY_MAGIC) or mean_format(path) == "npy":
+            mean = parse_npy(content)
         elif mean_format(path) in PICTURE_EXTENSIONS:
             from caffetools.io._images import decode, to_planes
 
@@ -62,17 +62,6 @@ def read_mean(path: StrPath) -> Array:
         return _as_planes(mean).astype(np.float32)
     except FormatError as error:
         raise FormatError(f"{path} is not a sound mean file: {error}.") from None
-
-
-def _parse_npy(content: bytes) -> Array:
-    if not content.startswith(b"\x93NUMPY"):
-        raise FormatError("it is not in NumPy's format (a pickle is never loaded)")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
-            mean: Array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
-    except Exception as error:  # a damaged header raises anything from SyntaxError to MemoryError
-        raise FormatError(f"NumPy says: {error}") from None
-    return mean
 
 
 def _parse_binaryproto(content: bytes) -> Array:
@@ -95,8 +84,6 @@ def _parse_binaryproto(content: bytes) -> Array:
 
 
 def _as_planes(mean: Array) -> Array:
-    if mean.dtype.kind not in "uif":
-        raise FormatError(f"it holds {mean.dtype} values, not numbers")
     if mean.ndim == 4 and len(mean) == 1:
         mean = mean[0]
     elif mean.ndim in (1, 2):

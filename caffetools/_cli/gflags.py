@@ -1,0 +1,152 @@
+"""The `convert_imageset` and `compute_image_mean` executables: Caffe's syntax and log format.
+
+They only translate. The flags are those of the Click commands.
+"""
+
+import datetime
+import logging
+import os
+import sys
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import click
+
+from caffetools._cli.console import Console, escape
+from caffetools._cli.main import SETTINGS, cli, run_as_program
+from caffetools.errors import OptionError
+
+_GLOG_SWITCHES = ("logtostderr", "alsologtostderr", "colorlogtostderr", "log_prefix")
+_GLOG_VALUES = (
+    *("minloglevel", "v", "vmodule", "log_dir", "stderrthreshold"),
+    *("logbuflevel", "logbufsecs", "max_log_size"),
+)
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+_MAX_FLAGFILES = 100
+_GLOG_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
+
+
+class GlogConsole(Console):
+    """Everything goes to stderr behind glog's prefix. Only --json writes to stdout."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setLevel(logging.INFO)
+        self.lowest_shown = logging.INFO
+
+    def result(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
+        """Caffe's own lines have said it, unless JSON is wanted."""
+        if self.as_json:
+            super().result(fields, lines)
+
+    def summary(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
+        self.result(fields, lines)
+        if not self.as_json:
+            for line in lines:
+                logging.getLogger(__name__).info("%s", line)
+
+    def progress(self, done: int, total: int | None) -> None:
+        """Caffe's `Processed N files.` lines come through the log."""
+
+    def error(self, message: str) -> None:
+        self._write(logging.ERROR, "caffetools:0", message)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = getattr(record, "glog", record.levelno)
+        if level >= self.lowest_shown and not (self.quiet and level == logging.INFO):
+            self._write(level, f"{record.filename}:{record.lineno}", record.getMessage())
+
+    def _write(self, level: int, source: str, message: str) -> None:
+        stamp = f"{logging.getLevelName(level)[0]}{datetime.datetime.now():%m%d %H:%M:%S.%f}"
+        sys.stderr.write(f"{stamp} {os.getpid():5} {source}] {escape(message)}\n")
+
+
+def translate(arguments: Sequence[str], command: click.Command) -> tuple[list[str], dict[str, str]]:
+    """gflags arguments as Click's, and glog's own flags apart. The last of a repeated flag wins."""
+    options = {p.opts[0][2:]: p for p in command.params if isinstance(p, click.Option)}
+    switches = {name for name, option in options.items() if option.is_flag} | {*_GLOG_SWITCHES}
+    flags: dict[str, Any] = {}
+    positionals: list[str] = []
+    waiting, flagfiles = deque(arguments), 0
+    while waiting:
+        argument = waiting.popleft()
+        if argument == "--":
+            positionals += waiting
+            break
+        if argument == "-" or not argument.startswith("-"):
+            positionals.append(argument)
+            continue
+        name, has_value, value = argument.removeprefix("-").removeprefix("-").partition("=")
+        name = name.replace("-", "_")
+        if name in ("h", "help", "helpfull", "helpshort"):
+            return ["--help"], {}
+        if name in switches:
+            if has_value and value.lower() not in _BOOLEANS:
+                raise OptionError(f"--{name} is true or false, not '{value}'.")
+            flags[name] = _BOOLEANS[value.lower()] if has_value else True
+        elif name.startswith("no") and name[2:] in switches and not has_value:
+            flags[name[2:]] = False
+        elif name not in (*options, *_GLOG_VALUES, "flagfile"):
+            raise OptionError(f"Unknown flag '{argument}'. --help lists the flags.")
+        elif not has_value and not waiting:
+            raise OptionError(f"--{name} needs a value.")
+        elif name == "flagfile":
+            if (flagfiles := flagfiles + 1) > _MAX_FLAGFILES:
+                raise OptionError(
+                    f"More than {_MAX_FLAGFILES} flag files. Does one include itself?"
+                )
+            waiting.extendleft(reversed(_read_flagfiles(value if has_value else waiting.popleft())))
+        else:
+            flags[name] = value if has_value else waiting.popleft()
+    translated = [
+        f"--{name}" if value is True else f"--{name}={value}"
+        for name, value in flags.items()
+        if name in options and value is not False
+    ]
+    return [*translated, "--", *positionals], {n: flags[n] for n in _GLOG_VALUES if n in flags}
+
+
+def _read_flagfiles(paths: str) -> list[str]:
+    from caffetools.io._text_files import read_lines
+
+    flags = []
+    for path in filter(None, paths.split(",")):
+        for number, line in enumerate(map(str.strip, read_lines(path, None)), 1):
+            if line.startswith("-"):
+                flags.append(line)
+            elif line and not line.startswith("#"):
+                raise OptionError(f"{path}:{number}: a flag file has one --flag=value a line.")
+    return flags
+
+
+def front(name: str) -> click.Command:
+    """A command that takes gflags arguments and runs the caffetools command of that name."""
+
+    class Front(click.Command):
+        def make_context(
+            self, info_name: str | None, args: list[str], *_: Any, **extra: Any
+        ) -> Any:
+            command = cli.get_command(click.Context(cli), name)
+            assert command is not None
+            arguments, glog = translate(args, command)
+            level = glog.get("minloglevel", os.environ.get("GLOG_minloglevel") or "0")  # noqa: SIM112
+            if not level.isdecimal():
+                raise OptionError(f"minloglevel is a number from 0 to 3, not '{level}'.")
+            extra["obj"].lowest_shown = _GLOG_LEVELS[min(int(level), 3)]
+            return command.make_context(info_name, arguments, **SETTINGS, **extra)
+
+        def invoke(self, ctx: click.Context) -> Any:
+            return ctx.command.invoke(ctx)
+
+    return Front(name)
+
+
+def convert_imageset() -> NoReturn:
+    run_as_program(front("convert_imageset"), None, GlogConsole(), "convert_imageset")
+
+
+def compute_image_mean() -> NoReturn:
+    run_as_program(front("compute_image_mean"), None, GlogConsole(), "compute_image_mean")

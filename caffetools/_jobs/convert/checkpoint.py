@@ -1,0 +1,60 @@
+"""The state from which --resume continues: one file beside the unfinished database."""
+
+import dataclasses
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from caffetools._jobs.convert.tally import Tally
+from caffetools._jobs.sums import PixelSums
+from caffetools._staging import Stage, write_durably
+from caffetools.errors import CaffeToolsError
+
+_VERSION = 1
+
+
+@dataclasses.dataclass
+class Checkpoint:
+    settings: dict[str, Any]
+    tally: Tally = dataclasses.field(default_factory=Tally)
+    sums: PixelSums = dataclasses.field(default_factory=PixelSums)
+    last_key: bytes | None = None  # None until something is durable
+
+
+def checkpoint_path(stage: Stage) -> Path:
+    return stage.folder / "checkpoint"
+
+
+def save_checkpoint(stage: Stage, state: Checkpoint) -> None:
+    """One line of JSON, then the mean's sums in .npy form if there are any."""
+    fields = {
+        "version": _VERSION,
+        "settings": state.settings,
+        "tally": state.tally.to_json(),
+        "last_key": os.fsdecode(state.last_key or b""),
+    }
+    content = io.BytesIO()
+    content.write(json.dumps(fields).encode() + b"\n")
+    if state.sums.count:
+        np.save(content, state.sums.total())
+    write_durably(checkpoint_path(stage), content.getvalue())
+
+
+def load_checkpoint(stage: Stage) -> Checkpoint | None:
+    if not checkpoint_path(stage).exists():
+        return None
+    line, _, sums = checkpoint_path(stage).read_bytes().partition(b"\n")
+    refusal = f"Cannot resume {stage.name}: its checkpoint"
+    try:
+        fields = json.loads(line)
+        if fields["version"] > _VERSION:
+            raise CaffeToolsError(f"{refusal} is from a newer caffetools.")
+        tally = Tally.from_json(fields["tally"])
+        total = PixelSums(np.load(io.BytesIO(sums)), tally.written) if sums else PixelSums()
+        return Checkpoint(fields["settings"], tally, total, os.fsencode(fields["last_key"]))
+    except (ValueError, KeyError, TypeError, EOFError):
+        raise CaffeToolsError(f"{refusal} is damaged. Leave out --resume to start again.") from None

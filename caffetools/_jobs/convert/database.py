@@ -1,0 +1,163 @@
+"""The writer's part: converted chunks into one database and its companions, with checkpoints."""
+
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from caffetools._jobs.convert.checkpoint import (
+    Checkpoint,
+    checkpoint_path,
+    load_checkpoint,
+    save_checkpoint,
+)
+from caffetools._jobs.convert.options import ConvertOptions
+from caffetools._jobs.convert.plan import describe_changes, run_id
+from caffetools._jobs.convert.records import Converter
+from caffetools._jobs.convert.tally import Tally
+from caffetools._parallel import map_spans
+from caffetools._staging import Stage, claim_file, naming_write_errors, publish
+from caffetools.db._shards import ShardNote, read_note, write_note
+from caffetools.db._store import StoreWriter
+from caffetools.db._writer import check_replaceable, claim_database, open_store_writer
+from caffetools.errors import CaffeToolsError, FormatError
+from caffetools.io._codec_log import capturing_codec_messages
+from caffetools.io._mean import mean_format, serialize_mean
+
+FIRST_CHECKPOINT_SECONDS = 1.0  # the interval doubles from this to the next
+LAST_CHECKPOINT_SECONDS = 30.0
+
+_log = logging.getLogger(__name__)
+
+
+class Conversion:
+    """Holds the outputs of one database's conversion from the first check to their publication."""
+
+    def __init__(self, options: ConvertOptions) -> None:
+        self._options = options
+        self._databases: list[Stage] = []
+        self._mean: Stage | None = None
+        self._writers: list[StoreWriter] = []
+        self._started = False
+        try:
+            for path in filter(None, (options.database, options.label_db)):
+                stage = claim_database(path, overwrite=options.overwrite, keep_leftovers=True)
+                self._databases.append(stage)
+            self._mean = claim_file(options.mean_file) if options.mean_file else None
+            self.saved = load_checkpoint(self._databases[0]) if options.resume else None
+        except BaseException as error:
+            self.__exit__(type(error))
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        for writer in self._writers:
+            writer.close()
+        resumable = bool(self._databases) and checkpoint_path(self._databases[0]).exists()
+        interrupted = kind is not None and not issubclass(kind, Exception)
+        keep = resumable and (interrupted or self._options.resume or not self._started)
+        for stage in self._databases:
+            stage.close(keep=keep and stage.output.exists())
+        if self._mean:
+            self._mean.close()
+        if keep and self._started:
+            folder = self._databases[0].folder
+            _log.warning("The work so far is kept in %s. --resume continues it.", folder)
+
+    def write(
+        self, converter: Converter, settings: dict[str, Any], observe: Callable[[Tally], None]
+    ) -> Checkpoint:
+        """Convert all that is left. `observe` sees each step's tally, and may raise to stop."""
+        shard = self._options.shard
+        settings = {
+            **settings,
+            "--mean_file": converter.with_mean,
+            "--shard": shard and f"{shard[0]}/{shard[1]}",
+        }
+        state = self._start(settings)
+        _log.info("Opened %s %s", self._options.backend, self._options.database)
+        observe(state.tally)
+        interval = FIRST_CHECKPOINT_SECONDS
+        due = time.monotonic() + interval
+        remaining = range(state.tally.done, len(converter.plan))
+        with (
+            naming_write_errors(self._options.database),
+            capturing_codec_messages(),
+            map_spans(converter.convert, remaining, jobs=self._options.jobs) as chunks,
+        ):
+            for chunk in chunks:
+                observe(chunk.tally)
+                if chunk.failure:
+                    raise FormatError(chunk.failure)
+                for writer, records in zip(self._writers, (chunk.records, chunk.label_records)):  # noqa: B905
+                    writer.put_many(records)
+                state.tally.merge(chunk.tally)
+                state.sums.merge(chunk.sums)
+                if time.monotonic() > due:
+                    self._checkpoint(state)
+                    interval = min(2 * interval, LAST_CHECKPOINT_SECONDS)
+                    due = time.monotonic() + interval
+        return state
+
+    def publish(self, state: Checkpoint) -> None:
+        options, main = self._options, self._databases[0]
+        with naming_write_errors(options.database):
+            for writer in self._writers:
+                writer.finish()
+            if options.shard:
+                details = {"settings": state.settings, "tally": state.tally.to_json()}
+                note = ShardNote(*options.shard, run_id(state.settings), details)
+                for stage in self._databases:
+                    write_note(stage.output, note)
+        companions = self._databases[1:]
+        if self._mean:
+            _log.info("Write to %s", self._mean.name)
+            content = serialize_mean(state.sums.mean(), mean_format(self._mean.name))
+            with naming_write_errors(self._mean.name):
+                self._mean.output.write_bytes(content)
+            companions.append(self._mean)
+        for stage in self._databases:  # something may have appeared there in the meantime
+            check_replaceable(stage.target, stage.name, overwrite=options.overwrite)
+        # From here the stage may hold the replaced database, which must never be resumed.
+        checkpoint_path(main).unlink(missing_ok=True)
+        publish(main, companions)
+
+    def _start(self, settings: dict[str, Any]) -> Checkpoint:
+        state = self.saved or Checkpoint(settings)
+        if changes := describe_changes(state.settings, settings):
+            raise CaffeToolsError(
+                f"Cannot resume {self._options.database}: {changes}. "
+                "Leave out --resume to start again."
+            )
+        if not all(stage.output.is_dir() for stage in self._databases):
+            state = Checkpoint(settings)
+        self._started = True
+        if state.last_key is None:
+            checkpoint_path(self._databases[0]).unlink(missing_ok=True)
+        for stage in self._databases:
+            if state.last_key is None:
+                stage.clear()
+            self._writers.append(open_store_writer(stage, self._options.backend, state.last_key))
+        return state
+
+    def _checkpoint(self, state: Checkpoint) -> None:
+        for writer in self._writers:
+            writer.checkpoint()
+        state.last_key = self._writers[0].last_key
+        save_checkpoint(self._databases[0], state)
+
+
+def finished_tally(options: ConvertOptions, settings: dict[str, Any]) -> Tally | None:
+    """What an earlier run counted, if it finished this very shard. Only shards keep a note."""
+    tally = None
+    for path in filter(None, (options.database, options.label_db)):
+        note = read_note(Path(path))
+        if not note or (note.index, note.count) != options.shard:
+            return None
+        if describe_changes(note.details["settings"], settings):
+            return None
+        tally = Tally.from_json(note.details["tally"])
+    return tally

@@ -1,0 +1,222 @@
+"""--shards N: a folder of shards, written one after another here or side by side on a cluster."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+from caffetools._jobs.convert.database import Conversion, finished_tally
+from caffetools._jobs.convert.options import ConvertOptions
+from caffetools._jobs.convert.plan import describe_changes
+from caffetools._jobs.convert.records import Converter
+from caffetools._jobs.convert.tally import Tally
+from caffetools._jobs.convert.watch import Watch, check_error_count, require_records
+from caffetools._jobs.mean import Summing, sum_records
+from caffetools._jobs.sums import PixelSums
+from caffetools._parallel import Progress
+from caffetools._staging import BusyError, Stage, claim_file, publish
+from caffetools.db import Reader
+from caffetools.db._shards import read_note, shard_folders
+from caffetools.db._writer import check_replaceable
+from caffetools.errors import DatabaseError, FormatError
+from caffetools.io._mean import mean_format, serialize_mean
+
+
+@dataclasses.dataclass(frozen=True)
+class _ShardTask:
+    options: ConvertOptions
+    converter: Converter
+    settings: dict[str, Any]
+
+
+def convert_to_shards(
+    options: ConvertOptions,
+    converter: Converter,
+    settings: dict[str, Any],
+    *,
+    an_image: bytes,
+    watch: Watch,
+    progress: Progress,
+) -> None:
+    count, sums = options.shards or 1, PixelSums()
+    with contextlib.ExitStack() as cleanup:
+        stages = []
+        for path in filter(None, (options.database, options.label_db)):
+            stages.append(stage := Stage(path, keep_leftovers=True))
+            cleanup.callback(_release, stage, stage.target.exists())
+        mean = options.mean_file and cleanup.enter_context(
+            contextlib.closing(claim_file(options.mean_file))
+        )
+        folders = [_folder_for_shards(stage, options, settings) for stage in stages]
+        tasks = [_task(options, converter, settings, folders, (i, count)) for i in range(count)]
+        must_see: list[bytes | Path] = [an_image, *(stage.folder for stage in stages)]
+        results = _run(tasks, options.scheduler, must_see, len(converter.plan), progress)
+        for index, (tally, shard_sums) in cleanup.enter_context(contextlib.closing(results)):
+            try:
+                watch.observe(tally)
+                if watch.tally.done == len(converter.plan):
+                    require_records(watch.tally, options.database)
+            except FormatError:
+                # The folder must not pass for complete.
+                shutil.rmtree(tasks[index].options.database, ignore_errors=True)
+                raise
+            sums.merge(shard_sums)
+        ready = [stage for stage in stages if stage.output.exists()]
+        if mean:
+            mean.output.write_bytes(serialize_mean(sums.mean(), mean_format(mean.name)))
+            ready.append(mean)
+        if ready:
+            publish(ready[0], ready[1:])
+        for stage in stages:
+            stage.close()
+
+
+def _release(stage: Stage, existed: bool) -> None:
+    stage.close(keep=bool(shard_folders(stage.output)))
+    if not existed:
+        with contextlib.suppress(OSError):  # only if a failure left it empty
+            stage.target.rmdir()
+
+
+def _folder_for_shards(stage: Stage, options: ConvertOptions, settings: dict[str, Any]) -> Path:
+    """The output itself, unless that holds a database to replace once all shards are done."""
+    changes = _changes_since(stage.target, options, settings)
+    complete = len(shard_folders(stage.target)) == options.shards
+    if not _holds_only_shards(stage.target) or (options.overwrite and (changes or complete)):
+        check_replaceable(stage.target, stage.name, overwrite=options.overwrite)
+        if _changes_since(stage.output, options, settings):
+            stage.clear()
+        stage.output.mkdir(exist_ok=True)
+        return stage.output
+    if changes:
+        raise DatabaseError(
+            f"{stage.name} holds shards of another conversion: {changes}. "
+            "Pass --overwrite to replace them."
+        )
+    stage.clear()
+    return stage.target
+
+
+def _holds_only_shards(folder: Path) -> bool:
+    if not folder.is_dir():
+        return not folder.exists()
+    return set(folder.glob("[!.]*")) == set(shard_folders(folder))
+
+
+def _changes_since(folder: Path, options: ConvertOptions, settings: dict[str, Any]) -> str:
+    for shard in shard_folders(folder):
+        if note := read_note(shard):
+            before = {**note.details["settings"], "--shards": note.count}
+            if changes := describe_changes(before, {**settings, "--shards": options.shards}):
+                return changes
+            if shard.name != _shard_name(note.index, note.count):
+                return f"{shard.name} was not written by --shards"
+    return ""
+
+
+def _shard_name(index: int, count: int) -> str:
+    return f"shard-{index:05d}-of-{count:05d}"
+
+
+def _task(
+    options: ConvertOptions,
+    converter: Converter,
+    settings: dict[str, Any],
+    folders: list[Path],
+    shard: tuple[int, int],
+) -> _ShardTask:
+    database, *label_db = (str(folder / _shard_name(*shard)) for folder in folders)
+    plan = converter.plan.shard(*shard)
+    own_options = dataclasses.replace(
+        options,
+        database=database,
+        label_db=label_db[0] if label_db else None,
+        mean_file=None,
+        shard=shard,
+        shards=None,
+        scheduler=None,
+        overwrite=True,  # one of a pair of shards may be there
+        resume=True,
+        jobs=1 if options.scheduler else options.jobs,  # Dask gives a task one thread
+    )
+    plan = plan.portable() if options.scheduler else plan
+    return _ShardTask(own_options, dataclasses.replace(converter, plan=plan), settings)
+
+
+def _run(
+    tasks: list[_ShardTask],
+    scheduler: str | None,
+    must_see: list[bytes | Path],
+    total: int,
+    progress: Progress,
+) -> Generator[tuple[int, tuple[Tally, PixelSums]]]:
+    if scheduler:
+        from caffetools._jobs.cluster import Cluster
+
+        with contextlib.closing(Cluster(scheduler)) as cluster:
+            yield from cluster.map(
+                _write_shard, tasks, must_see=must_see, progress=lambda done: progress(done, total)
+            )
+    else:
+        for index, task in enumerate(tasks):
+            yield (
+                index,
+                _write_shard(task, _from_offset(progress, task.converter.plan.offset, total)),
+            )
+
+
+def _from_offset(progress: Progress, offset: int, total: int) -> Progress:
+    return lambda done, _: progress(offset + done, total)
+
+
+def _write_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums]:
+    """Write a shard, or read the results back from one that is finished."""
+    size = len(task.converter.plan)
+    while not (finished := _finished_shard(task)):
+        try:
+            return _convert_shard(task, progress)
+        except BusyError:  # a task of an earlier run has not stopped yet
+            progress(0, size)
+            time.sleep(0.5)
+    progress(size, size)
+    return finished
+
+
+def _convert_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums]:
+    seen = Tally()
+
+    def observe(step: Tally) -> None:
+        seen.merge(step)
+        progress(seen.done, len(task.converter.plan))
+        check_error_count(seen.skipped_count + seen.damaged_count, task.options.max_errors)
+
+    with Conversion(task.options) as conversion:
+        saved = conversion.saved
+        wanted = {**task.settings, "--mean_file": task.converter.with_mean}
+        if saved and describe_changes(saved.settings, wanted):
+            conversion.saved = None
+        try:
+            state = conversion.write(task.converter, task.settings, observe)
+        except FormatError:
+            errors, limit = seen.skipped_count + seen.damaged_count, task.options.max_errors
+            if limit is None or errors <= limit:
+                raise
+            return seen, PixelSums()  # the client names the bad images, and fails
+        conversion.publish(state)
+    return state.tally, state.sums
+
+
+def _finished_shard(task: _ShardTask) -> tuple[Tally, PixelSums] | None:
+    options, required = task.options, task.converter.required
+    if not (tally := finished_tally(options, task.settings)):
+        return None
+    sums = PixelSums()
+    if task.converter.with_mean and required and tally.written:
+        with Reader(options.database) as reader:
+            summing = Summing(options.database, os.fsencode(required.where), required.shape)
+            sums = sum_records(reader, summing, jobs=options.jobs).pixels
+    return tally, sums
