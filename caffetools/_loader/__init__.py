@@ -1,0 +1,1 @@
+"""Dataset (random access) and Loader (ordered batches), over any source of images."""

@@ -1,0 +1,86 @@
+"""Random access to a dataset, in the form that PyTorch's DataLoader takes."""
+
+import logging
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from caffetools._loader.sources import Source, open_source
+from caffetools._staging import StrPath
+from caffetools._transforms.arrays import dense_planes
+from caffetools._transforms.recipe import Recipe
+from caffetools.errors import FormatError, OptionError
+from caffetools.io._images import Colour
+from caffetools.io._resize import Resize
+from caffetools.io._wire import Array
+
+Transform = Callable[[Array], Any] | Recipe
+
+_log = logging.getLogger(__name__)
+
+
+class Dataset:
+    """`(array, label)` by index, from a database, an image list, a folder or one image.
+
+    The array is C×H×W as stored (BGR), or what `transform` makes of that: a DataTransformer,
+    an augmenter or any callable. The other arguments are for image files, as in convert_imageset.
+    """
+
+    def __init__(
+        self,
+        source: StrPath,
+        transform: Transform | None = None,
+        *,
+        root: StrPath | None = None,
+        labels_file: StrPath | None = None,
+        list_encoding: str | None = None,
+        resize_height: int = 0,
+        resize_width: int = 0,
+    ) -> None:
+        check_transform(transform)
+        self._transform = transform
+        self._source = open_source(
+            source,
+            root=root,
+            labels_file=labels_file,
+            list_encoding=list_encoding,
+            resize=Resize(height=resize_height, width=resize_width),
+        )
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"{self._source.name} has {len(self):,} records, so none at {index}.")
+        index = operator.index(index) % len(self)
+        try:
+            sample = next(self._source.samples([index], colour_for(self._transform)))
+            if isinstance(self._transform, Recipe):
+                result = self._transform._run(sample.planes)
+            else:
+                result = apply_callable(self._transform, sample.planes)
+        except FormatError as error:
+            raise self._source.located(error, index) from None
+        warn_of_damage(self._source, index, sample.damage)
+        return result, sample.label
+
+
+def check_transform(transform: object) -> None:
+    if transform is not None and not callable(transform):
+        raise OptionError(f"transform must be callable, not a {type(transform).__name__}.")
+
+
+def colour_for(transform: Transform | None) -> Colour:
+    return transform._colour if isinstance(transform, Recipe) else "native"
+
+
+def apply_callable(transform: Callable[[Array], Any] | None, planes: Array) -> Any:
+    """Hand a user's function an array of its own, never a view of a database's pages."""
+    own = dense_planes(planes) if planes.flags.writeable else planes.copy()
+    return own if transform is None else transform(own)
+
+
+def warn_of_damage(source: Source, index: int, damage: str | None) -> None:
+    if damage:
+        _log.warning("%s: %s.", source.where(index), damage)

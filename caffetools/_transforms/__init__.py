@@ -1,0 +1,1 @@
+"""Caffe's DataTransformer and MXNet's augmenters."""

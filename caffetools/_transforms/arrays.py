@@ -1,0 +1,91 @@
+"""The array operations that the transforms share."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import cv2
+import numpy as np
+
+from caffetools.errors import FormatError
+from caffetools.io._images import Colour, decode, to_image, to_planes
+from caffetools.io._wire import Array, Record, datum_record, parse_record, shape_text
+
+_log = logging.getLogger(__name__)
+
+
+def planes_view(image: Array) -> Array:
+    """H×W×C or H×W as C×H×W, without a copy."""
+    return image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
+
+
+def dense_planes(planes: Array) -> Array:
+    """Contiguous C×H×W values, copied only if they are not so already."""
+    if planes.flags.c_contiguous:
+        return planes
+    image = planes.transpose(1, 2, 0)
+    return to_planes(image) if image.flags.c_contiguous else np.ascontiguousarray(planes)
+
+
+def dense_image(planes: Array) -> Array:
+    """C×H×W values as a contiguous H×W×C or H×W image, copied only if need be."""
+    image = planes.transpose(1, 2, 0)
+    return image if len(planes) > 1 and image.flags.c_contiguous else to_image(planes)
+
+
+def flip_rows(values: Array) -> Array:
+    """A copy with the last axis reversed. NumPy is slow at negative strides."""
+    return np.asarray(cv2.flip(values.reshape(-1, values.shape[-1]), 1)).reshape(values.shape)
+
+
+def decoded_view(record: Record, colour: Colour) -> tuple[Array, str | None]:
+    """A record's C×H×W values, which may be a view, and any damage."""
+    if record.pixels is not None:
+        return record.pixels, None
+    image, _, damage = decode(record.encoded or b"", colour)
+    return planes_view(image), damage
+
+
+def is_datum(item: object) -> bool:
+    """Whether it is a Datum of any copy of Caffe's schema, or a database's value."""
+    return isinstance(item, bytes) or hasattr(item, "float_data")
+
+
+def datum_planes(datum: Any, colour: Colour) -> Array:
+    record = parse_record(datum) if isinstance(datum, bytes) else datum_record(datum)
+    planes, damage = decoded_view(record, colour)
+    if damage:
+        _log.warning("The encoded Datum with label %d: %s", record.label, damage)
+    return planes
+
+
+def image_planes(image: object) -> Array:
+    """A caller's H×W×C or H×W image as C×H×W."""
+    values = checked_array(image)
+    if values.ndim not in (2, 3):
+        raise FormatError(f"an image is H×W×C or H×W, not {shape_text(values.shape)}")
+    if values.ndim == 3 and len(values) <= 4 < values.shape[2]:
+        raise FormatError(
+            f"an image is H×W×C, but {shape_text(values.shape)} looks like C×H×W. "
+            "Pass array.transpose(1, 2, 0)"
+        )
+    return planes_view(values)
+
+
+def checked_array(item: object) -> Array:
+    """A caller's array as bytes or as float32, the two types that Caffe has."""
+    if not isinstance(item, np.ndarray):
+        raise FormatError(f"it is a {type(item).__name__}, not a Datum or a NumPy array")
+    if item.dtype.kind not in "uif" or not item.size:
+        raise FormatError(f"a {shape_text(item.shape)} array of {item.dtype} holds no numbers")
+    return item if item.dtype == np.uint8 else item.astype(np.float32, copy=False)
+
+
+@contextlib.contextmanager
+def as_sentence() -> Iterator[None]:
+    """Make a whole message of a cause, where there is no key or line to name."""
+    try:
+        yield
+    except FormatError as error:
+        raise type(error)(f"Cannot transform this input: {error}.") from None

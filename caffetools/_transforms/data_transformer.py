@@ -1,0 +1,205 @@
+"""Caffe's DataTransformer: a crop, a mirror and `(pixel - mean) * scale`, bit for bit."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from caffetools._staging import StrPath
+from caffetools._transforms import arrays
+from caffetools._transforms.recipe import Recipe, Stream, check_whole, draw_words, finite_numbers
+from caffetools.errors import FormatError, OptionError
+from caffetools.io._images import forced_colour
+from caffetools.io._mean import read_mean
+from caffetools.io._wire import Array, Shape, shape_text
+
+_PHASES = {"train": "train", "test": "test", "0": "train", "1": "test"}  # Caffe's enum too
+
+
+class DataTransformer(Recipe):
+    """What Caffe's data layers do to each image, with the fields of `transform_param`.
+
+    `phase` is "train" (random crops) or "test" (the centre). `seed=N` gives the crops and mirrors
+    of Caffe after `caffe.set_random_seed(N)`. `per_image_mean` subtracts each image's own
+    channel means.
+    """
+
+    def __init__(
+        self,
+        *,
+        scale: float = 1.0,
+        mirror: bool = False,
+        crop_size: int = 0,
+        mean_file: StrPath | None = None,
+        mean_value: float | Sequence[float] | Array | None = None,
+        per_image_mean: bool = False,
+        force_color: bool = False,
+        force_gray: bool = False,
+        phase: str | int = "test",
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(seed)
+        check_whole("crop_size", crop_size, 0)
+        if str(phase).lower() not in _PHASES:
+            raise OptionError(f"phase is 'train' or 'test', not {phase!r}.")
+        self._colour = forced_colour(force_color, force_gray)
+        self._scale = finite_numbers("scale", scale)
+        if len(self._scale) != 1:
+            raise OptionError(f"scale is one number, not {scale!r}.")
+        self._mirror = bool(mirror)
+        self._crop_size = int(crop_size)
+        self._random_crop = bool(crop_size) and _PHASES[str(phase).lower()] == "train"
+        self._words_per_record = self._mirror + 2 * self._random_crop
+
+        values = finite_numbers("mean_value", () if mean_value is None else mean_value)
+        means = {
+            f"mean_file ({mean_file})": mean_file,
+            f"mean_value ({', '.join(f'{value:g}' for value in values)})": len(values),
+            "per_image_mean": per_image_mean,
+        }
+        if len(given := [name for name, is_set in means.items() if is_set]) > 1:
+            raise OptionError(f"{given[0]} and {given[1]} cannot both be set.")
+        self._mean_name = given[0] if given else ""
+        self._per_image_mean = per_image_mean
+        self._channel_means: Array | None = values.reshape(-1, 1, 1) if len(values) else None
+        self._mean_images: Array | None = None  # as it is, and mirrored
+        if mean_file:
+            mean = read_mean(mean_file)
+            if mean.shape[1:] == (1, 1):
+                self._channel_means = mean
+            else:
+                self._mean_images = np.stack([mean, arrays.flip_rows(mean)])
+
+    def transform(self, data: Any) -> Array:
+        """A new float32 array: C×H×W for a Datum or an OpenCV image, N×C×H×W for a list of them.
+
+        An N×C×H×W array is a blob, which gets one crop and one mirror as a whole.
+        """
+        with arrays.as_sentence():
+            items, shape = self._inputs(data)
+            out = np.empty(shape, np.float32)
+            if isinstance(items, np.ndarray):
+                words = self._draw(1).repeat(len(items), axis=0)
+            else:
+                words = self._draw(len(items))
+            results = out.reshape(-1, *shape[-3:])
+            for planes, row, result in zip(items, words.tolist(), results, strict=True):
+                self._apply(planes, row, result)
+            return out
+
+    __call__ = transform
+
+    def infer_shape(self, data: Any) -> tuple[int, ...]:
+        """The shape of `transform(data)`. It makes the same checks, and draws nothing."""
+        with arrays.as_sentence():
+            return self._inputs(data)[1]
+
+    def _inputs(self, data: Any) -> tuple[list[Array] | Array, tuple[int, ...]]:
+        if isinstance(data, np.ndarray) and data.ndim == 4:
+            return arrays.checked_array(data), (len(data), *self._result_shape(data.shape[1:]))
+        is_list = isinstance(data, list | tuple)
+        items = [
+            arrays.datum_planes(item, self._colour)
+            if arrays.is_datum(item)
+            else arrays.image_planes(item)
+            for item in (data if is_list else [data])
+        ]
+        if not items:
+            raise FormatError("the list is empty")
+        first, *others = (self._result_shape(planes.shape) for planes in items)
+        for index, shape in enumerate(others, 1):
+            if shape != first:
+                raise FormatError(
+                    f"item {index} gives {shape_text(shape)}, but item 0 gives {shape_text(first)}"
+                )
+        return items, (len(items), *first) if is_list else first
+
+    def _new_stream(self, seed: int | None) -> Stream:
+        # Caffe's first draw seeds the prefetch thread, and its second one the transformer.
+        return Stream(None if seed is None else draw_words(Stream(seed), 2)[1])
+
+    def _result_shape(self, shape: Shape) -> Shape:
+        channels, height, width = shape
+        if self._crop_size > min(height, width):
+            raise FormatError(
+                f"crop_size {self._crop_size} is larger than the {height}×{width} image"
+            )
+        if self._mean_images is not None and self._mean_images.shape[1:] != shape:
+            mean_shape = self._mean_images.shape[1:]
+            raise FormatError(
+                f"{self._mean_name} is {shape_text(mean_shape)}, but the image is "
+                f"{shape_text(shape)}. {shape_remedy(shape, mean_shape)}"
+            )
+        if self._channel_means is not None and len(self._channel_means) not in (1, channels):
+            raise FormatError(
+                f"{self._mean_name} has {len(self._channel_means)} values, but the image is "
+                f"{shape_text(shape)}. Give one value, or one for each channel"
+            )
+        return channels, self._crop_size or height, self._crop_size or width
+
+    def _choose(self, words: Any, height: int, width: int) -> tuple[Any, Any, Any]:
+        """Whether to mirror, and the crop's corner in the image after that mirroring.
+
+        Each word is a number, or an array with one for every record.
+        """
+        spare_rows = height - (self._crop_size or height)
+        spare_columns = width - (self._crop_size or width)
+        mirrored = words[0] % 2 if self._mirror else 0
+        if self._random_crop:
+            top, left = words[-2] % (spare_rows + 1), words[-1] % (spare_columns + 1)
+        else:
+            top, left = spare_rows // 2, spare_columns // 2
+        return mirrored, top, left + mirrored * (spare_columns - 2 * left)
+
+    def _apply(self, planes: Array, words: Sequence[int], out: Array) -> None:
+        planes = arrays.dense_planes(planes)
+        if planes.dtype != np.uint8:
+            planes = planes.astype(np.float32, copy=False)
+        mirrored, top, left = self._choose(words, *planes.shape[1:])
+        window = np.s_[:, top : top + out.shape[1], left : left + out.shape[2]]
+        mean = self._own_means(planes) if self._per_image_mean else self._channel_means
+        if self._mean_images is not None:
+            mean = self._mean_images[mirrored][window]
+        self._normalise((arrays.flip_rows(planes) if mirrored else planes)[window], mean, out)
+
+    def _apply_stack(self, stack: Array, words: Array, out: Array) -> None:
+        count = len(stack)
+        mirrored, top, left = self._choose(words.T.astype(np.intp), *stack.shape[2:])
+        mean = self._own_means(stack) if self._per_image_mean else self._channel_means
+        if self._mean_images is not None:
+            mean = _windows(self._mean_images, out)[mirrored, :, top, left]
+        if self._mirror:
+            stack = np.concatenate([stack, arrays.flip_rows(stack)])
+        crops = _windows(stack, out)[np.arange(count) + count * mirrored, :, top, left]
+        self._normalise(crops, mean, out)
+
+    @staticmethod
+    def _own_means(values: Array) -> Array:
+        means: Array = values.mean(axis=(-2, -1), dtype=np.float64, keepdims=True)
+        return means.astype(np.float32)
+
+    def _normalise(self, pixels: Array, mean: Array | None, out: Array) -> None:
+        out[...] = pixels
+        if mean is not None:
+            out -= mean
+        if self._scale[0] != 1:
+            out *= self._scale
+
+    def _for_display(self) -> Self:
+        plain = copy.copy(self)
+        plain._mean_images = plain._channel_means = None
+        plain._per_image_mean, plain._scale = False, np.ones(1, np.float32)
+        return plain
+
+
+def shape_remedy(shape: Sequence[int], expected: Sequence[int]) -> str:
+    if tuple(shape[1:]) == tuple(expected[1:]):
+        return "For encoded records and image files, force_color or force_gray sets the channels"
+    return "Resize the images to one size"
+
+
+def _windows(stack: Array, out: Array) -> Array:
+    """Every crop of N×C×H×W values, as a view indexed by record, channel, top and left."""
+    return sliding_window_view(stack, out.shape[2:], axis=(2, 3))

@@ -1,0 +1,79 @@
+"""MXNet's resizing and cropping. Random choices arrive as fractions between 0 and 1."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from caffetools.errors import ImageError
+from caffetools.io._images import MAX_PIXELS
+from caffetools.io._wire import Array
+
+BY_DIRECTION, AT_RANDOM = 9, 10  # inter_method beyond OpenCV's own 0 to 4
+CROP_ATTEMPTS = 10
+
+Size = tuple[int, int]  # height, width
+
+
+class Box(NamedTuple):
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+def with_short_side(size: Size, short: int) -> Size:
+    height, width = size
+    return (short * height // width, short) if height > width else (short, short * width // height)
+
+
+def resize(image: Array, size: Size, method: int, fraction: float) -> Array:
+    height, width = size
+    if image.shape[:2] == size:
+        return image
+    if height * width > MAX_PIXELS:
+        raise ImageError(f"resized to {height}×{width}, over the limit of {MAX_PIXELS:,} pixels")
+    if method == AT_RANDOM:
+        method = int(5 * fraction)
+    elif method == BY_DIRECTION:
+        signs = {np.sign(height - image.shape[0]), np.sign(width - image.shape[1])}
+        method = (
+            cv2.INTER_CUBIC
+            if signs == {1}
+            else cv2.INTER_AREA
+            if signs == {-1}
+            else cv2.INTER_LINEAR
+        )
+    return cv2.resize(image, (width, height), interpolation=method)
+
+
+def shrunk_to_fit(crop: Size, size: Size) -> Size:
+    """The crop, made smaller at its own aspect ratio if the image cannot hold it."""
+    height: float = crop[0]
+    width: float = crop[1]
+    if size[0] < height:
+        height, width = size[0], width * size[0] / height
+    if size[1] < width:
+        height, width = height * size[1] / width, size[1]
+    return max(1, int(height)), max(1, int(width))
+
+
+def random_size(size: Size, min_area: float, fractions: Sequence[float]) -> Size | None:
+    """The first of the attempts that fits: `min_area` to all of the area, aspect 3/4 to 4/3."""
+    for area_fraction, aspect_fraction in zip(fractions[::2], fractions[1::2], strict=True):
+        area = (min_area + (1 - min_area) * area_fraction) * size[0] * size[1]
+        aspect = (4 / 3) ** (2 * aspect_fraction - 1)
+        height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+        if 0 < height <= size[0] and 0 < width <= size[1]:
+            return height, width
+    return None
+
+
+def centre_box(crop: Size, size: Size) -> Box:
+    return Box((size[0] - crop[0]) // 2, (size[1] - crop[1]) // 2, *crop)
+
+
+def random_box(crop: Size, size: Size, down: float, across: float) -> Box:
+    return Box(int(down * (size[0] - crop[0] + 1)), int(across * (size[1] - crop[1] + 1)), *crop)

@@ -1,0 +1,96 @@
+"""What our transforms have in common: random words are drawn first, and applied later.
+
+Drawing happens in record order on one thread, so results never depend on who applies them.
+"""
+
+import math
+import os
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+
+from caffetools.errors import OptionError
+from caffetools.io._images import Colour
+from caffetools.io._wire import Array, Shape
+
+Stream = np.random.RandomState  # classic MT19937, whose sequences NumPy never changes
+
+
+def draw_words(stream: Stream, *shape: int) -> Array:
+    """The generator's next raw 32-bit outputs."""
+    return stream.randint(0, 2**32, shape, np.uint32)
+
+
+def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
+    highest = math.inf if most is None else most
+    if not isinstance(value, Integral) or not least <= int(value) <= highest:
+        bounds = f"at least {least}" if most is None else f"from {least} to {most:,}"
+        raise OptionError(f"{name} must be a whole number, {bounds}, not {value!r}.")
+
+
+def check_seed(seed: int | None) -> None:
+    if seed is not None:
+        check_whole("seed", seed, 0, 2**32 - 1)
+
+
+def finite_numbers(name: str, values: object) -> Array:
+    """One number or several, as a flat float32 array."""
+    try:
+        with np.errstate(over="ignore"):
+            numbers = np.array(values, np.float32).ravel()
+    except (TypeError, ValueError):
+        numbers = np.array([np.nan])
+    if not np.isfinite(numbers).all():
+        raise OptionError(f"{name} must be finite numbers, not {values!r}.")
+    return numbers
+
+
+class Recipe(ABC):
+    """Turns C×H×W values in stored order (BGR) into a float32 C×H×W array.
+
+    The planes of a decoded image arrive as a transposed view of it, so no copy is wasted.
+    """
+
+    _words_per_record: int
+    _colour: Colour  # how to decode encoded records
+
+    def __init__(self, seed: int | None) -> None:
+        check_seed(seed)
+        self._seed = seed
+        self._stream = self._new_stream(seed)
+        self._pid = os.getpid()
+
+    def _new_stream(self, seed: int | None) -> Stream:
+        return Stream(seed)
+
+    def _draw(self, count: int) -> Array:
+        if self._pid != os.getpid():
+            # PyTorch copies us into new workers for each epoch, and seeds `random` in each.
+            self._stream = Stream([self._seed or 0, *random.randbytes(8)])
+            self._pid = os.getpid()
+        return draw_words(self._stream, count, self._words_per_record)
+
+    def _run(self, planes: Array, words: Sequence[int] | None = None) -> Array:
+        out = np.empty(self._result_shape(planes.shape), np.float32)
+        self._apply(planes, self._draw(1)[0].tolist() if words is None else words, out)
+        return out
+
+    @abstractmethod
+    def _result_shape(self, shape: Shape) -> Shape:
+        """The shape that this input gives, or a FormatError with the cause alone."""
+
+    @abstractmethod
+    def _apply(self, planes: Array, words: Sequence[int], out: Array) -> None:
+        """Fill `out`, which is contiguous and of the result's shape."""
+
+    def _apply_stack(self, stack: Array, words: Array, out: Array) -> None:
+        """The same for N×C×H×W bytes, with a row of words each."""
+        for planes, row, result in zip(stack, words.tolist(), out, strict=True):
+            self._apply(planes, row, result)
+
+    @abstractmethod
+    def _for_display(self) -> "Recipe":
+        """A recipe that makes the same choices, but leaves BGR pixel values unnormalised."""

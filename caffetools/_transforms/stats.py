@@ -1,0 +1,50 @@
+"""A dataset's colour statistics, from the JSON of compute_image_mean."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+
+from caffetools._staging import StrPath
+from caffetools.errors import FormatError
+from caffetools.io._messages import MAX_TEXT_BYTES, read_limited
+from caffetools.io._wire import Array
+
+_CHANNELS = {"BGR": 3, "BGRA": 4, "gray": 1}
+
+
+class Stats(NamedTuple):
+    """In RGB order, or one value each when gray."""
+
+    mean: Array
+    std: Array
+    components: Array | None  # as `colour.lighting` takes them
+
+
+def read_stats(path: StrPath) -> Stats:
+    content = read_limited(path, MAX_TEXT_BYTES)
+    try:
+        fields = json.loads(content)
+        channels = _CHANNELS[fields["channel_order"]]
+        rgb = slice(2, None, -1)
+        mean, std = (_numbers(fields[name], channels)[rgb] for name in ("mean", "std"))
+        if not (pca := fields.get("pca")):
+            return Stats(mean, std, None)
+        # MXNet's eigenvalues are those of pixels in 0..1, times 255; the file's are times 255².
+        values = _numbers(pca["eigenvalues"], channels, 1) / 255
+        strongest = (values * _numbers(pca["eigenvectors"], channels, channels))[:3, rgb]
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        raise FormatError(
+            f"{path} is not what compute_image_mean --json prints for gray or colour images: "
+            "that has mean, std and channel_order."
+        ) from None
+    components = np.zeros((3, 3))
+    components[: len(strongest)] = strongest
+    return Stats(mean, std, components)
+
+
+def _numbers(field: list[float], *shape: int) -> Array:
+    numbers = np.array(field, np.float64).reshape(shape)
+    if not np.isfinite(numbers).all():
+        raise ValueError
+    return numbers
