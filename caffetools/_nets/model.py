@@ -1,0 +1,100 @@
+"""A trained net: a prototxt and its weights, ready to be translated for some input shape."""
+
+import math
+import os
+from collections.abc import Mapping
+
+from caffetools import db
+from caffetools._nets.deploy import read_deploy_net
+from caffetools._nets.graph import Dims, Graph
+from caffetools._nets.translate import translate
+from caffetools._nets.weights import read_weights
+from caffetools._staging import StrPath
+from caffetools.errors import FormatError
+from caffetools.io._wire import parse_record, shape_text
+
+
+class Model:
+    def __init__(self, definition: StrPath, weights: StrPath | None) -> None:
+        self.path = os.fspath(definition)
+        self.net = read_deploy_net(definition)
+        self.input = next(iter(self.net.inputs))
+        self._weights = {} if weights is None else read_weights(weights)
+        self._weights_file = "a net without a caffemodel" if weights is None else str(weights)
+
+    def input_shapes(self, image_size: Dims | None = None) -> dict[str, Dims] | None:
+        """The declared shapes. A data layer that states no size takes `image_size`, or that of
+        the first record in its `source`; with neither, there is no answer."""
+        shapes = {}
+        for blob, shape in self.net.inputs.items():
+            if shape is None:
+                if not (size := self._stated_size() or image_size or self._source_size()):
+                    return None
+                shape = (1, self._channels(blob, size), *size)
+            shapes[blob] = shape
+        return shapes
+
+    def graph(self, shapes: Mapping[str, Dims]) -> Graph:
+        for blob, shape in shapes.items():
+            if not 0 < len(shape) <= 32 or min(shape) < 1 or math.prod(shape) >= 2**31:
+                raise FormatError(
+                    f"{self.path}: the input '{blob}' cannot have the shape "
+                    f"{shape_text(shape[:33]) or '()'}. It holds from 1 to 2^31 - 1 values."
+                )
+        try:
+            graph = translate(
+                self.net.name, shapes, self.net.layers, self._weights, self._weights_file
+            )
+        except FormatError as error:
+            raise FormatError(f"{self.path}: {error}.") from None
+        graph.outputs = self.net.outputs
+        return graph
+
+    def _stated_size(self) -> Dims | None:
+        if not (layer := self.net.data_layer):
+            return None
+        images, memory = layer.image_data_param, layer.memory_data_param
+        crop = (
+            layer.transform_param.crop_size
+            or layer.data_param.crop_size
+            or images.crop_size
+            or layer.window_data_param.crop_size
+        )
+        sizes = (crop, crop), (images.new_height, images.new_width), (memory.height, memory.width)
+        return next(filter(all, sizes), None)
+
+    def _source_size(self) -> Dims | None:
+        source = self.net.data_layer.data_param.source if self.net.data_layer else ""
+        if not os.path.exists(source):
+            return None
+        with db.Reader(source) as reader:
+            value = next((value for _, value in reader), None)
+        return record_size(value, source) if value is not None else None
+
+    def _channels(self, blob: str, size: Dims) -> int:
+        """A data layer never states its channels, but the first weights that meet them do."""
+        carriers = {blob}
+        for layer in self.net.layers:
+            if not carriers.intersection(layer.bottom):
+                continue
+            carriers.update(layer.top)
+            if not (blobs := self._weights.get(layer.name)):
+                continue
+            if layer.type == "Convolution" and blobs[0].ndim == 4:
+                return int(blobs[0].shape[1] * layer.convolution_param.group)
+            if layer.type == "InnerProduct":
+                per_channel = layer.inner_product_param.num_output * size[0] * size[1]
+                return max(1, int(blobs[0].size // max(1, per_channel)))
+            if layer.type == "BatchNorm":
+                return int(blobs[0].size)
+        return 3
+
+
+def record_size(value: bytes, database: StrPath) -> Dims:
+    """The height and width of the image in a database's first record."""
+    from caffetools.io._images import record_planes
+
+    try:
+        return tuple(record_planes(parse_record(value))[0].shape[1:])
+    except FormatError as error:
+        raise FormatError(f"{database}, first record: {error}.") from None

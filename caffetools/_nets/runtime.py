@@ -1,0 +1,127 @@
+"""Running a graph on ONNX Runtime, on the CPU or on a GPU."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from caffetools._extras import require
+from caffetools._nets.graph import Graph
+from caffetools._nets.onnx_model import to_onnx
+from caffetools.errors import CaffeToolsError
+from caffetools.io._wire import Array
+
+_CUDA = "CUDAExecutionProvider"
+_FATAL_ONLY = 4  # the rest reaches us as exceptions
+
+
+class Session:
+    """Computes some blobs of a graph. Threads may share it. `gpu` is a device's number."""
+
+    def __init__(
+        self, graph: Graph, outputs: Sequence[str], *, threads: int, gpu: int | None = None
+    ) -> None:
+        runtime = _onnxruntime()
+        self.gpu = gpu
+        self._graph = graph
+        self._outputs = {blob: graph.blobs[blob].name for blob in outputs}
+        # Handing the weights over as arrays spares three copies of them.
+        weights: dict[str, Array] = {}
+        model = to_onnx(graph, outputs, weights).SerializeToString()
+        self._weights = list(map(runtime.OrtValue.ortvalue_from_numpy, weights.values()))
+        options = runtime.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = threads
+        if weights:
+            options.add_external_initializers(list(weights), self._weights)
+        provider, providers = _choose_provider(options, gpu)
+        with _explaining_failure():
+            self._session = runtime.InferenceSession(model, options, providers, enable_fallback=0)
+        # When a provider cannot load its libraries, the session quietly goes on without it.
+        if provider not in self._session.get_providers():
+            raise CaffeToolsError(
+                f"ONNX Runtime could not start its {provider}. Check the GPU's driver and "
+                "libraries, or run on the CPU."
+            )
+
+    def fits(self, graph: Graph) -> bool:
+        """Whether another translation of the same net differs only in a batch size that is free."""
+        old, new = ([blob.shape[1:] for blob in g.blobs.values()] for g in (self._graph, graph))
+        return old == new and self._graph.fixed_by is None and graph.fixed_by is None
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """One pass over float32 arrays."""
+        names = list(dict.fromkeys(self._outputs.values()))
+        with _explaining_failure():
+            values = dict(zip(names, self._session.run(names, dict(inputs)), strict=True))
+        return {blob: values[name] for blob, name in self._outputs.items()}
+
+    def run_all(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """As many passes as the inputs need. Like pycaffe, it fills a fixed batch with zeros."""
+        count, size = len(next(iter(inputs.values()))), self._graph.images_per_pass
+        passes = []
+        for start in range(0, count, size):
+            batch = {blob: array[start : start + size] for blob, array in inputs.items()}
+            missing = max(0, start + size - count) if self._graph.fixed_by is not None else 0
+            if missing:
+                for blob, array in batch.items():
+                    batch[blob] = np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1))
+            results = self.run(batch)
+            for blob, array in results.items():
+                results[blob] = array[: len(array) - missing * len(array) // size]
+            passes.append(results)
+        return {blob: np.concatenate([each[blob] for each in passes]) for blob in self._outputs}
+
+
+def check_gpu() -> None:
+    """Raise unless ONNX Runtime has a GPU provider to try."""
+    _choose_provider(_onnxruntime().SessionOptions(), 0)
+
+
+def _onnxruntime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read on import
+    return require("onnxruntime", "classify")
+
+
+def _choose_provider(options: Any, gpu: int | None) -> tuple[str, list[Any] | None]:
+    """The provider's name, and the `providers` argument. A plugin goes into `options` instead."""
+    if gpu is None:
+        return "CPUExecutionProvider", ["CPUExecutionProvider"]
+    if _CUDA in _onnxruntime().get_available_providers():
+        # TF32 keeps ten bits of each value, which would show in the probabilities.
+        return _CUDA, [(_CUDA, {"device_id": gpu, "use_tf32": 0})]
+    device = _webgpu_device()
+    if gpu:
+        raise CaffeToolsError(f"WebGPU picks the GPU itself, so device {gpu} cannot be chosen.")
+    options.add_provider_for_devices([device], {})
+    return device.ep_name, None
+
+
+def _webgpu_device() -> Any:
+    runtime, name = _onnxruntime(), _register_webgpu()
+    for device in runtime.get_ep_devices():
+        if device.ep_name == name and device.device.type == runtime.OrtHardwareDeviceType.GPU:
+            return device
+    raise CaffeToolsError(
+        "No GPU was found: this ONNX Runtime has no CUDA provider, and WebGPU sees no device. "
+        "On Linux it needs the GPU's Vulkan driver and libvulkan.so.1."
+    )
+
+
+@functools.cache
+def _register_webgpu() -> str:
+    plugin = require("onnxruntime_ep_webgpu", "gpu")
+    with _explaining_failure():
+        _onnxruntime().register_execution_provider_library("caffetools", plugin.get_library_path())
+    return str(plugin.get_ep_name())
+
+
+@contextlib.contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its exceptions share no base class
+        raise CaffeToolsError(f"ONNX Runtime failed: {' '.join(str(error).split())}") from None

@@ -1,0 +1,5 @@
+"""`caffe.proto`."""
+
+from caffetools.pycaffe.proto import caffe_pb2
+
+__all__ = ["caffe_pb2"]
