@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Generator, Iterable, Iterator
 
-from caffetools._jobs._record_facts import form_of, format_of
+from caffetools._jobs.record_facts import form_of, format_of
 from caffetools._parallel import Progress, no_progress
 from caffetools._staging import StrPath, refuse_overlap
 from caffetools.db._reader import Reader, ReaderViews

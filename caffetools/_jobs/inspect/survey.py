@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from caffetools._jobs._record_facts import Form, form_of, format_of, small_raw_facts
 from caffetools._jobs.inspect.fingerprint import Block, block_digest, blocks
+from caffetools._jobs.record_facts import Form, form_of, format_of, small_raw_facts
 from caffetools._parallel import Progress, map_ordered
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.errors import FormatError, ImageError

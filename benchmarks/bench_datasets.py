@@ -1,0 +1,47 @@
+"""copy against LMDB's own tool, and inspect against a program that only reads the records."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import CAFFETOOLS, Bench, measure, remove
+
+_READ_THE_BYTES = """
+import sys, lmdb
+with lmdb.open(sys.argv[1], readonly=True, lock=False).begin() as transaction:
+    print(sum(len(value) for _, value in transaction.cursor()))
+"""
+
+
+def _databases(bench: Bench) -> dict[str, Path]:
+    return {
+        "5,000 raw 256×256": bench.photo_database(5_000),
+        "500,000 raw 32×32": bench.small_database(500_000),
+    }
+
+
+def bench_copy(bench: Bench) -> None:
+    """mdb_copy is in Debian's lmdb-utils. Both sides are timed until the copy is on disk."""
+    output = bench.work / "copied"
+    for title, database in _databases(bench).items():
+        bench.compare(
+            f"copy {title} records",
+            partial(measure, [CAFFETOOLS, "copy", database, output], outputs=[output]),
+            partial(
+                measure, ["mkdir", output], ["mdb_copy", "-c", database, output], outputs=[output]
+            ),
+            peer="mdb_copy -c",
+            target=1 / 1.5,
+        )
+    remove(output)
+
+
+def bench_inspect(bench: Bench) -> None:
+    for title, database in _databases(bench).items():
+        for flags, extra in (([], ""), (["--json"], ", with the fingerprint")):
+            bench.compare(
+                f"inspect {title} records{extra}",
+                partial(measure, [CAFFETOOLS, "inspect", *flags, database]),
+                partial(measure, [sys.executable, "-c", _READ_THE_BYTES, database]),
+                peer="only reading",
+            )

@@ -1,0 +1,1 @@
+"""Copying, merging, appending, shuffling and splitting databases, without decoding."""

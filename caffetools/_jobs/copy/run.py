@@ -1,0 +1,136 @@
+"""The copy itself."""
+
+import contextlib
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from caffetools._jobs.copy.keys import renumbered
+from caffetools._jobs.copy.selection import Selection, select
+from caffetools._jobs.copy.sources import Sources, group_shards
+from caffetools._jobs.output_folder import check_output_folder
+from caffetools._parallel import Progress, no_progress
+from caffetools._staging import StrPath
+from caffetools.db._detect import backend_of, is_database
+from caffetools.db._reader import Reader, ReaderViews
+from caffetools.db._shards import read_note
+from caffetools.db._store import Value
+from caffetools.db._writer import Writer
+from caffetools.errors import DatabaseError, FormatError, OptionError
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Copied:
+    backend: str
+    copied: int
+    count: int  # in the destination, with the records that it had before an append
+    renumbered: bool
+    seed: int | None
+
+
+def copy(
+    sources: Sequence[StrPath],
+    destination: StrPath,
+    *,
+    backend: str | None = None,
+    selection: Selection,
+    renumber: bool = False,
+    append: bool = False,
+    overwrite: bool = False,
+    partial: bool = False,
+    progress: Progress = no_progress,
+) -> Copied:
+    _check_destination(sources, destination, append=append, overwrite=overwrite)
+    backend = backend or (append and backend_of(Path(destination))) or "lmdb"
+    with contextlib.ExitStack() as cleanup:
+        # The writer holds views of the readers' pages, so it must end before they close.
+        readers = cleanup.enter_context(contextlib.ExitStack())
+        inputs = Sources(group_shards(sources, partial=partial), readers, in_turn=renumber)
+        # An append builds a successor, so the old database is whole until the new one is.
+        writer = Writer(destination, backend=backend, overwrite=overwrite or append)
+        output = _Output(cleanup.enter_context(writer), progress)
+        old = (
+            [readers.enter_context(Reader(destination))] if _appends_to(destination, append) else []
+        )
+        _warn_of_other_shapes([*old, *inputs.readers])
+
+        entries, total = select(inputs, selection, progress)
+        if (first := next(entries, None)) is None:
+            raise DatabaseError("There are no records to copy: the source or the range is empty.")
+        entries = itertools.chain([first], entries)
+        for reader in old:
+            views = ReaderViews(reader)
+            total = total and views.known_count and total + views.known_count
+            records = itertools.chain.from_iterable(views.chunks())
+            output.write(((bytes(key), value) for key, value in records), total)
+        kept = output.count
+        renumber |= (
+            selection.seed is not None
+            or inputs.collision is not None
+            or first[0] <= output.last_key
+        )
+        output.write(
+            renumbered(entries, output.last_key) if renumber else (e[:2] for e in entries), total
+        )
+    return Copied(backend, output.count - kept, output.count, renumber, selection.seed)
+
+
+def _check_destination(
+    sources: Sequence[StrPath], destination: StrPath, *, append: bool, overwrite: bool
+) -> None:
+    place = Path(destination)
+    if append and overwrite:
+        raise OptionError("--append and --overwrite exclude each other.")
+    check_output_folder(destination, sources)
+    if _appends_to(destination, append):
+        if place.is_file():
+            raise DatabaseError(f"{destination} is a file. --append needs a database's folder.")
+        if read_note(place) or not backend_of(place):
+            raise DatabaseError(f"{destination} holds shards. Merge them with copy, then append.")
+
+
+def _appends_to(destination: StrPath, append: bool) -> bool:
+    return append and is_database(destination)
+
+
+class _Output:
+    def __init__(self, writer: Writer, progress: Progress) -> None:
+        self._writer = writer
+        self._progress = progress
+        self.count = 0
+        self.last_key = b""
+
+    def write(self, records: Iterable[tuple[bytes, Value]], total: int | None) -> None:
+        def counting() -> Iterator[tuple[bytes, Value]]:
+            record: tuple[bytes, Value]
+            count, record = self.count, (self.last_key, b"")
+            for count, record in enumerate(records, self.count + 1):
+                if not count % 64:
+                    self._progress(count, total)
+                yield record
+            self.count, self.last_key = count, record[0]
+
+        self._writer.put_many(counting())
+
+
+def _warn_of_other_shapes(readers: list[Reader]) -> None:
+    """Compare first records, which catches the merging of 32×32 with 256×256 at no cost."""
+    if len(readers) < 2:
+        return
+    from caffetools.io._wire import parse_record, shape_text
+
+    found: dict[str, str] = {}
+    for reader in readers:
+        for _, value in itertools.islice(reader, 1):
+            with contextlib.suppress(FormatError):
+                pixels = parse_record(value).pixels
+                found.setdefault(
+                    "encoded" if pixels is None else shape_text(pixels.shape), reader.path
+                )
+    if len(found) > 1:
+        kinds = "; ".join(f"{kind} in {path}" for kind, path in found.items())
+        _log.warning("The result mixes records of different kinds: %s.", kinds)
