@@ -6,12 +6,12 @@ batches, and large ones split a batch among several, so the work ahead is bounde
 
 import dataclasses
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from caffetools._loader.dataset import Transform, apply_callable, colour_for, warn_of_damage
+from caffetools._loader.dataset import Transform, apply_transform, colour_for, warn_of_damage
 from caffetools._loader.sources import Source
 from caffetools._parallel import CHUNK_BYTES, map_ordered
 from caffetools._transforms.arrays import dense_planes
@@ -22,6 +22,14 @@ from caffetools.io._wire import Array, shape_text
 
 _STACKED_VALUES = 20_000  # up to this size, Python's cost for each record outweighs a copy
 _DECODES_A_TASK = 64  # the first image's size says little about the others'
+_MOST_TASK_BYTES = 8 * CHUNK_BYTES
+
+
+class _Misfit(NamedTuple):
+    """A result that has no place in its block's array."""
+
+    shape: tuple[int, ...]
+    get: Callable[[], Array]
 
 
 @dataclasses.dataclass
@@ -30,24 +38,28 @@ class Block:
     indices: Array
     labels: Array
     data: Array | None  # shaped after the first record's result; None for a user's function
-    apart: dict[int, Array] = dataclasses.field(default_factory=dict)  # results not in `data`
+    misfits: dict[int, _Misfit] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, row: int) -> Array:
-        return self.apart[row] if self.data is None or row in self.apart else self.data[row]
+        is_misfit = row in self.misfits
+        return self.misfits[row].get() if self.data is None or is_misfit else self.data[row]
+
+    def shape(self, row: int) -> tuple[int, ...]:
+        return (self.misfits.get(row) or self[row]).shape
 
     def batch(self, start: int, stop: int) -> Array:
-        if self.data is not None and not self.apart:
+        if self.data is not None and not self.misfits:
             return self.data[start:stop]
         rows = range(start, min(stop, len(self)))
         for row in rows:
-            self.require_shape(row, self[start].shape, self.indices[start])
+            self.require_shape(row, self.shape(start), self.indices[start])
         return np.stack([self[row] for row in rows])
 
     def require_shape(self, row: int, expected: tuple[int, ...], like: int) -> None:
-        if (shape := self[row].shape) != expected:
+        if (shape := self.shape(row)) != expected:
             raise FormatError(
                 f"{self.source.where(self.indices[row])} gives {shape_text(shape)}, but "
                 f"{self.source.where(like)} gives {shape_text(expected)}, and one array holds "
@@ -68,66 +80,77 @@ def transformed_blocks(
     stream: Stream,
     *,
     batch_size: int,
-    jobs: int | None,
+    jobs: int,
 ) -> Generator[Block]:
     if not len(indices):
         return
     work = _Work(source, transform, int(indices[0]))
-    with map_ordered(work.run, work.tasks(indices, stream, batch_size), jobs=jobs) as results:
+    jobs = max(1, min(jobs, jobs * _MOST_TASK_BYTES // work.record_bytes))
+    tasks = work.tasks(indices, stream, batch_size, jobs)
+    with map_ordered(work.run, tasks, jobs=jobs) as results:
         for task, damages in results:
-            for index, damage in damages:
+            for index, damage in damages.items():
                 warn_of_damage(source, index, damage)
             if task.rows.stop >= len(task.block):
                 yield task.block
+            del task  # or a huge block would stay while the next is made
 
 
 class _Work:
     def __init__(self, source: Source, transform: Transform | None, first: int) -> None:
         self._source = source
         self._transform = transform
+        self._colour = colour_for(transform)
         self._recipe = transform if isinstance(transform, Recipe) else None
         try:
-            planes, _, _, decoded = next(source.samples([first], colour_for(transform)))
-            self._shape = self._recipe._result_shape(planes.shape) if self._recipe else planes.shape
+            planes, _, _, decoded = next(source.samples([first], self._colour))
+            self._shape, self._dtype = self._result_form(planes)
         except FormatError as error:
             raise source.located(error, first) from None
         self._input_shape = planes.shape
-        self._dtype = np.dtype(np.float32) if self._recipe else planes.dtype
         self._has_data = transform is None or self._recipe is not None
         is_small = planes.size <= _STACKED_VALUES and planes.dtype == np.uint8
         self._stacks = is_small and self._has_data and not decoded
-        record_bytes = 4 * math.prod(self._shape) + (0 if decoded else planes.nbytes) + 512
-        self._span = max(1, CHUNK_BYTES // record_bytes)
+        self.record_bytes = 4 * math.prod(self._shape) + (0 if decoded else planes.nbytes) + 512
+        self._span = max(1, CHUNK_BYTES // self.record_bytes)
         if decoded or not self._has_data:
             self._span = min(self._span, _DECODES_A_TASK)
 
-    def tasks(self, indices: Array, stream: Stream, batch_size: int) -> Iterator[_Task]:
+    def _result_form(self, planes: Array) -> tuple[tuple[int, ...], np.dtype]:
+        if self._recipe:
+            return self._recipe._result_shape(planes.shape), np.dtype(np.float32)
+        return planes.shape, planes.dtype
+
+    def tasks(self, indices: Array, stream: Stream, batch_size: int, jobs: int) -> Iterator[_Task]:
         block_size = batch_size * max(1, self._span // batch_size)
         words_each = self._recipe._words_per_record if self._recipe else 0
         for start in range(0, len(indices), block_size):
             part = indices[start : start + block_size]
+            # Three tasks a job run ahead, so with no more pieces the next batch is always ready.
+            span = math.ceil(len(part) / min(math.ceil(len(part) / self._span), 2 * jobs))
             data = np.empty((len(part), *self._shape), self._dtype) if self._has_data else None
             block = Block(self._source, part, np.empty(len(part), np.int64), data)
             words = draw_words(stream, len(part), words_each)
-            span = math.ceil(len(part) / math.ceil(len(part) / self._span))
             for row in range(0, len(part), span):
                 yield _Task(block, slice(row, row + span), words[row : row + span])
 
-    def run(self, task: _Task) -> tuple[_Task, list[tuple[int, str]]]:
+    def run(self, task: _Task) -> tuple[_Task, dict[int, str]]:
         block, rows, words = task
         indices = block.indices[rows].tolist()
         if self._stacks and self._run_stacked(task, indices):
-            return task, []
-        damages = []
-        samples = self._source.samples(indices, colour_for(self._transform))
+            return task, {}
+        damages, room, previous = {}, _MOST_TASK_BYTES, None
+        samples = self._source.samples(list(dict.fromkeys(indices)), self._colour)
         for row, (index, drawn) in enumerate(zip(indices, words.tolist(), strict=True), rows.start):
             try:
-                planes, block.labels[row], damage, _ = next(samples)
-                self._place(block, row, planes, drawn)
+                if index != previous:  # copies of a record are neighbours, and share a decode
+                    (planes, label, damage, _), previous = next(samples), index
+                block.labels[row] = label
+                room -= self._place(block, row, planes, drawn, room)
             except FormatError as error:
                 raise self._source.located(error, index) from None
             if damage:
-                damages.append((index, damage))
+                damages[index] = damage
         return task, damages
 
     def _run_stacked(self, task: _Task, indices: list[int]) -> bool:
@@ -142,16 +165,24 @@ class _Work:
             block.data[rows] = stack
         return True
 
-    def _place(self, block: Block, row: int, planes: Array, words: list[int]) -> None:
-        if isinstance(self._transform, Recipe):
-            if (
-                block.data is not None
-                and self._transform._result_shape(planes.shape) == self._shape
-            ):
-                self._transform._apply(planes, words, block.data[row])
+    def _place(self, block: Block, row: int, planes: Array, words: list[int], room: int) -> int:
+        """Put a result in the block, and return the bytes that it takes outside its array."""
+        shape, dtype = self._result_form(planes)
+        if block.data is not None and (shape, dtype) == (self._shape, self._dtype):
+            if self._recipe:
+                self._recipe._apply(planes, words, block.data[row])
             else:
-                block.apart[row] = self._transform._run(planes, words)
-        elif block.data is not None and (planes.shape, planes.dtype) == (self._shape, self._dtype):
-            block.data[row] = dense_planes(planes)
-        else:
-            block.apart[row] = np.asarray(apply_callable(self._transform, planes))
+                block.data[row] = dense_planes(planes)
+            return 0
+        if block.data is not None and math.prod(shape) * dtype.itemsize > room:
+            # Far larger than the first record foretold, so the consumer makes it when it is due.
+            index = int(block.indices[row])
+            block.misfits[row] = _Misfit(shape, lambda: self._make_alone(index, words))
+            return 0
+        result = np.asarray(apply_transform(self._transform, planes, words))
+        block.misfits[row] = _Misfit(result.shape, lambda: result)
+        return result.nbytes
+
+    def _make_alone(self, index: int, words: list[int]) -> Array:
+        sample = next(self._source.samples([index], self._colour))
+        return np.asarray(apply_transform(self._transform, sample.planes, words))

@@ -2,7 +2,7 @@
 
 import logging
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from caffetools._loader.sources import Source, open_source
@@ -56,10 +56,7 @@ class Dataset:
         index = operator.index(index) % len(self)
         try:
             sample = next(self._source.samples([index], colour_for(self._transform)))
-            if isinstance(self._transform, Recipe):
-                result = self._transform._run(sample.planes)
-            else:
-                result = apply_callable(self._transform, sample.planes)
+            result = apply_transform(self._transform, sample.planes)
         except FormatError as error:
             raise self._source.located(error, index) from None
         warn_of_damage(self._source, index, sample.damage)
@@ -75,8 +72,12 @@ def colour_for(transform: Transform | None) -> Colour:
     return transform._colour if isinstance(transform, Recipe) else "native"
 
 
-def apply_callable(transform: Callable[[Array], Any] | None, planes: Array) -> Any:
-    """Hand a user's function an array of its own, never a view of a database's pages."""
+def apply_transform(
+    transform: Transform | None, planes: Array, words: Sequence[int] | None = None
+) -> Any:
+    if isinstance(transform, Recipe):
+        return transform._run(planes, words)
+    # Users get an array of their own, never a view of a database's pages.
     own = dense_planes(planes) if planes.flags.writeable else planes.copy()
     return own if transform is None else transform(own)
 

@@ -57,6 +57,10 @@ class Source(ABC):
         """N×C×H×W bytes and their labels, if these are raw records of one shape."""
         return None
 
+    def files_named(self, name: str) -> Iterator[str]:
+        """The image files that it reads under this last part of a path."""
+        return iter(())
+
     def located(self, error: FormatError, index: int) -> FormatError:
         return type(error)(f"{self.where(index)}: {str(error).rstrip('.')}.")
 
@@ -65,9 +69,9 @@ class Source(ABC):
 
 
 class DatabaseSource(Source):
-    def __init__(self, path: StrPath, backend: str | None, limit: int | None) -> None:
+    def __init__(self, path: StrPath, limit: int | None) -> None:
         self.name = os.fspath(path)
-        self._reader = Reader(path, backend=backend)
+        self._reader = Reader(path)
         self._keys = PackedBytes()
         for key in itertools.islice(self._reader.keys(), limit):
             self._keys.append(key)
@@ -135,6 +139,12 @@ class FileSource(Source):
             planes = planes_view(self._resize.apply(image))
             yield Sample(planes, self._entries.labels[index], damage, True)
 
+    def files_named(self, name: str) -> Iterator[str]:
+        ending = os.fsencode(name)
+        for listed in map(self.title, range(len(self._entries))):
+            if listed.endswith(ending) and (found := self._entries.root.find(listed)):
+                yield os.fsdecode(found)
+
 
 def open_source(
     path: StrPath,
@@ -143,15 +153,19 @@ def open_source(
     labels_file: StrPath | None = None,
     list_encoding: str | None = None,
     resize: Resize | None = None,
-    backend: str | None = None,
     limit: int | None = None,
 ) -> Source:
     name = os.fspath(path)
     if name != "-" and not os.path.exists(name):
         raise CaffeToolsError(f"{name} does not exist.")
-    if backend or is_database(name):
-        _refuse_unused(f"the database {name}", root=root, resize=resize, labels_file=labels_file)
-        return DatabaseSource(name, backend, limit)
+    if is_database(name):
+        _refuse_unused(f"the database {name}", root=root, labels_file=labels_file)
+        if resize:
+            raise OptionError(
+                f"Only image files are resized, and {name} is a database. Convert its images "
+                "at that size, or use the augmenter's own resize."
+            )
+        return DatabaseSource(name, limit)
     names = read_class_names(labels_file, list_encoding) if labels_file else None
     if os.path.isdir(name):
         _refuse_unused(f"the folder {name}", root=root)
@@ -163,6 +177,7 @@ def open_source(
         entries = _unlisted(name, "", [(os.fsencode(name), 0)])
     else:
         entries = read_list(name, root=root or "", encoding=list_encoding, class_names=names)
+    entries.root = entries.root.pinned()  # training frameworks change the working folder
     return FileSource(entries, resize or Resize(), limit)
 
 
@@ -179,4 +194,4 @@ def _unlisted(name: str, root: str, images: Iterable[tuple[bytes, int]]) -> Imag
 def _refuse_unused(subject: str, **options: object) -> None:
     for name, value in options.items():
         if value:
-            raise OptionError(f"{name} is for a list of images, and does not apply to {subject}.")
+            raise OptionError(f"{name} does not apply to {subject}. Leave it out.")

@@ -117,7 +117,7 @@ class DataTransformer(Recipe):
         return items, (len(items), *first) if is_list else first
 
     def _new_stream(self, seed: int | None) -> Stream:
-        # Caffe's first draw seeds the prefetch thread, and its second one the transformer.
+        # Caffe's Data layer seeds its transformer twice from the global generator.
         return Stream(None if seed is None else draw_words(Stream(seed), 2)[1])
 
     def _result_shape(self, shape: Shape) -> Shape:

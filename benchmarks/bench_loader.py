@@ -1,0 +1,164 @@
+"""Loader against Caffe's Data layer, DALI and MXNet's ImageIter, in batches of 50.
+
+Each side is timed from building its loader to its last batch, so imports are left out. The row
+for small records times whole processes instead, against `caffe time`.
+"""
+
+import sys
+from pathlib import Path
+
+from benchmarks.harness import (
+    REFERENCE_TOOLS,
+    Bench,
+    Command,
+    Measurement,
+    measure,
+    self_timed,
+)
+
+_BATCH = 50
+_RECORDS = 5_000
+_JITTER = (
+    "resize=256, rand_crop=True, rand_mirror=True, brightness=0.4, contrast=0.4, "
+    "saturation=0.4, pca_noise=0.1, mean=True, std=True"
+)
+
+_OURS = """
+import time
+from caffetools import DataTransformer, Loader, create_augmenter
+started = time.perf_counter()
+loader = Loader({source!r}, batch_size={batch}, transform={transform}, root={root!r})
+assert sum(len(data) for epoch in range({epochs}) for data, labels in loader) == {total}
+print(time.perf_counter() - started)
+"""
+_CAFFE = """
+import time, caffe
+started = time.perf_counter()
+net = caffe.Net({net!r}, caffe.TRAIN)
+for batch in range({batches}):
+    net.forward()
+print(time.perf_counter() - started)
+"""
+_DATA_LAYER = """
+layer {{
+  name: "data" type: "Data" top: "data" top: "label"
+  transform_param {{ crop_size: {crop} mirror: true mean_file: "{mean}" }}
+  data_param {{ source: "{database}" backend: LMDB batch_size: {batch} }}
+}}
+"""
+# DALI has no mean image, so it does less: three values. It decodes only the crop.
+_DALI = """
+import time
+from nvidia.dali import fn, pipeline_def, types
+
+@pipeline_def(batch_size={batch}, num_threads=2, device_id=None)
+def pipeline():
+    files, labels = fn.readers.caffe(path={database!r})
+    corner = {{f"crop_pos_{{axis}}": fn.random.uniform(range=(0, 1)) for axis in "xy"}}
+    crops = fn.decoders.image_crop(files, device="cpu", crop=(227, 227), **corner)
+    return labels, fn.crop_mirror_normalize(
+        crops, dtype=types.FLOAT, mean=[123, 117, 104], mirror=fn.random.coin_flip()
+    )
+
+started = time.perf_counter()
+loader = pipeline()
+loader.build()
+for batch in range({batches}):
+    loader.run()
+print(time.perf_counter() - started)
+"""
+_MXNET = """
+import time, mxnet
+lines = [line.rstrip("\\n").rpartition(" ") for line in open({listing!r})]
+started = time.perf_counter()
+images = [[float(label), path] for path, _, label in lines]
+loader = mxnet.image.ImageIter(
+    {batch}, (3, 224, 224), imglist=images, path_root={root!r}, {jitter}
+)
+for batch in loader:
+    batch.data[0].wait_to_read()
+print(time.perf_counter() - started)
+"""
+
+
+def _ours(source: Path, transform: str, records: int, epochs: int = 1, root: str = "") -> Command:
+    script = _OURS.format(
+        source=str(source),
+        batch=_BATCH,
+        transform=transform,
+        root=root,
+        epochs=epochs,
+        total=records * epochs,
+    )
+    return [sys.executable, "-c", script]
+
+
+def _transformer(mean: Path, crop: int) -> str:
+    return f"DataTransformer(crop_size={crop}, mirror=True, mean_file={str(mean)!r}, phase='train')"
+
+
+def _net(database: Path, mean: Path, crop: int) -> Path:
+    net = database.with_name(f"{database.name}.prototxt")
+    net.write_text(_DATA_LAYER.format(crop=crop, mean=mean, database=database, batch=_BATCH))
+    return net
+
+
+def _peer(name: str, script: str, **fields: object) -> Measurement:
+    return self_timed([REFERENCE_TOOLS / name, "-c", script.format(batch=_BATCH, **fields)])
+
+
+def _against_caffe(bench: Bench, title: str, database: Path, epochs: int, target: float) -> None:
+    mean = bench.mean_of(database)
+    net, batches = _net(database, mean, 227), epochs * _RECORDS // _BATCH
+    bench.compare(
+        f"Loader, {epochs * _RECORDS:,} {title} 256×256 records: crop 227, mirror, mean file",
+        lambda: self_timed(_ours(database, _transformer(mean, 227), _RECORDS, epochs)),
+        lambda: _peer("pycaffe", _CAFFE, net=str(net), batches=batches),
+        target=target,
+    )
+
+
+def bench_loader_raw(bench: Bench) -> None:
+    _against_caffe(bench, "raw", bench.photo_database(_RECORDS), epochs=4, target=2.5)
+
+
+def bench_loader_encoded(bench: Bench) -> None:
+    database = bench.photo_database(_RECORDS, "--encode_type=jpg")
+    _against_caffe(bench, "encoded", database, epochs=2, target=2)
+
+
+def bench_loader_dali(bench: Bench) -> None:
+    database = bench.photo_database(_RECORDS, "--encode_type=jpg")
+    ours = _ours(database, _transformer(bench.mean_of(database), 227), _RECORDS, epochs=2)
+    bench.compare(
+        f"Loader, {2 * _RECORDS:,} encoded 256×256 records: crop 227, mirror, mean file",
+        lambda: self_timed(ours),
+        lambda: _peer("pydali", _DALI, database=str(database), batches=2 * _RECORDS // _BATCH),
+        peer="DALI",
+        target=1.5,
+    )
+
+
+def bench_loader_photos(bench: Bench) -> None:
+    listing, root = bench.photo_list(1_000), str(bench.photos)
+    ours = _ours(listing, f"create_augmenter((3, 224, 224), {_JITTER})", 1_000, root=root)
+    bench.compare(
+        "Loader, 1,000 photos: resize, crop, mirror, jitter, PCA noise, normalising",
+        lambda: self_timed(ours),
+        lambda: _peer("pymxnet", _MXNET, listing=str(listing), root=root, jitter=_JITTER),
+        peer="MXNet",
+        target=5,
+    )
+
+
+def bench_loader_small(bench: Bench) -> None:
+    database = bench.small_database(500_000)
+    mean = bench.mean_of(database)
+    net = _net(database, mean, 28)
+    caffe: Command = [REFERENCE_TOOLS / "caffe", "time", f"--model={net}", "--iterations=10000"]
+    bench.compare(
+        "Loader, 500,000 raw 32×32 records: crop 28, mirror, mean file (whole process)",
+        lambda: measure(_ours(database, _transformer(mean, 28), 500_000)),
+        lambda: measure(caffe),
+        target=1.5,
+    )
