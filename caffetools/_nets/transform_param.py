@@ -55,7 +55,7 @@ def read_preprocessing(path: StrPath, phase: str) -> Preprocessing:
     """From a bare transform_param, or from the data layer that a net has in `phase`."""
     fields = read_fields(path)
     names = {field.name for field in fields}
-    layer: Layer: TypeAlias = proto.LayerParameter()
+    layer: Layer = proto.LayerParameter()
     if names & {"layer", "layers"}:
         layer, unknown = _data_layer(fields, path, phase)
     elif "transform_param" in names:
