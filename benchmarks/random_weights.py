@@ -2,7 +2,7 @@
 
 import sys
 
-import caffe
+import caffe  # type: ignore[import-not-found]
 import numpy as np
 
 for path in sys.argv[1:]:

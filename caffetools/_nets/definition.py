@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Collection
 
 from caffetools import proto
+from caffetools._nets.transform_param import move_old_fields
 from caffetools._staging import StrPath
 from caffetools.errors import FormatError
 from caffetools.io._messages import read_proto_text, read_prototxt
@@ -75,6 +76,7 @@ def _input_layer(net: proto.NetParameter, path: StrPath) -> list[proto.LayerPara
 
 
 def _upgraded(old: proto.V1LayerParameter) -> proto.LayerParameter:
+    move_old_fields(old)
     kind = proto.V1LayerParameter.LayerType.Name(old.type)
     kept = {
         field.name: value

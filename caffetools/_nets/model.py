@@ -10,7 +10,9 @@ from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.translate import translate
 from caffetools._nets.weights import read_weights
 from caffetools._staging import StrPath
+from caffetools.db._detect import is_database
 from caffetools.errors import FormatError
+from caffetools.io._images import record_planes
 from caffetools.io._wire import parse_record, shape_text
 
 
@@ -54,22 +56,21 @@ class Model:
         if not (layer := self.net.data_layer):
             return None
         images, memory = layer.image_data_param, layer.memory_data_param
-        crop = (
-            layer.transform_param.crop_size
-            or layer.data_param.crop_size
-            or images.crop_size
-            or layer.window_data_param.crop_size
-        )
+        crop = layer.transform_param.crop_size
         sizes = (crop, crop), (images.new_height, images.new_width), (memory.height, memory.width)
         return next(filter(all, sizes), None)
 
     def _source_size(self) -> Dims | None:
         source = self.net.data_layer.data_param.source if self.net.data_layer else ""
-        if not os.path.exists(source):
+        if not source or not is_database(source):
             return None
         with db.Reader(source) as reader:
-            value = next((value for _, value in reader), None)
-        return record_size(value, source) if value is not None else None
+            for _, value in reader:
+                try:
+                    return tuple(record_planes(parse_record(value))[0].shape[1:])
+                except FormatError as error:
+                    raise FormatError(f"{source}, first record: {error}.") from None
+        return None
 
     def _channels(self, blob: str, size: Dims) -> int:
         """A data layer never states its channels, but the first weights that meet them do."""
@@ -88,13 +89,3 @@ class Model:
             if layer.type == "BatchNorm":
                 return int(blobs[0].size)
         return 3
-
-
-def record_size(value: bytes, database: StrPath) -> Dims:
-    """The height and width of the image in a database's first record."""
-    from caffetools.io._images import record_planes
-
-    try:
-        return tuple(record_planes(parse_record(value))[0].shape[1:])
-    except FormatError as error:
-        raise FormatError(f"{database}, first record: {error}.") from None

@@ -16,7 +16,7 @@ from caffetools.io._wire import Array, shape_text
 
 _log = logging.getLogger(__name__)
 
-_LUMINANCE = np.float32([0.2125, 0.7154, 0.0721])  # scikit-image's weights, not OpenCV's
+_LUMINANCE = np.array([0.2125, 0.7154, 0.0721], "f")  # scikit-image's weights, not OpenCV's
 
 
 def load_image(filename: StrPath | BinaryIO, color: bool = True) -> Array:
@@ -26,16 +26,16 @@ def load_image(filename: StrPath | BinaryIO, color: bool = True) -> Array:
         file = read_file(filename) if isinstance(filename, str | os.PathLike) else filename.read()
         pixels, _, damage = decode(file, "native")
     except ImageError as error:
-        raise ImageError(f"{name}: {error}") from None
+        raise ImageError(f"{name}: {error}.") from None
     if damage:
-        _log.warning("%s: %s", name, damage)
+        _log.warning("%s: %s.", name, damage)
     if pixels.ndim == 3 and pixels.shape[2] >= 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)  # this drops alpha too
     else:
         pixels = np.atleast_3d(pixels)[..., :1]
     image = pixels.astype(np.float32)
     if pixels.dtype.kind in "ui":
-        image /= np.iinfo(pixels.dtype).max
+        image /= np.iinfo(pixels.dtype.name).max
     return with_channels(image, 3 if color else 1)
 
 

@@ -114,7 +114,7 @@ def _b_spline(distances: Array, order: int) -> Array:
         (-1) ** k * math.comb(order + 1, k) * ((order + 1) / 2 - k - distances).clip(0) ** order
         for k in range(order + 1)
     )
-    return np.asarray(sum(terms)) / math.factorial(order)
+    return np.asarray(sum(terms) / math.factorial(order))
 
 
 def _catmull_rom(distances: Array) -> Array:

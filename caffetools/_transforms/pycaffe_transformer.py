@@ -74,9 +74,10 @@ class Transformer:
     def set_channel_swap(self, in_: str, order: Sequence[int]) -> None:
         """The order of the channels: (2, 1, 0) takes RGB to BGR."""
         channels = self._shape(in_)[1]
-        if len(order) != channels:
+        if len(order) != channels or not all(-channels <= index < channels for index in order):
             raise OptionError(
-                f"The channel swap has {len(order)} entries, but the input '{in_}' has {channels}."
+                f"The channel swap {','.join(map(str, order))} does not fit the input '{in_}', "
+                f"whose channels are 0 to {channels - 1}."
             )
         self.channel_swap[in_] = order
 

@@ -107,6 +107,8 @@ class Net:
         """Run on the input blobs, or on arrays by name. Returns the outputs and `blobs`."""
         if start not in (None, self._layer_names[0]):
             raise OptionError("A forward pass can start only at the first layer.")
+        if end not in (None, *self._layer_names):
+            raise OptionError(f"The net has no layer '{end}'.")
         if kwargs:
             for name, array in self._checked(kwargs).items():
                 self.blobs[name].reshape(*array.shape)

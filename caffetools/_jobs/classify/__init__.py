@@ -1,0 +1,1 @@
+"""classify: a trained net's predictions for images, an .npy batch or a database."""

@@ -1,0 +1,88 @@
+"""The images of classify.py: one file, a folder or an .npy batch."""
+
+import logging
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from caffetools._jobs.classify.options import ClassifyOptions
+from caffetools._transforms.pycaffe_images import load_image
+from caffetools._wording import first_few
+from caffetools.errors import FormatError
+from caffetools.io._folders import read_folder
+from caffetools.io._images import extension_of
+from caffetools.io._list_lines import IMAGE_EXTENSIONS
+from caffetools.io._npy import NPY_MAGIC
+from caffetools.io._wire import Array, shape_text
+
+_log = logging.getLogger(__name__)
+
+
+class Images(NamedTuple):
+    total: int
+    name: Callable[[int], str]
+    load: Callable[[int], Array]  # H×W×C
+
+
+def open_images(options: ClassifyOptions, channels: int) -> Images:
+    source = options.source
+    if extension_of(source) == "npy" and not os.path.isdir(source):
+        batch = _map_batch(source, channels)[: options.limit]
+        if options.raw_scale is None and (highest := batch[:16].max()) > 2:
+            _log.warning(
+                "%s holds values up to %g, but images run from 0 to 1 and are then multiplied "
+                "by 255. For pixels up to 255, pass --raw_scale 1.",
+                *(source, highest),
+            )
+        return Images(len(batch), lambda index: f"{source}[{index}]", batch.__getitem__)
+    paths = _folder_images(source, options.ext or "jpg") if os.path.isdir(source) else [source]
+    paths = paths[: options.limit]
+    return Images(len(paths), paths.__getitem__, lambda index: load_image(paths[index]))
+
+
+def _folder_images(folder: str, ext: str) -> Sequence[str]:
+    """The folder's own images, as in classify.py. If it has none, those of the folders in it."""
+    wanted = {extension.strip(" *.").lower() for extension in ext.split(",")}
+    visible = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    known = wanted.union(IMAGE_EXTENSIONS)
+    names = [e.name for e in visible if extension_of(e.name) in known and not e.is_dir()]
+    if not names:
+        try:
+            classes = read_folder(folder).classes
+        except FormatError:
+            raise FormatError(f"{folder} holds no images, and is no database.") from None
+        names = [os.fsdecode(path) for each in classes for path in each.paths]
+    names.sort(key=os.fsencode)
+    if others := [name for name in names if extension_of(name) not in wanted]:
+        remedy = f"--ext {','.join(sorted(set(map(extension_of, names))))}"
+        if len(others) == len(names):
+            raise FormatError(f"{folder} has no images that match --ext {ext}. Try {remedy}.")
+        _log.warning("Left out: %s. %s takes them too.", first_few(others), remedy)
+    return [os.path.join(folder, name) for name in names if extension_of(name) in wanted]
+
+
+def _map_batch(path: str, channels: int) -> Array:
+    """An N×H×W×C view of the file, which may be larger than the memory."""
+    with open(path, "rb") as file:
+        if file.read(len(NPY_MAGIC)) != NPY_MAGIC:
+            raise FormatError(f"{path} is not in NumPy's format (a pickle is never loaded).")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
+            batch: Array = np.load(path, mmap_mode="r")
+    except Exception as error:  # a damaged header raises anything
+        raise FormatError(f"{path} is truncated, or no plain array of numbers ({error}).") from None
+    shape = shape_text(batch.shape)
+    if batch.dtype.kind not in "uif" or not batch.size or batch.ndim not in (2, 3, 4):
+        raise FormatError(f"{path} is a {shape} array of {batch.dtype}, not N×H×W×C images.")
+    usable = (1, 3) if channels in (1, 3) else (channels,)
+    if batch.ndim == 2 or (batch.ndim == 3 and batch.shape[2] in usable):
+        batch = batch[None]
+    if batch.ndim == 3:
+        batch = batch[..., None]
+    if batch.shape[3] not in usable:
+        hint = " Save array.transpose(0, 2, 3, 1)." if batch.shape[1] in usable else ""
+        raise FormatError(f"{path} is {shape}, but the net needs N×H×W×{channels} images.{hint}")
+    return batch

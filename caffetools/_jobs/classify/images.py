@@ -1,0 +1,97 @@
+"""Feeding images to a net as classify.py does: resized, cropped and preprocessed by pycaffe."""
+
+import logging
+
+import numpy as np
+
+from caffetools._jobs.classify.feed import Feed, image_graph
+from caffetools._jobs.classify.files import open_images
+from caffetools._jobs.classify.mean import fitted_mean
+from caffetools._jobs.classify.options import ClassifyOptions
+from caffetools._nets.graph import Dims
+from caffetools._nets.model import Model
+from caffetools._nets.transform_param import layer_settings
+from caffetools._transforms.pycaffe_images import with_channels
+from caffetools._transforms.pycaffe_transformer import Transformer, preprocess_crops
+from caffetools.errors import OptionError
+from caffetools.io._mean import read_mean
+from caffetools.io._wire import Array, shape_text
+
+_IMAGES_DIM = (256, 256)
+
+_log = logging.getLogger(__name__)
+
+
+def image_feed(options: ClassifyOptions, model: Model) -> Feed:
+    shapes = model.input_shapes(options.images_dim) or model.input_shapes(_IMAGES_DIM)
+    graph = image_graph(model, shapes)
+    shape = graph.inputs[model.input].shape
+    size = _images_dim(options, shape[2:])
+    transformer = _transformer(options, model.input, shape, size)
+    _warn_of_data_layer(options, model)
+    images = open_images(options, shape[1])
+    crops = 1 if options.center_only else 10
+    # A net that works across its batch must see the same batches as in pycaffe.
+    span = graph.batch if graph.fixed_by is not None else max(1, graph.images_per_pass // crops)
+
+    def load(index: int) -> Array:
+        image = images.load(index)
+        return with_channels(
+            with_channels(image, 1) if options.force_grayscale else image, shape[1]
+        )
+
+    def prepare(start: int) -> tuple[Array, None]:
+        group = map(load, range(start, min(start + span, images.total)))
+        return preprocess_crops(transformer, model.input, group, size, shape[2:], crops > 1), None
+
+    return Feed(graph, images.total, crops, images.name, range(0, images.total, span), prepare)
+
+
+def _images_dim(options: ClassifyOptions, crop: Dims) -> Dims:
+    size, whole = options.images_dim or _IMAGES_DIM, f"--images_dim {crop[0]},{crop[1]}"
+    if size[0] < crop[0] or size[1] < crop[1]:
+        raise OptionError(
+            f"The net takes {shape_text(crop)} crops, but the images are resized to "
+            f"{shape_text(size)}. Pass {whole} or more."
+        )
+    if not options.images_dim and 2 * min(crop) <= min(size):
+        _log.warning(
+            "The net sees only %s crops of images resized to %s. %s shows it whole images.",
+            *(shape_text(crop), shape_text(size), whole),
+        )
+    return size
+
+
+def _transformer(options: ClassifyOptions, blob: str, shape: Dims, size: Dims) -> Transformer:
+    transformer, channels = Transformer({blob: shape}), shape[1]
+    transformer.set_transpose(blob, (2, 0, 1))
+    swap = (2, 1, 0) if options.channel_swap is None and channels == 3 else options.channel_swap
+    if swap and channels > 1:
+        transformer.set_channel_swap(blob, swap)
+    transformer.set_raw_scale(blob, options.raw_scale or 255)
+    if options.mean_file or options.mean_value:
+        values = np.array(options.mean_value or (), np.float32)[:, None, None]
+        mean = read_mean(options.mean_file) if options.mean_file else values
+        name = options.mean_file or "--mean_value"
+        transformer.set_mean(blob, fitted_mean(mean, name, shape[1:], size, options.mean_fit))
+    if options.input_scale:
+        transformer.set_input_scale(blob, options.input_scale)
+    return transformer
+
+
+def _warn_of_data_layer(options: ClassifyOptions, model: Model) -> None:
+    """Only the flags apply to images, so a training prototxt's own settings must not go unseen."""
+    settings = layer_settings(model.net.data_layer) if model.net.data_layer else {}
+    flags = []
+    if settings.get("scale", 1) != 1 and not (options.input_scale or options.raw_scale):
+        flags.append(f"--input_scale {settings['scale']:.8g}")
+    if options.mean_file is None and not options.mean_value:
+        if path := settings.get("mean_file"):
+            flags.append(f"--mean_file {path}")
+        if values := settings.get("mean_value"):
+            flags.append(f"--mean_value {','.join(f'{value:g}' for value in values)}")
+    if flags:
+        _log.warning(
+            "The data layer of %s applies to databases only. For the same on images, pass %s.",
+            *(model.path, " ".join(flags)),
+        )

@@ -1,0 +1,71 @@
+"""Each input's best classes, and the accuracy where there are labels."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from caffetools.io._class_names import ClassNames
+from caffetools.io._wire import Array
+
+OnResult = Callable[[dict[str, Any]], None]
+
+_TOP = 5
+
+_log = logging.getLogger(__name__)
+
+
+class Tally:
+    def __init__(
+        self,
+        classes: int,
+        names: ClassNames | None,
+        input_name: Callable[[int], str],
+        on_result: OnResult | None,
+    ) -> None:
+        if names and set(names.names) != set(range(classes)):
+            _log.warning(
+                "%s names classes from %d to %d, but the net's are 0 to %d.",
+                *(names.file_name, min(names.names), max(names.names), classes - 1),
+            )
+        self.done = 0
+        self._classes = classes
+        self._names = names.names if names else {}
+        self._input_name = input_name
+        self._on_result = on_result
+        self._labelled = self._foreign_labels = self._not_finite = 0
+        self._hits = np.zeros(min(_TOP, classes), int)  # how often the label came 1st, 2nd, ...
+
+    def add(self, scores: Array, labels: Array | None) -> None:
+        sound = np.isfinite(scores).all(1)
+        best = np.argsort(-scores, kind="stable")[:, :_TOP]
+        if labels is not None:
+            self._hits += (best == labels[:, None])[sound].sum(0)
+            self._labelled += len(labels)
+            self._foreign_labels += int(((labels < 0) | (labels >= self._classes)).sum())
+        if self._on_result:
+            for row, numbers in enumerate(best.tolist()):
+                top = [
+                    {"class": number, "name": self._names.get(number), "score": score}
+                    for number, score in zip(numbers, scores[row, numbers].tolist(), strict=True)
+                ]
+                label = None if labels is None else int(labels[row])
+                name = self._input_name(self.done + row)
+                self._on_result({"input": name, "label": label, "top": top})
+        self._not_finite += int((~sound).sum())
+        self.done += len(scores)
+
+    def report(self) -> dict[str, Any]:
+        if self._foreign_labels:
+            _log.warning(
+                "%d of %d labels are not among the net's classes, 0 to %d, and count as misses.",
+                *(self._foreign_labels, self.done, self._classes - 1),
+            )
+        if self._not_finite:
+            _log.warning("%d of %d results hold NaN or infinity.", self._not_finite, self.done)
+        report: dict[str, Any] = {"count": self.done, "classes": self._classes}
+        for rank in (1, _TOP):
+            hits = int(self._hits[:rank].sum())
+            report[f"top{rank}_accuracy"] = hits / self._labelled if self._labelled else None
+        return report
