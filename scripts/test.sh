@@ -9,4 +9,4 @@ ruff check
 ruff format --check
 mypy
 lint-imports --no-logo
-pytest --numprocesses auto "$@"
+pytest --numprocesses auto --dist loadfile "$@"

@@ -1,13 +1,17 @@
 """Helpers that tests of every layer share."""
 
+import ctypes
 import os
+import resource
 import subprocess
 import sys
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from caffetools import db, io
+from caffetools import db, io, proto
 
 PROJECT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(sys.executable).parent
@@ -51,6 +55,10 @@ def records(path):
         return list(reader)
 
 
+def datums(path):
+    return [proto.Datum.FromString(value) for _, value in records(path)]
+
+
 def snapshot(folder):
     """Every file under a folder with its content, to show that nothing changed."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
@@ -60,3 +68,30 @@ def run_program(name, *arguments, **settings):
     """Run an installed executable in its own process."""
     settings = {"capture_output": True, "text": True, "timeout": 120, **settings}
     return subprocess.run([PROGRAMS / name, *map(str, arguments)], check=False, **settings)
+
+
+def turned_jpeg(image):
+    """A JPEG whose EXIF asks for a quarter turn."""
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    file = BytesIO()
+    Image.fromarray(image[..., ::-1]).save(file, "JPEG", exif=exif)
+    return file.getvalue()
+
+
+def without_root_powers():
+    """A `preexec_fn` that makes file permissions bind the child, even when tests run as root."""
+    drop_capability, override_permissions, read_anything = 24, 1, 2
+    if os.geteuid() == 0:
+        for capability in (override_permissions, read_anything):
+            ctypes.CDLL(None).prctl(drop_capability, capability, 0, 0, 0)
+
+
+def under_limits(**limits):
+    """A `preexec_fn` that sets resource limits, as in `under_limits(RLIMIT_AS=1 << 30)`."""
+
+    def limit():
+        for name, value in limits.items():
+            resource.setrlimit(getattr(resource, name), (value, value))
+
+    return limit
