@@ -2,17 +2,20 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
 import lmdb
 
-from caffetools._staging import write_durably
+from caffetools._parallel import Progress
+from caffetools._staging import sync, write_durably
 from caffetools.db._store import StoreReader, StoreWriter, Value
 from caffetools.errors import DatabaseError
 
@@ -77,6 +80,31 @@ class LmdbReader(StoreReader):
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]:
         with self._reporting(), self._env.begin(buffers=views) as transaction:
             return list(map(transaction.get, keys))
+
+    def copy_pages(self, data_file: Path, progress: Progress) -> bool:
+        if self._env.lib_version() >= (1,):  # a format that Caffe cannot read
+            return False
+        count = self._env.stat()["entries"]
+        size = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+        with self._reporting(), data_file.open("wb") as file, ThreadPoolExecutor(1) as thread:
+            if sys.platform == "linux":
+                with contextlib.suppress(OSError):  # the page cache would triple the time
+                    fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
+            try:
+                copying = thread.submit(self._env.copyfd, file.fileno(), compact=True)
+                while wait([copying], 0.1).not_done:
+                    progress(count * data_file.stat().st_size // size, count)
+                copying.result()
+            except (lmdb.CorruptedError, lmdb.PageNotFoundError):
+                raise
+            except lmdb.Error:  # leaked pages, or a failed write, which a Writer explains better
+                return False
+            finally:
+                # After Ctrl-C, only a failing write ends LMDB's copy.
+                with open(os.devnull) as unwritable:
+                    os.dup2(unwritable.fileno(), file.fileno())
+        sync(data_file)
+        return True
 
     def close(self) -> None:
         with _sharing:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
-from caffetools._parallel import CHUNK_BYTES
+from caffetools._parallel import CHUNK_BYTES, Progress
 from caffetools._staging import StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
@@ -141,6 +141,11 @@ class ReaderViews:
                 chunk, size = [], 0
         if chunk:
             yield chunk
+
+    def copy_pages(self, data_file: Path, progress: Progress) -> bool:
+        """Copy a single LMDB without visiting its records. False if that cannot be done."""
+        store, *others = self._reader._stores
+        return not others and store.copy_pages(data_file, progress)
 
     def get_many(self, keys: Sequence[bytes], *, views: bool = True) -> list[Value | None]:
         values: list[Value | None] = [None] * len(keys)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from caffetools._parallel import CHUNK_BYTES
+from caffetools._parallel import CHUNK_BYTES, Progress
 from caffetools.errors import DatabaseError
 
 MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend
@@ -27,6 +27,10 @@ class StoreReader(ABC):
 
     @abstractmethod
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]: ...
+
+    def copy_pages(self, data_file: Path, progress: Progress) -> bool:
+        """Write all records to a new LMDB file as `mdb_copy -c` does, if that can be done."""
+        return False
 
     @abstractmethod
     def close(self) -> None: ...

@@ -33,6 +33,8 @@ def read_lines(path: StrPath, encoding: str | None) -> Iterator[str]:
                         f"{name}:{number} holds NUL bytes: it is UTF-16, as PowerShell writes, or "
                         "not text. Pass --list_encoding utf-16, or save it as UTF-8."
                     )
+                if number == 1 and line.startswith("version https://git-lfs"):
+                    raise FormatError(f"{name} is a Git LFS pointer. Run `git lfs pull` first.")
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise FormatError(
                         f"{name}:{number} passes the limit of {MAX_LINE_CHARACTERS:,} characters."

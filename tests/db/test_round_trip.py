@@ -43,9 +43,9 @@ def test_keys_in_any_order_are_all_kept(backend):
 
 @pytest.mark.parametrize("gap", [b"", b"x" * (5 << 20)], ids=["same batch", "earlier batch"])
 def test_a_repeated_key_is_refused_and_nothing_appears(backend, gap):
-    with pytest.raises(DatabaseError, match="'a' is written twice"):
-        with Writer("db", backend=backend) as writer:
-            writer.put_many([(b"a", b"1"), (b"b", gap), (b"a", b"2")])
+    refusal = pytest.raises(DatabaseError, match="'a' is written twice")
+    with refusal, Writer("db", backend=backend) as writer:
+        writer.put_many([(b"a", b"1"), (b"b", gap), (b"a", b"2")])
     assert os.listdir() == []
 
 
@@ -180,9 +180,9 @@ def test_lmdb_is_written_in_caffes_format_whatever_the_environment_prefers():
 
 @pytest.mark.parametrize("lib_version", [0, 1])
 def test_a_single_file_lmdb_with_a_terabyte_map_is_read(lib_version):
-    with lmdb.open("one", subdir=False, map_size=1 << 40, lib_version=lib_version) as env:
-        with env.begin(write=True) as transaction:
-            transaction.put(b"k", b"v")
+    env = lmdb.open("one", subdir=False, map_size=1 << 40, lib_version=lib_version)
+    with env, env.begin(write=True) as transaction:
+        transaction.put(b"k", b"v")
     assert records("one") == [(b"k", b"v")]
 
 
