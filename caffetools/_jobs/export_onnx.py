@@ -20,8 +20,7 @@ def export_onnx(
     """`images_dim` is the input's height and width, for a prototxt that does not state them."""
     refuse_overlap([output], [model_def, weights])
     model = Model(model_def, weights)
-    if not (shapes := model.input_shapes(images_dim)):
-        raise FormatError(f"{model_def} does not state its input's size. Pass --images_dim H,W.")
+    shapes = model.input_shapes(images_dim)
     if images_dim and shapes[model.input][2:] != images_dim:
         raise OptionError(
             f"{model_def} states its input: {shape_text(shapes[model.input])}. "

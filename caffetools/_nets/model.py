@@ -24,14 +24,17 @@ class Model:
         self._weights = {} if weights is None else read_weights(weights)
         self._weights_file = "a net without a caffemodel" if weights is None else str(weights)
 
-    def input_shapes(self, image_size: Dims | None = None) -> dict[str, Dims] | None:
+    def input_shapes(self, image_size: Dims | None = None) -> dict[str, Dims]:
         """The declared shapes. A data layer that states no size takes `image_size`, or that of
-        the first record in its `source`; with neither, there is no answer."""
+        the first record in its `source`."""
         shapes = {}
         for blob, shape in self.net.inputs.items():
             if shape is None:
                 if not (size := self._stated_size() or image_size or self._source_size()):
-                    return None
+                    raise FormatError(
+                        f"{self.path} does not state the size of its input, and its data layer's "
+                        "source is not here. Use a deploy prototxt, or pass --images_dim H,W."
+                    )
                 shape = (1, self._channels(blob, size), *size)
             shapes[blob] = shape
         return shapes

@@ -71,11 +71,7 @@ class Net:
         if phase != proto.TEST:
             raise OptionError("A net runs in the TEST phase only.")
         self._model = Model(network_file, weights)
-        if not (shapes := self._model.input_shapes()):
-            raise FormatError(
-                f"{network_file} does not state the size of its input, and its data layer's "
-                "source is not here. Use a deploy prototxt."
-            )
+        shapes = self._model.input_shapes()
         self.inputs = list(shapes)
         self.outputs = list(self._model.net.outputs)
         self.blobs: dict[str, Blob] = {}

@@ -21,9 +21,9 @@ class Feed(NamedTuple):
     prepare: Callable[[Any], tuple[Array, Array | None]]  # a task's batch and labels, on any thread
 
 
-def image_graph(model: Model, shapes: dict[str, Dims] | None) -> Graph:
+def image_graph(model: Model, image_size: Dims | None) -> Graph:
     """The graph of a net that takes a batch of images, and gives a row for each."""
-    assert shapes is not None
+    shapes = model.input_shapes(image_size)
     if len(shapes) > 1 or len(shapes[model.input]) != 4:
         found = " and ".join(f"'{blob}' of {shape_text(dims)}" for blob, dims in shapes.items())
         raise FormatError(f"{model.path} takes {found}, but classify feeds one N×C×H×W input.")

@@ -23,8 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 def image_feed(options: ClassifyOptions, model: Model) -> Feed:
-    shapes = model.input_shapes(options.images_dim) or model.input_shapes(_IMAGES_DIM)
-    graph = image_graph(model, shapes)
+    graph = image_graph(model, options.images_dim)
     shape = graph.inputs[model.input].shape
     size = _images_dim(options, shape[2:])
     transformer = _transformer(options, model.input, shape, size)

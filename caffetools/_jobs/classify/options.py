@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from caffetools.errors import OptionError
+from caffetools.io._images import MAX_PIXELS
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,8 @@ class ClassifyOptions:
     def __post_init__(self) -> None:
         if self.mean_file and self.mean_value:
             raise OptionError("--mean_file and --mean_value exclude each other.")
+        if (size := self.images_dim) and (min(size) < 1 or math.prod(size) > MAX_PIXELS):
+            raise OptionError(f"--images_dim must give from 1 to {MAX_PIXELS:,} pixels.")
         for name in ("input_scale", "raw_scale"):
             if (scale := getattr(self, name)) is not None and not (scale and math.isfinite(scale)):
                 raise OptionError(f"--{name} must be a finite number other than 0, not {scale}.")

@@ -31,7 +31,7 @@ def record_feed(options: ClassifyOptions, model: Model) -> Iterator[Feed]:
         _log.warning("Not applied to a database, whose records are used as stored: %s.", unused)
     with contextlib.closing(open_source(options.source, limit=options.limit)) as source:
         size = _first_size(source)
-        graph = image_graph(model, model.input_shapes(size))
+        graph = image_graph(model, size)
         shape = graph.inputs[model.input].shape[1:]
         transformer, offset = _transformer(options, model, shape, size)
         batch_size = graph.images_per_pass
@@ -75,7 +75,7 @@ def _transformer(
         settings["mean_value"] = np.divide(values, stretch)
     if path := settings.get("mean_file"):
         mean = read_mean(path)
-        if mean.shape[1:] != size or stretch != 1:
+        if mean.shape[1:] != size or stretch != 1 or options.mean_fit == "resize":
             offset = fitted_mean(mean, path, shape, size, options.mean_fit) * np.float32(scale)
             del settings["mean_file"]
     gray = channels == 1 or options.force_grayscale
