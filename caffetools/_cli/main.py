@@ -103,6 +103,7 @@ def run_as_program(
     warnings.filterwarnings("ignore", module="PIL")
     # Jobs take descriptor 2 to catch the codecs' messages, so ours need another.
     sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Freeing one large block makes glibc keep image-sized ones, instead of mapping each afresh.
     bytes(30 << 20)
     for number in _STOP_SIGNALS:

@@ -8,9 +8,10 @@ from caffetools.errors import FormatError
 from caffetools.io._list_lines import is_blank, unquote
 from caffetools.io._text_files import display_name, read_lines
 
+_NUMBER = r'"?(?P<number>[0-9]{1,9})(?:\.0+)?"?'
 _NUMBERED = (
-    re.compile(r"\"?(?P<number>[0-9]{1,9})\"?[\s,;:|=]+(?P<name>.+)"),
-    re.compile(r"(?P<name>.*[^\s,;:|=])[\s,;:|=]+\"?(?P<number>[0-9]{1,9})\"?"),
+    re.compile(rf"{_NUMBER}[\s,;:|=]+(?P<name>.+)"),
+    re.compile(rf"(?P<name>.*[^\s,;:|=])[\s,;:|=]+{_NUMBER}"),
 )
 _HEADING_LINES = 3
 
@@ -18,7 +19,7 @@ _HEADING_LINES = 3
 class ClassNames:
     def __init__(self, lines: list[str], file_name: str = "") -> None:
         self.file_name = file_name
-        self.names = _numbered(lines) or dict(enumerate(map(unquote, lines)))
+        self.names = _numbered(lines, file_name) or dict(enumerate(map(unquote, lines)))
         whole: dict[str, set[int]] = defaultdict(set)
         first_words: dict[str, set[int]] = defaultdict(set)
         for number, name in self.names.items():
@@ -46,7 +47,7 @@ def read_class_names(path: StrPath, encoding: str | None = None) -> ClassNames:
     return ClassNames(lines, display_name(path))
 
 
-def _numbered(lines: list[str]) -> dict[int, str] | None:
+def _numbered(lines: list[str], file_name: str) -> dict[int, str] | None:
     """Read `0 cat` or `cat 0` lines. `Boeing 737` is a name: numbers start at 0 or 1."""
     for pattern in _NUMBERED:
         matches = [pattern.fullmatch(line) for line in lines]
@@ -55,9 +56,12 @@ def _numbered(lines: list[str]) -> dict[int, str] | None:
         names = {int(row["number"]): unquote(row["name"]) for row in rows}
         if (
             heading <= min(_HEADING_LINES, max(0, len(rows) - 1))
-            and len(names) == len(rows) == len(lines) - heading
+            and len(names) == len(rows) > (len(lines) - heading) // 2
             and min(names) <= 1
             and len(set(names.values())) > len(names) // 2
         ):
+            if len(rows) < len(lines) - heading:
+                stray = lines[matches.index(None, heading)]
+                raise FormatError(f"{file_name} numbers its classes, but not '{stray[:80]}'.")
             return names
     return None

@@ -60,9 +60,9 @@ def _split(text: str, exists: Exists) -> Line | None:
 
 
 def _split_entry(text: str, exists: Exists) -> Line:
-    *numbers, last = text.split("\t")
+    *numbers, last = map(unquote, text.split("\t"))
     if len(numbers) > 1 and all(map(NUMBER.fullmatch, numbers)) and not NUMBER.fullmatch(last):
-        return Line(unquote(last), " ".join(numbers[1:]))  # MXNet: index, labels, path
+        return Line(last, " ".join(numbers[1:]))  # MXNet: index, labels, path
     if quoted := _QUOTED.match(text):
         path = quoted[1].replace('""', '"') if quoted[1] else quoted[2] or quoted[3]
         if quoted.end() == len(text) and not re.search(rf"{_EXTENSION}$", path):
@@ -109,6 +109,14 @@ def unquote(text: str) -> str:
     if not (quoted := _QUOTED.fullmatch(text)) or text.count(text[0]) > 2 + 2 * text.count('""'):
         return text
     return (quoted[1].replace('""', '"') if quoted[1] else quoted[2] or quoted[3]).strip()
+
+
+def path_in_later_column(text: str, line: Line, exists: Exists) -> str | None:
+    """The file in `3,a.jpg` or `0,a.jpg,3`, whose first column may be a label or a row number."""
+    first, *others = map(unquote, _SEPARATORS.split(text.strip(_PADDING), 64))
+    if IMAGE_NAME_END.search(first) or exists(line.path):
+        return None
+    return next(filter(exists, others), None)
 
 
 def label_numbers(line: Line) -> list[float] | None:

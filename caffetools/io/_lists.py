@@ -20,6 +20,7 @@ from caffetools.io._list_lines import (
     has_decimal_comma,
     is_blank,
     label_numbers,
+    path_in_later_column,
     split_line,
 )
 from caffetools.io._text_files import display_name, read_lines
@@ -124,6 +125,11 @@ def read_list(
             continue
         elif line := Line(plain[1], plain[2]) if plain else split_line(text, exists):
             try:
+                if not entries and (later := path_in_later_column(text, line, exists)):
+                    raise FormatError(
+                        f"the path '{later}' is not in the first column. Write `path label`, "
+                        "without row numbers (index=False in pandas)"
+                    )
                 listed, label = line.path, labeller.label(line, number)
             except FormatError as error:
                 raise FormatError(f"{entries.name}:{number}: {error}.") from None

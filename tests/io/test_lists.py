@@ -35,6 +35,7 @@ def read(content, **options):
         '"a.jpg","3"\n\'b.jpg\' 17\n',
         '"a.jpg 3"\n"b.jpg 17"\n',
         "0\t3.000000\ta.jpg\n1\t17.000000\tb.jpg\n",
+        '"0"\t"3"\t"a.jpg"\n"1"\t"17"\t"b.jpg"\n',
         "a.jpg 3.0\nb.jpg 1.7e1\n",
     ],
 )
@@ -93,6 +94,13 @@ def test_a_label_that_caffe_would_corrupt_is_an_error(line, cause):
         read(f"a.jpg 3\n{line}\n")
 
 
+@pytest.mark.parametrize("content", ["3,a.jpg\n", "3 a.jpg\n", ",path,label\n0,a.jpg,3\n"])
+def test_a_path_in_a_later_column_is_ambiguous(content):
+    Path("a.jpg").touch()
+    with pytest.raises(FormatError, match=r"'a\.jpg' is not in the first column"):
+        read(content)
+
+
 def test_utf16_names_its_remedy_which_works():
     content = "a.jpg 3\r\nb.jpg 17\r\n".encode("utf-16")
     with pytest.raises(FormatError, match=r"UTF-16.*--list_encoding"):
@@ -144,6 +152,7 @@ def test_any_text_is_read_or_refused_with_its_name(pieces):
         "cat\nsea lion\n",
         "\ufeffcat \r\nsea lion\r\n\r\n",
         "0 cat\n1 sea lion\n",
+        "0.0,cat\n1.0,sea lion\n",
         "sea lion,1\ncat,0\n",
         'id;name\n0;"cat"\n1;"sea lion"\n',
     ],
@@ -156,6 +165,12 @@ def test_label_files_in_their_usual_forms(content):
         (0, b"a.jpg", 1),
         (1, b"b.jpg", 0),
     ]
+
+
+def test_a_class_without_its_number_among_numbered_ones_is_refused():
+    Path("labels.txt").write_text("0 cat\n1 dog\nsea lion\n3 cow\n")
+    with pytest.raises(FormatError, match="numbers its classes, but not 'sea lion'"):
+        read_class_names("labels.txt")
 
 
 def test_synset_ids_map_and_doubtful_names_do_not():

@@ -43,11 +43,11 @@ class Watch:
         table = io.StringIO()
         writer = csv.writer(table, delimiter="\t", lineterminator="\n")
         for index, cause in sorted((order[at], cause) for at, cause, _ in self.tally.problems()):
-            path = os.fsdecode(entries.paths[index])
+            path = entries.paths[index].decode("utf-8", "surrogateescape")
             # Still the same file, but neither a spreadsheet's formula nor a command's flag.
             prefix = "./" if path.startswith(("=", "+", "-", "@")) else ""
             writer.writerow((entries.lines[index], prefix + path, cause))
-        return os.fsencode(table.getvalue())
+        return table.getvalue().encode("utf-8", "surrogateescape")
 
 
 def check_error_count(errors: int, max_errors: int | None) -> None:
