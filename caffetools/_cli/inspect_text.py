@@ -26,7 +26,7 @@ def database_fields(report: DatabaseReport) -> dict[str, Any]:
     return {
         "kind": "database",
         **vars(report),
-        "shapes": {_ascii_shape(shape): count for shape, count in report.shapes.most_common()},
+        "shapes": [{"shape": shape, "count": n} for shape, n in report.shapes.most_common()],
         "key_gaps": gaps and {"count": gaps.count, "first_ranges": gaps.first_ranges},
         "bad": [{"key": record.key, "cause": record.cause} for record in report.bad],
         "identical": groups and [{"keys": group.keys, "labels": group.labels} for group in groups],
@@ -111,7 +111,7 @@ def record_lines(record: Detail, names: ClassNames | None) -> Iterator[str]:
 
 
 def row_columns(row: Row) -> tuple[object, ...]:
-    shape = _ascii_shape(row.shape) if row.shape else "-"
+    shape = "x".join(map(str, row.shape)) if row.shape else "-"
     columns = (row.key, "-" if row.label is None else row.label, shape, row.bytes)
     return (*columns, row.error) if row.error else columns
 
@@ -128,15 +128,19 @@ def _histogram(labels: Mapping[int, int], names: ClassNames | None) -> Iterator[
     fewest, most = min(labels.values()), max(labels.values())
     each = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     yield f"{counted(len(labels), 'class', 'classes')} of {each}"
-    shown = list(labels)[: _MOST_ROWS if len(labels) > 2 * _MOST_ROWS else None]
+    shown = list(labels)
+    if len(labels) > 2 * _MOST_ROWS:
+        by_size = sorted(labels, key=lambda label: -labels[label])
+        shown = by_size[:5] + by_size[-5:]
     titles = [names.names.get(label, "")[:_NAME_WIDTH] if names else "" for label in shown]
     number_width, name_width = max(len(str(label)) for label in shown), max(map(len, titles))
     for label, title in zip(shown, titles, strict=True):
         count = f"{labels[label]:,}".rjust(len(f"{most:,}"))
         bar = "#" * -(-labels[label] * _BAR_WIDTH // most)
-        yield f"{label:>{number_width}} {title:<{name_width}} {count} {bar}"
+        name = f" {title:<{name_width}}" if name_width else ""
+        yield f"{label:>{number_width}}{name}  {count} {bar}"
     if len(shown) < len(labels):
-        yield f"and {len(labels) - len(shown):,} more, up to {max(labels)}; --json has all"
+        yield f"the largest and smallest of {min(labels)} to {max(labels)}; --json has all"
 
 
 def _with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[str]:
@@ -152,10 +156,6 @@ def _section(title: str, rows: Iterable[str]) -> Iterator[str]:
     for row in rows:
         yield f"  {title:<10}{row}"
         title = ""
-
-
-def _ascii_shape(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape))
 
 
 def _size(size: int) -> str:

@@ -50,13 +50,12 @@ def diff(
     found: Callable[[Difference], None],
     *,
     by_index: bool = False,
-    backend: str | None = None,
     jobs: int | None = None,
     progress: Progress = no_progress,
 ) -> Totals:
     """Pair the records by key, or by position, and hand each difference to `found` in order."""
     totals = Totals()
-    with Reader(first, backend=backend) as a, Reader(second, backend=backend) as b:
+    with Reader(first) as a, Reader(second) as b:
         pairs = itertools.zip_longest(a, b) if by_index else _pair_by_key(iter(a), iter(b))
         batches = _unequal_batches(pairs, totals, ReaderViews(a).known_count, progress)
         with capturing_codec_messages(), map_ordered(_compare_all, batches, jobs=jobs) as results:

@@ -50,6 +50,7 @@ def make_list(
     val_fraction: float = 0.2,
     seed: int = 0,
     labels_file: StrPath | None = None,
+    list_encoding: str | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Lists:
@@ -59,7 +60,7 @@ def make_list(
         raise CaffeToolsError(f"{out_dir} is a file. Name a folder for the three lists.")
     outputs = [os.path.join(out_dir, f"{name}.txt") for name in ("train", "val", "labels")]
     refuse_overlap(outputs, [root, labels_file])
-    given_names = read_class_names(labels_file) if labels_file else None
+    given_names = read_class_names(labels_file, list_encoding) if labels_file else None
     folder = read_folder(root, class_names=given_names, progress=progress)
     place = Root(os.path.join(root, ""))
 

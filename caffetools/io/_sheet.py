@@ -1,6 +1,7 @@
 """Contact sheets: many images with their captions in one picture."""
 
 import math
+import os
 import unicodedata
 from collections.abc import Sequence
 
@@ -8,6 +9,10 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from caffetools._staging import StrPath, is_stream, staged_file
+from caffetools.errors import OptionError
+from caffetools.io._images import encode, extension_of, to_image
+from caffetools.io._mean import PICTURE_EXTENSIONS
 from caffetools.io._wire import Array
 
 LARGEST_CELL = 192
@@ -31,7 +36,7 @@ def draw_sheet(tiles: Sequence[tuple[Array, str]], columns: int | None = None) -
     zoom = math.ceil(_SMALLEST_CELL / max(max(image.shape[:2]) for image in images))
     height = zoom * max(image.shape[0] for image in images)
     width = max(_SMALLEST_CELL, zoom * max(image.shape[1] for image in images))
-    captions = [caption.splitlines() for _, caption in tiles]
+    captions = [caption.split("\n") if caption else [] for _, caption in tiles]
     step_x, step_y = width + _GAP, height + _LINE_HEIGHT * max(map(len, captions)) + _GAP
     size = (columns * step_x + _GAP, math.ceil(len(tiles) / columns) * step_y + _GAP)
     sheet = Image.new("RGB", size, (_PAPER,) * 3)
@@ -55,6 +60,36 @@ def shrink_to_cell(image: Array) -> Array:
         return image
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def levels_of(planes: Array) -> tuple[float, float]:
+    """The values to show as black and as white. Floats have no fixed range."""
+    if planes.dtype == np.uint8:
+        return 0, 255
+    finite = planes[np.isfinite(planes)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
+
+
+def viewable(planes: Array, levels: tuple[float, float] | None = None) -> Array:
+    """Any C×H×W values as a new 8-bit image: BGR without alpha, or else the first channel."""
+    shown = planes[: 3 if len(planes) in (3, 4) else 1]
+    if shown.dtype != np.uint8:
+        black, white = levels or levels_of(shown)
+        scaled = (shown.astype(float) - black) * (255 / (white - black or 1))
+        shown = np.rint(np.nan_to_num(scaled).clip(0, 255))
+    return to_image(np.array(shown, np.uint8, order="C"))
+
+
+def check_picture_name(path: StrPath) -> None:
+    if not is_stream(path) and extension_of(os.fspath(path)) not in PICTURE_EXTENSIONS:
+        raise OptionError(f"{path} needs a picture's extension, such as .png or .jpg.")
+
+
+def write_picture(path: StrPath, image: Array) -> None:
+    """In the format of the extension, or as a PNG to a stream."""
+    content = encode(image, "png" if is_stream(path) else extension_of(os.fspath(path)))
+    with staged_file(path) as file:
+        file.write(content)
 
 
 def _font() -> Font:

@@ -39,7 +39,7 @@ Example:
 @click.option(
     "--backend",
     type=options.BACKEND,
-    help="The database to write.  [default: lmdb, or that of DEST under --append]",
+    help="The database to write.  [default: that of the first SOURCE, or of DEST under --append]",
 )
 @click.option("--append", is_flag=True, help="Add the records behind those that DEST has.")
 @click.option(

@@ -25,7 +25,6 @@ Example:
 @click.argument("second", metavar="B", type=options.PATH)
 @click.option("--by_index", is_flag=True, help="Pair the records by position, whatever their keys.")
 @click.option("--list", "list_all", is_flag=True, help="Print a line for every difference.")
-@options.backend_to_read
 @options.jobs
 @options.reporting
 def command(console: Console, first: str, second: str, list_all: bool, **flags: Any) -> int:

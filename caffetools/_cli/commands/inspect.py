@@ -31,7 +31,7 @@ Example:
 )
 @click.argument("path", type=options.PATH)
 @click.option("--list", is_flag=True, help="Print a line a record: key, label, shape, bytes.")
-@click.option("--key", metavar="KEY", help="Show the record with this key.")
+@click.option("--key", metavar="KEY", help="Show the record with this key, or key number.")
 @click.option(
     "--index", type=click.IntRange(0, 2**62), metavar="N", help="Show record N, counted from 0."
 )
@@ -83,7 +83,7 @@ def command(console: Console, path: str, jobs: int | None, **flags: Any) -> int:
     elif mode == "a database" and (flags["key"], flags["index"]) != (None, None):
         mode = "one record"
     _check_flags(mode, flags)
-    console.stdout_has_data = flags["sheet"] == "-"
+    console.stdout_has_data = flags["sheet"] in ("-", "/dev/stdout")
     if mode == "--list":
         _list_records(console, path, flags)
         return 0

@@ -28,6 +28,7 @@ Example:
 )
 @options.seed
 @options.labels_file
+@options.list_encoding
 @options.overwrite
 @options.reporting
 def command(console: Console, root: str, out_dir: str, seed: int | None, **flags: Any) -> None:

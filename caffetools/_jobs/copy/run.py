@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import logging
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,13 +14,14 @@ from caffetools._jobs.copy.sources import Sources, group_shards
 from caffetools._jobs.output_folder import check_output_folder
 from caffetools._parallel import Progress, no_progress
 from caffetools._staging import StrPath
-from caffetools.db._detect import backend_of, is_database
+from caffetools.db._detect import is_database
 from caffetools.db._reader import Reader, ReaderViews
-from caffetools.db._shards import read_note
+from caffetools.db._shards import read_note, shard_folders
 from caffetools.db._store import Value
 from caffetools.db._writer import Writer
 from caffetools.errors import DatabaseError, FormatError, OptionError
 
+_pair = operator.itemgetter(0, 1)  # of an Entry
 _log = logging.getLogger(__name__)
 
 
@@ -44,57 +46,42 @@ def copy(
     partial: bool = False,
     progress: Progress = no_progress,
 ) -> Copied:
-    _check_destination(sources, destination, append=append, overwrite=overwrite)
-    backend = backend or (append and backend_of(Path(destination))) or "lmdb"
-    with contextlib.ExitStack() as cleanup:
-        # The writer holds views of the readers' pages, so it must end before they close.
-        readers = cleanup.enter_context(contextlib.ExitStack())
-        inputs = Sources(group_shards(sources, partial=partial), readers, in_turn=renumber)
-        # An append builds a successor, so the old database is whole until the new one is.
-        writer = Writer(destination, backend=backend, overwrite=overwrite or append)
-        output = _Output(cleanup.enter_context(writer), progress)
-        old = (
-            [readers.enter_context(Reader(destination))] if _appends_to(destination, append) else []
-        )
-        _warn_of_other_shapes([*old, *inputs.readers])
-
-        entries, total = select(inputs, selection, progress)
-        if (first := next(entries, None)) is None:
-            raise DatabaseError("There are no records to copy: the source or the range is empty.")
-        entries = itertools.chain([first], entries)
-        for reader in old:
-            views = ReaderViews(reader)
-            total = total and views.known_count and total + views.known_count
-            records = itertools.chain.from_iterable(views.chunks())
-            output.write(((bytes(key), value) for key, value in records), total)
-        kept = output.count
-        renumber |= (
-            selection.seed is not None
-            or inputs.collision is not None
-            or first[0] <= output.last_key
-        )
-        output.write(
-            renumbered(entries, output.last_key) if renumber else (e[:2] for e in entries), total
-        )
-    return Copied(backend, output.count - kept, output.count, renumber, selection.seed)
-
-
-def _check_destination(
-    sources: Sequence[StrPath], destination: StrPath, *, append: bool, overwrite: bool
-) -> None:
-    place = Path(destination)
     if append and overwrite:
         raise OptionError("--append and --overwrite exclude each other.")
     check_output_folder(destination, sources)
-    if _appends_to(destination, append):
-        if place.is_file():
-            raise DatabaseError(f"{destination} is a file. --append needs a database's folder.")
-        if read_note(place) or not backend_of(place):
-            raise DatabaseError(f"{destination} holds shards. Merge them with copy, then append.")
+    if appends := append and is_database(destination):
+        _check_appendable(destination)
+    with contextlib.ExitStack() as readers:
+        inputs = Sources(group_shards(sources, partial=partial), readers, in_turn=renumber)
+        # An append builds a successor, so the old database is whole until the new one is.
+        old = [readers.enter_context(Reader(destination))] if appends else []
+        everything = [*old, *inputs.readers]
+        backend = backend or everything[0].backend
+        # The writer holds views of the readers' pages, so it must end before they close.
+        with Writer(destination, backend=backend, overwrite=overwrite or appends) as writer:
+            _warn_of_other_shapes(everything)
+            entries, total = select(inputs, selection, progress)
+            if (first := next(entries, None)) is None:
+                raise DatabaseError("There are no records to copy: the source or range is empty.")
+            output = _Output(writer, progress)
+            for reader in old:
+                views = ReaderViews(reader)
+                total = total and views.known_count and total + views.known_count
+                records = itertools.chain.from_iterable(views.chunks())
+                output.write(((bytes(key), value) for key, value in records), total)
+            kept, last_key = output.count, output.last_key
+            renumber |= selection.seed is not None or inputs.keys_collide or first[0] <= last_key
+            entries = itertools.chain([first], entries)
+            output.write(renumbered(entries, last_key) if renumber else map(_pair, entries), total)
+    return Copied(backend, output.count - kept, output.count, renumber, selection.seed)
 
 
-def _appends_to(destination: StrPath, append: bool) -> bool:
-    return append and is_database(destination)
+def _check_appendable(destination: StrPath) -> None:
+    place = Path(destination)
+    if place.is_file():
+        raise DatabaseError(f"{destination} is a file. --append needs a database's folder.")
+    if read_note(place) or shard_folders(place):
+        raise DatabaseError(f"{destination} holds shards. Merge them with copy, then append.")
 
 
 class _Output:

@@ -62,8 +62,9 @@ class Sources:
             start = len(self.readers)
             self.readers += [cleanup.enter_context(Reader(path)) for path in paths]
             self._datasets.append(range(start, len(self.readers)))
-        self.collision = None if in_turn or len(datasets) == 1 else self._first_collision()
-        self._interleaves = len(datasets) > 1 and not in_turn and self.collision is None
+        merges = len(datasets) > 1 and not in_turn
+        self.keys_collide = merges and self._any_key_twice()
+        self._interleaves = merges and not self.keys_collide
 
     @property
     def known_count(self) -> int | None:
@@ -85,9 +86,9 @@ class Sources:
             else:
                 yield from zip(reader.keys(), itertools.repeat(b""), itertools.repeat(place))
 
-    def _first_collision(self) -> bytes | None:
+    def _any_key_twice(self) -> bool:
         keys = heapq.merge(*(map(_key, self._entries(p, values=False)) for p in self._datasets))
-        return next((a for a, b in itertools.pairwise(keys) if a == b), None)
+        return any(itertools.starmap(operator.eq, itertools.pairwise(keys)))
 
     def fetch(self, wanted: Iterable[tuple[bytes, int]]) -> Iterator[Entry]:
         """The entries with these keys and places, in that order."""

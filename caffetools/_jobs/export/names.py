@@ -16,7 +16,7 @@ _SPELLINGS = {"jpg": ("jpg", "jpeg", "jpe", "jfif"), "tiff": ("tiff", "tif")}
 def file_names(key: bytes, index: int, extension: str) -> Iterator[str]:
     """Relative paths for a record, best first. None leaves its folder or is hidden.
 
-    The first is the path that Caffe put in the key, so a rebuilt database gets the same keys.
+    The first is the path that Caffe put in the key, with the extension of the file's format.
     """
     path = _KEY_NUMBER.sub("", key.decode(errors="replace"))
     parts = [_UNSAFE.sub("_", part).lstrip(". -").rstrip(". ") for part in re.split(r"[/\\]", path)]

@@ -16,9 +16,10 @@ import numpy as np
 from caffetools._jobs.export.names import file_names
 from caffetools._jobs.output_folder import check_output_folder
 from caffetools._jobs.record_facts import OTHER_FORMAT, format_of
+from caffetools._jobs.scan import Chunk, scan
 from caffetools._parallel import Progress, map_ordered, no_progress
 from caffetools._staging import Stage, StrPath, naming_write_errors, publish
-from caffetools.db._reader import Reader, ReaderViews
+from caffetools.db._reader import Reader
 from caffetools.errors import CaffeToolsError, FormatError
 from caffetools.io._images import MAX_PIXELS, encode, to_image
 from caffetools.io._wire import Buffer, parse_record
@@ -84,12 +85,9 @@ def _write_records(
     progress: Progress,
 ) -> int:
     """Encode on threads, but write in order, so that names never depend on timing."""
-    views = ReaderViews(reader)
-    total = views.known_count and min(views.known_count, limit or views.known_count)
     skipped = 0
-    with map_ordered(_to_files, views.chunks(1 << 20), jobs=jobs) as chunks:
-        files = itertools.islice(itertools.chain.from_iterable(chunks), limit)
-        for index, (key, file) in enumerate(files):
+    with map_ordered(_to_files, scan(reader, limit, progress), jobs=jobs) as chunks:
+        for index, (key, file) in enumerate(itertools.chain.from_iterable(chunks)):
             if isinstance(file, _File):
                 output.add(key, index, file)
             else:
@@ -98,11 +96,10 @@ def _write_records(
                 if skipped > max_errors:
                     raise FormatError(f"{where}. --max_errors N leaves out up to N such records.")
                 _log.warning("%s; left out.", where)
-            progress(index + 1, total)
     return skipped
 
 
-def _to_files(chunk: list[tuple[Buffer, Buffer]]) -> list[tuple[bytes, _File | str]]:
+def _to_files(chunk: Chunk) -> list[tuple[bytes, _File | str]]:
     return [(bytes(key), _to_file(value)) for key, value in chunk]
 
 

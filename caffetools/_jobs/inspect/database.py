@@ -20,7 +20,6 @@ from caffetools._staging import StrPath, refuse_overlap
 from caffetools._wording import first_few
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._shards import read_note
-from caffetools.errors import FormatError
 from caffetools.io._class_names import ClassNames
 from caffetools.io._wire import Shape
 
@@ -64,7 +63,7 @@ def inspect_database(
     progress: Progress = no_progress,
 ) -> DatabaseReport:
     if sheet:
-        from caffetools._jobs.inspect.sheet import check_picture_name
+        from caffetools.io._sheet import check_picture_name
 
         refuse_overlap([sheet], [path, *disjoint_from])
         check_picture_name(sheet)
@@ -87,9 +86,13 @@ def inspect_database(
             _verify(report, identical_images(reader, survey))
         for other in others:
             other_survey = survey_database(other, decode=True, jobs=jobs, progress=progress)
-            report.shared[other.path] = pairs = shared_images(reader, survey, other, other_survey)
+            pairs = shared_images(reader, survey, other, other_survey)
+            if survey.forms and other_survey.forms:
+                report.shared[other.path] = pairs
             report.failures += _not_disjoint(reader, survey, other, other_survey, pairs)
-        if sheet:
+        if sheet and not report.labels:
+            report.failures.append(f"{path} holds no Datum, so there is nothing to draw.")
+        elif sheet:
             _write_sheet(sheet, reader, survey, sheet_count, class_names)
     if class_names and (nameless := [n for n in report.labels if n not in class_names.names]):
         report.problems.append(f"{class_names.file_name} lacks the labels {first_few(nameless)}.")
@@ -156,7 +159,7 @@ def _record_problems(report: DatabaseReport) -> Iterator[str]:
 def _verify(report: DatabaseReport, groups: list[Identical]) -> None:
     report.identical = groups
     if conflicts := sum(group.conflicts for group in groups):
-        report.problems.append(f"Identical images with different labels, in groups: {conflicts:,}.")
+        report.problems.append(f"Images that appear under different labels: {conflicts:,}.")
     if copies := sum(len(group.keys) - 1 for group in groups):
         report.problems.append(f"Records that repeat an earlier image: {copies:,}.")
     if report.bad:
@@ -182,9 +185,9 @@ def _not_disjoint(
 def _write_sheet(
     path: StrPath, reader: Reader, survey: Survey, count: int, names: ClassNames | None
 ) -> None:
-    from caffetools._jobs.inspect.sheet import draw_records, sample_across_classes, write_picture
+    from caffetools._jobs.inspect.sheet import draw_records, sample_across_classes
+    from caffetools.io._sheet import write_picture
 
-    if not (indices := sample_across_classes(survey, count)):
-        raise FormatError(f"{reader.path} holds no Datum, so there is nothing to draw.")
+    indices = sample_across_classes(survey, count)
     records = ((key, reader.get(key) or b"") for key in keys_at(reader, indices))
     write_picture(path, draw_records(records, names))

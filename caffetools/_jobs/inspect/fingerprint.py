@@ -3,32 +3,43 @@
 The records are hashed in blocks, so that every core takes part and small records cost one call.
 """
 
+import bisect
 import hashlib
+import itertools
+import operator
 import struct
 from collections.abc import Iterable, Iterator
 
+from caffetools._jobs.scan import Chunk
 from caffetools.io._wire import Buffer
 
 _BLOCK_BYTES = 4 << 20
 _BLOCK_RECORDS = 4096
 
-Block = tuple[list[bytes], list[Buffer]]
+Block = tuple[list[Buffer], list[Buffer]]
 """Keys and their values."""
 
 
-def blocks(records: Iterable[tuple[Buffer, Buffer]]) -> Iterator[Block]:
-    keys: list[bytes] = []
-    values: list[Buffer] = []
-    size = 0
-    for key, value in records:
-        keys.append(bytes(key))
-        values.append(value)
-        size += len(value)
-        if size >= _BLOCK_BYTES or len(keys) == _BLOCK_RECORDS:
-            yield keys, values
-            keys, values, size = [], [], 0
-    if keys:
-        yield keys, values
+def as_block(chunk: Chunk) -> Block:
+    return list(map(operator.itemgetter(0), chunk)), list(map(operator.itemgetter(1), chunk))
+
+
+def blocks(chunks: Iterable[Chunk]) -> Iterator[Block]:
+    """The same records, cut where the definition says, whatever the backend or the shards."""
+    pending: Chunk = []
+    ends = [0]  # where each pending value ends, after where the first starts
+    for chunk in chunks:
+        pending += chunk
+        sizes = map(len, map(operator.itemgetter(1), chunk))
+        ends += itertools.accumulate(sizes, initial=ends.pop())
+        while True:
+            count = min(bisect.bisect_left(ends, ends[0] + _BLOCK_BYTES), _BLOCK_RECORDS)
+            if count > len(pending):
+                break
+            yield as_block(pending[:count])
+            del pending[:count], ends[:count]
+    if pending:
+        yield as_block(pending)
 
 
 def block_digest(block: Block) -> bytes:

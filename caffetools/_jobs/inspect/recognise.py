@@ -6,6 +6,7 @@ from typing import Literal
 
 from caffetools._staging import StrPath, is_stream
 from caffetools.db._detect import is_database
+from caffetools.errors import FormatError
 from caffetools.io._mean import mean_format
 
 Kind = Literal["database", "mean", "list"]
@@ -19,6 +20,8 @@ def kind_of(path: StrPath, *, list_encoding: str | None = None) -> Kind:
     """The reader to try. Each explains a file that is not sound."""
     if is_stream(path):
         return "list"
+    if not os.path.exists(path):
+        raise FormatError(f"{path} does not exist.")
     if not os.path.isfile(path) or is_database(path):
         return "database"
     if mean_format(path) != "binaryproto" or os.fspath(path).lower().endswith(".binaryproto"):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator
 
 from caffetools._jobs.record_facts import form_of, format_of
+from caffetools._jobs.scan import scan
 from caffetools._parallel import Progress, no_progress
 from caffetools._staging import StrPath, refuse_overlap
 from caffetools.db._reader import Reader, ReaderViews
@@ -39,12 +40,7 @@ def list_records(
     progress: Progress = no_progress,
 ) -> Generator[Row]:
     with Reader(path, backend=backend) as reader, capturing_codec_messages():
-        views = ReaderViews(reader)
-        total = views.known_count
-        records = itertools.chain.from_iterable(views.chunks(1 << 18))
-        for index, (key, value) in enumerate(itertools.islice(records, limit)):
-            if not index % 1000:
-                progress(index, total)
+        for key, value in itertools.chain.from_iterable(scan(reader, limit, progress)):
             yield _row(bytes(key), value)
 
 
@@ -63,17 +59,14 @@ def show_record(
     path: StrPath, which: bytes | int, *, backend: str | None = None, sheet: StrPath | None = None
 ) -> Detail:
     """One record by key or by index, decoded. `sheet` gets its picture, at its own size."""
-    from caffetools._jobs.inspect.sheet import check_picture_name, viewable, write_picture
     from caffetools.io._images import record_planes
+    from caffetools.io._sheet import check_picture_name, viewable, write_picture
 
     if sheet:
         refuse_overlap([sheet], [path])
         check_picture_name(sheet)
     with Reader(path, backend=backend) as reader:
-        key = which if isinstance(which, bytes) else _key_at(reader, which)
-        if (value := reader.get(key)) is None:
-            first = [f" Its first is '{os.fsdecode(k)}'." for k in keys_at(reader, [0])]
-            raise DatabaseError(f"{path} has no key '{os.fsdecode(key)}'.{''.join(first)}")
+        key, value = _find(reader, which if isinstance(which, bytes) else _key_at(reader, which))
     detail = Detail(os.fsdecode(key), bytes=len(value))
     try:
         record = parse_record(value)
@@ -90,6 +83,20 @@ def show_record(
     if sheet:
         write_picture(sheet, viewable(planes))
     return detail
+
+
+def _find(reader: Reader, key: bytes) -> tuple[bytes, bytes]:
+    """A record by its whole key, or by the number that Caffe put before its path."""
+    if (value := reader.get(key)) is not None:
+        return key, value
+    if key.isdigit():
+        number = key.zfill(8)
+        for chunk in ReaderViews(reader).chunks(1, keys=(number, number + b"`")):  # ` follows _
+            found = bytes(chunk[0][0])
+            if found.partition(b"_")[0] == number:
+                return found, bytes(chunk[0][1])
+    first = "".join(f" Its first is '{os.fsdecode(first)}'." for first in keys_at(reader, [0]))
+    raise DatabaseError(f"{reader.path} has no key '{os.fsdecode(key)}'.{first}")
 
 
 def _key_at(reader: Reader, index: int) -> bytes:

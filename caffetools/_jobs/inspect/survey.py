@@ -2,19 +2,20 @@
 
 import dataclasses
 import hashlib
-import itertools
 import os
 import re
+import sys
 from array import array
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from caffetools._jobs.inspect.fingerprint import Block, block_digest, blocks
+from caffetools._jobs.inspect.fingerprint import Block, as_block, block_digest, blocks
 from caffetools._jobs.record_facts import Form, form_of, format_of, small_raw_facts
+from caffetools._jobs.scan import scan
 from caffetools._parallel import Progress, map_ordered
-from caffetools.db._reader import Reader, ReaderViews
+from caffetools.db._reader import Reader
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._codec_log import capturing_codec_messages
 from caffetools.io._wire import Buffer, Record, parse_record
@@ -22,7 +23,7 @@ from caffetools.io._wire import Buffer, Record, parse_record
 FIRST_KEYS = 10
 DIGEST_BYTES = 16
 NO_LABEL = 2**31  # in place of the label of a record that is no Datum
-_KEY_NUMBER = re.compile(rb"[0-9]{1,18}(?=_|\Z)")
+_KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each follow a NUL
 
 
 class BadRecord(NamedTuple):
@@ -79,26 +80,25 @@ def survey_database(
             part.block_digests += block_digest(block)
         return part
 
-    views = ReaderViews(reader)
-    total = views.known_count and min(views.known_count, limit or views.known_count)
-    records = itertools.islice(itertools.chain.from_iterable(views.chunks(1 << 20)), limit)
+    chunks = scan(reader, limit, progress)
+    tasks = blocks(chunks) if fingerprint else map(as_block, chunks)
     whole = Survey()
     # Headers alone are all Python's work, which more threads would only slow.
     workers = jobs if decode or fingerprint else 1
-    with capturing_codec_messages(), map_ordered(work, blocks(records), jobs=workers) as parts:
+    with capturing_codec_messages(), map_ordered(work, tasks, jobs=workers) as parts:
         for part in parts:
             whole.add(part, every_bad_key=decode)
-            progress(len(whole), total)
     return whole
 
 
 def _survey_block(block: Block, decode: bool) -> Survey:
     keys, values = block
     part = Survey()
-    part.key_numbers.extend([int(match[0]) for match in map(_KEY_NUMBER.match, keys) if match])
+    if (joined := b"\0".join([b"", *keys])).count(0) == len(keys):
+        part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
     if not decode and (facts := small_raw_facts(values)):
         part.forms[facts[0]] = len(values)
-        part.labels.extend(facts[1])
+        part.labels.fromlist(facts[1])
     else:
         for key, value in zip(keys, values, strict=True):
             digest = _survey_record(part, key, value, decode)
@@ -107,14 +107,14 @@ def _survey_block(block: Block, decode: bool) -> Survey:
     return part
 
 
-def _survey_record(part: Survey, key: bytes, value: Buffer, decode: bool) -> bytes | None:
+def _survey_record(part: Survey, key: Buffer, value: Buffer, decode: bool) -> bytes | None:
     """Count one record in `part`, and return its image's digest if it was decoded."""
     try:
         record = parse_record(value)
     except FormatError as error:
         part.labels.append(NO_LABEL)
         part.not_datums += 1
-        part.bad.append(BadRecord(os.fsdecode(key), str(error), is_datum=False))
+        part.bad.append(_bad_record(key, str(error), is_datum=False))
         return None
     part.labels.append(record.label)
     part.annotated += record.annotated
@@ -125,8 +125,12 @@ def _survey_record(part: Survey, key: bytes, value: Buffer, decode: bool) -> byt
         digest, damage = None, str(error)
     if damage:
         part.bad_images += 1
-        part.bad.append(BadRecord(os.fsdecode(key), damage, is_datum=True))
+        part.bad.append(_bad_record(key, damage, is_datum=True))
     return digest
+
+
+def _bad_record(key: Buffer, cause: str, *, is_datum: bool) -> BadRecord:
+    return BadRecord(os.fsdecode(bytes(key)), sys.intern(cause), is_datum)  # millions may share it
 
 
 def _decoded(record: Record) -> tuple[Form, bytes, str | None]:
