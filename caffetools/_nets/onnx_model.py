@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from caffetools import __version__
 from caffetools._extras import require
 from caffetools._nets.graph import Graph, Tensor
 from caffetools.io._wire import Array
@@ -48,7 +47,6 @@ def to_onnx(
         ),
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="caffetools",
-        producer_version=__version__,
     )
     for name, array in graph.constants.items():
         if name not in needed:

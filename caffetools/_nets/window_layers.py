@@ -38,6 +38,11 @@ def convolution(step: Step) -> list[Tensor]:
     ]
     filters = (channels, outputs // groups) if transposed else (outputs, channels // groups)
     weights = step.weights((*filters, *kernel), *[(outputs,)] * settings.bias_term)
+    if transposed and 1 < groups == outputs < channels:
+        # The WebGPU plugin 0.4 miscomputes groups that merge into one output, so spell them out.
+        in_group = np.eye(groups, dtype=np.float32).repeat(channels // groups, axis=0)
+        spread = weights[0] * in_group.reshape(channels, groups, *[1] * len(kernel))
+        weights, groups = [spread, *weights[1:]], 1
     return [
         step.add(
             "ConvTranspose" if transposed else "Conv",

@@ -58,6 +58,7 @@ FIXED = {
     "convolution_3d": one("Convolution", "num_output: 2 kernel_size: [1,2,3]", a=(2, 1, 3, 4, 4)),
     "convolution_twice": one("Convolution", "num_output: 1 kernel_size: 3", "x y", b=SAME),
     "deconvolution": one("Deconvolution", "num_output: 2 kernel_size: 2 stride: 2 pad: 1 group: 2"),
+    "deconvolution_by_channel": one("Deconvolution", "num_output: 4 kernel_size: 2 group: 4"),
     "max_rounds_up": one("Pooling", "kernel_size: 3 stride: 2"),
     "max_drops_a_window_in_the_pad": one("Pooling", "kernel_size: 2 stride: 2 pad: 1"),
     "max_with_an_empty_window": one("Pooling", "kernel_size: 1 stride: 2"),

@@ -21,13 +21,14 @@ from caffetools.errors import FormatError
 from caffetools.io._mean import read_mean
 from caffetools.io._wire import Array, shape_text
 
+_FOR_IMAGES = ("images_dim", "channel_swap", "force_grayscale", "ext")
+
 _log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
 def record_feed(options: ClassifyOptions, model: Model) -> Iterator[Feed]:
-    for_images = (name for name in ("images_dim", "channel_swap", "ext") if getattr(options, name))
-    if unused := ", ".join(f"--{name}" for name in for_images):
+    if unused := ", ".join(f"--{name}" for name in _FOR_IMAGES if getattr(options, name)):
         _log.warning("Not applied to a database, whose records are used as stored: %s.", unused)
     with contextlib.closing(open_source(options.source, limit=options.limit)) as source:
         size = _first_size(source)
@@ -78,13 +79,12 @@ def _transformer(
         if mean.shape[1:] != size or stretch != 1 or options.mean_fit == "resize":
             offset = fitted_mean(mean, path, shape, size, options.mean_fit) * np.float32(scale)
             del settings["mean_file"]
-    gray = channels == 1 or options.force_grayscale
     transformer = DataTransformer(
         **settings,
         scale=scale * stretch,
         crop_size=height if height == width and min(size) >= height else 0,
-        force_gray=gray,
-        force_color=channels == 3 and not gray,
+        force_gray=channels == 1,
+        force_color=channels == 3,
     )
     return transformer, offset
 

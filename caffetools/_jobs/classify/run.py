@@ -42,6 +42,8 @@ def classify(
     names = read_class_names(labels_file, options.list_encoding) if labels_file else None
     with contextlib.ExitStack() as cleanup:
         model = Model(options.model_def, options.pretrained_model)
+        if layer := model.net.data_layer:
+            refuse_overlap([output], [layer.transform_param.mean_file])
         if is_database(options.source):
             feed = cleanup.enter_context(record_feed(options, model))
         else:
