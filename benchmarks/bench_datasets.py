@@ -1,10 +1,11 @@
 """copy against LMDB's own tool, and inspect against a program that only reads the records."""
 
+import os
 import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import CAFFETOOLS, Bench, measure, remove
+from benchmarks.harness import CAFFETOOLS, Bench, Command, Measurement, measure, remove
 
 _READ_THE_BYTES = """
 import sys, lmdb
@@ -37,11 +38,19 @@ def bench_copy(bench: Bench) -> None:
 
 
 def bench_inspect(bench: Bench) -> None:
+    """From memory, where start-up and Python's work show, and from disk, as large sets are read."""
+    cases = (("", [], measure), (", with the fingerprint", ["--json"], measure))
     for title, database in _databases(bench).items():
-        for flags, extra in (([], ""), (["--json"], ", with the fingerprint")):
+        for extra, flags, run in (*cases, (", from disk", [], partial(_from_disk, database))):
             bench.compare(
                 f"inspect {title} records{extra}",
-                partial(measure, [CAFFETOOLS, "inspect", *flags, database]),
-                partial(measure, [sys.executable, "-c", _READ_THE_BYTES, database]),
+                partial(run, [CAFFETOOLS, "inspect", *flags, database]),
+                partial(run, [sys.executable, "-c", _READ_THE_BYTES, database]),
                 peer="only reading",
             )
+
+
+def _from_disk(database: Path, command: Command) -> Measurement:
+    with (database / "data.mdb").open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return measure(command)

@@ -148,7 +148,7 @@ def _respelled(value: bytes) -> bytes:
     """Writers differ in whether they store a label of 0 and `encoded: false`."""
     datum = proto.Datum.FromString(value)
     datum.label, datum.encoded = datum.label, datum.encoded
-    return datum.SerializeToString()
+    return bytes(datum.SerializeToString())
 
 
 def _other_part(a: Record, b: Record) -> str:

@@ -45,6 +45,25 @@ def test_a_copy_is_in_caffes_format_with_a_small_map(cli, version):
         assert env.lib_version()[:2] == (0, 9)
 
 
+@pytest.mark.parametrize(("count", "shape"), [(1, (1, 1, 1)), (3000, (1, 9, 9)), (9, (3, 99, 99))])
+def test_copying_pages_gives_what_copying_records_does(cli, count, shape):
+    write_database("a", raw_datums(count, shape))
+    cli("copy", "a/data.mdb", "by_page")
+    cli("copy", "--limit", count, "a", "by_record")
+    assert records("by_page") == records("by_record") == records("a")
+    cli("copy", "--append", "a", "by_page")
+    assert values("by_page") == 2 * values("a")
+
+
+def test_a_lost_page_is_not_copied(cli):
+    write_database("a", raw_datums(3000, (1, 9, 9)))
+    with open("a/data.mdb", "r+b") as file:
+        file.seek(40 * 4096)
+        file.write(bytes(4096))
+    assert "a cannot be read as an LMDB" in cli("copy", "a", "b", status=1).err
+    assert not Path("b").exists()
+
+
 def test_a_merge_keeps_keys_that_do_not_collide(cli):
     write_keyed("a", {b"00000000_x": b"1", b"00000001_x": b"2"})
     write_keyed("b", {b"00000000_y": b"3"}, "leveldb")

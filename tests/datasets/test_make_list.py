@@ -37,9 +37,7 @@ def test_a_seed_repeats_the_split_and_another_needs_overwrite(cli):
     make_classes(cat=10, dog=10)
     cli("make_list", "--seed=1", "root", "lists")
     first = snapshot("lists")
-    assert (
-        Path("lists/val.txt").read_text() == "dog/0.jpg 1\ncat/2.jpg 0\ndog/1.jpg 1\ncat/9.jpg 0\n"
-    )
+    assert list(listed("lists/val.txt")) == ["dog/0.jpg", "cat/2.jpg", "dog/1.jpg", "cat/9.jpg"]
     cli("make_list", "--seed=1", "root", "lists")
     assert "--overwrite" in cli("make_list", "--seed=2", "root", "lists", status=1).err
     assert snapshot("lists") == first

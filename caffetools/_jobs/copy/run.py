@@ -13,12 +13,12 @@ from caffetools._jobs.copy.selection import Selection, select
 from caffetools._jobs.copy.sources import Sources, group_shards
 from caffetools._jobs.output_folder import check_output_folder
 from caffetools._parallel import Progress, no_progress
-from caffetools._staging import StrPath
-from caffetools.db._detect import is_database
+from caffetools._staging import StrPath, publish
+from caffetools.db._detect import backend_of, is_database
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._shards import read_note, shard_folders
 from caffetools.db._store import Value
-from caffetools.db._writer import Writer
+from caffetools.db._writer import Writer, check_replaceable, claim_database
 from caffetools.errors import DatabaseError, FormatError, OptionError
 
 _pair = operator.itemgetter(0, 1)  # of an Entry
@@ -53,13 +53,17 @@ def copy(
         _check_appendable(destination)
     with contextlib.ExitStack() as readers:
         inputs = Sources(group_shards(sources, partial=partial), readers, in_turn=renumber)
-        # An append builds a successor, so the old database is whole until the new one is.
-        old = [readers.enter_context(Reader(destination))] if appends else []
-        everything = [*old, *inputs.readers]
-        backend = backend or everything[0].backend
+        lead = inputs.readers[0]
+        backend = backend or (appends and backend_of(Path(destination))) or lead.backend
+        is_whole = selection == Selection() and len(inputs.readers) == 1
+        is_clone = is_whole and backend == "lmdb" and not (appends or renumber)
+        if is_clone and _copy_pages(lead, destination, overwrite, progress):
+            return Copied(backend, len(lead), len(lead), renumbered=False, seed=None)
         # The writer holds views of the readers' pages, so it must end before they close.
         with Writer(destination, backend=backend, overwrite=overwrite or appends) as writer:
-            _warn_of_other_shapes(everything)
+            # An append builds a successor, so the old database is whole until the new one is.
+            old = [readers.enter_context(Reader(destination))] if appends else []
+            _warn_of_other_shapes([*old, *inputs.readers])
             entries, total = select(inputs, selection, progress)
             if (first := next(entries, None)) is None:
                 raise DatabaseError("There are no records to copy: the source or range is empty.")
@@ -82,6 +86,19 @@ def _check_appendable(destination: StrPath) -> None:
         raise DatabaseError(f"{destination} is a file. --append needs a database's folder.")
     if read_note(place) or shard_folders(place):
         raise DatabaseError(f"{destination} holds shards. Merge them with copy, then append.")
+
+
+def _copy_pages(source: Reader, destination: StrPath, overwrite: bool, progress: Progress) -> bool:
+    """LMDB's own copy, which costs nothing for each record. False if it does not apply."""
+    views = ReaderViews(source)
+    if not views.known_count:
+        return False
+    with contextlib.closing(claim_database(destination, overwrite=overwrite)) as stage:
+        stage.output.mkdir()
+        if copied := views.copy_pages(stage.output / "data.mdb", progress):
+            check_replaceable(stage.target, stage.name, overwrite=overwrite)
+            publish(stage)
+    return copied
 
 
 class _Output:
