@@ -39,9 +39,12 @@ def bench_copy(bench: Bench) -> None:
 
 def bench_inspect(bench: Bench) -> None:
     """From memory, where start-up and Python's work show, and from disk, as large sets are read."""
-    cases = (("", [], measure), (", with the fingerprint", ["--json"], measure))
     for title, database in _databases(bench).items():
-        for extra, flags, run in (*cases, (", from disk", [], partial(_from_disk, database))):
+        for extra, flags, run in (
+            ("", (), measure),
+            (", with the fingerprint", ("--json",), measure),
+            (", from disk", (), partial(_from_disk, database)),
+        ):
             bench.compare(
                 f"inspect {title} records{extra}",
                 partial(run, [CAFFETOOLS, "inspect", *flags, database]),

@@ -29,7 +29,7 @@ def database_fields(report: DatabaseReport) -> dict[str, Any]:
         "shapes": [{"shape": shape, "count": n} for shape, n in report.shapes.most_common()],
         "key_gaps": gaps and {"count": gaps.count, "first_ranges": gaps.first_ranges},
         "bad": [{"key": record.key, "cause": record.cause} for record in report.bad],
-        "identical": groups and [{"keys": group.keys, "labels": group.labels} for group in groups],
+        "identical": groups and list(map(vars, groups)),
     }
 
 
@@ -55,7 +55,8 @@ def database_lines(
         yield from _section("keys", ["not numbered"])
     yield from _section("labels", _histogram(report.labels, names))
     if report.identical is not None:
-        yield from _section("verified", [f"{len(report.bad):,} bad of {report.count:,}"])
+        bad = report.not_datums + report.bad_images
+        yield from _section("verified", [f"{bad:,} bad of {report.count:,}"])
         yield from _section("bad", (f"{record.key}: {record.cause}" for record in report.bad))
         groups = (
             first_few([f"{k} (label {n})" for k, n in zip(g.keys, g.labels, strict=True)])
@@ -117,9 +118,9 @@ def row_columns(row: Row) -> tuple[object, ...]:
 
 
 def _values(report: MeanReport | Detail) -> Iterator[str]:
-    if report.channel_means:
+    if report.mean:
         yield from _section("range", [f"{report.min:.6g} to {report.max:.6g}"])
-        yield from _section("means", [first_few([f"{mean:.6g}" for mean in report.channel_means])])
+        yield from _section("means", [first_few([f"{mean:.6g}" for mean in report.mean])])
 
 
 def _histogram(labels: Mapping[int, int], names: ClassNames | None) -> Iterator[str]:
@@ -144,8 +145,7 @@ def _histogram(labels: Mapping[int, int], names: ClassNames | None) -> Iterator[
 
 
 def _with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[str]:
-    more = len(everything) - _MOST_ROWS
-    return [*first_rows, *([f"and {more:,} more; --json has all"] if more > 0 else [])]
+    return [*first_rows, *["and more, which --json lists"] * (len(everything) > _MOST_ROWS)]
 
 
 def _problems(problems: list[str]) -> Iterator[str]:

@@ -70,6 +70,28 @@ def test_verify_reports_identical_images_with_conflicts_first(cli, backend):
     assert "00000001 (label 0), 00000003 (label 1)" in cli("inspect", "--verify", "db").out
 
 
+def test_small_raw_records_match_their_encoded_twins(cli):
+    write_database("raw", [io.image_to_datum(picture(seed), label=0) for seed in (0, 1, 0, 2)])
+    write_database("png", [encoded(2)])
+    report = cli("inspect", "--json", "--verify", "--disjoint_from=png", "raw", status=1).json
+    assert report["identical"] == [{"keys": ["00000000", "00000002"], "labels": [0, 0]}]
+    assert report["shared"] == {"png": [["00000003", "00000000"]]}
+
+
+def test_a_report_counts_all_but_names_only_so_many(cli, monkeypatch):
+    for module in ("survey", "identical", "files"):
+        monkeypatch.setattr(f"caffetools._jobs.inspect.{module}.MOST_NAMED", 2)
+    write_database("db", [*raw_datums(3) * 2, *[b"text"] * 3])
+    Path("list.txt").write_text("a.jpg 0\nb.jpg 1\nc.jpg 2\n" * 2)
+    report = cli("inspect", "--json", "--verify", "--disjoint_from=db", "db", status=1).json
+    assert len(report["bad"]) == len(report["shared"]["db"]) == 2 * len(report["identical"]) == 2
+    assert "Records that repeat an earlier image: 3." in report["problems"]
+    assert [failure.split(": ")[1][0] for failure in report["failures"]] == ["3", "3"]
+    report = cli("inspect", "--json", "--root=.", "list.txt").json
+    assert len(report["repeated"]) == len(report["missing"]) == 2
+    assert "more than once: 3. Missing files: 6." in " ".join(report["problems"])
+
+
 def test_disjoint_from_compares_images_and_not_keys_labels_or_formats(cli):
     write_database("train", [encoded(seed) for seed in range(4)])
     write_database("clean", [encoded(seed) for seed in range(4, 8)], "leveldb")

@@ -18,7 +18,7 @@ def test_a_mean(cli, name):
         "shape": [3, 2, 4],
         "min": 0,
         "max": 23,
-        "channel_means": [3.5, 11.5, 19.5],
+        "mean": [3.5, 11.5, 19.5],
         "problems": [],
         "failures": [],
     }

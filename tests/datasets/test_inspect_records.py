@@ -55,7 +55,7 @@ def test_one_record(cli, database, lookup):
     record = cli("inspect", "--json", lookup, database).json
     assert (record["key"], record["label"], record["shape"]) == ("00000002_b.png", 4, [3, 24, 32])
     assert (record["min"], record["max"]) == (picture(1).min(), picture(1).max())
-    assert record["channel_means"] == pytest.approx(picture(1).mean((0, 1)))
+    assert record["mean"] == pytest.approx(picture(1).mean((0, 1)))
 
 
 def test_one_record_that_is_absent_or_no_datum(cli, database):

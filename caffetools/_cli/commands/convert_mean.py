@@ -41,8 +41,8 @@ def command(console: Console, source: str, output: str | None, **flags: Any) -> 
 
     console.stdout_has_data = output in ("-", "/dev/stdout")
     mean = convert_mean(source, output, **flags)
-    fields = {"shape": mean.shape, "channel_means": mean.mean((1, 2), float).tolist()}
+    fields = {"shape": mean.shape, "mean": mean.mean((1, 2), float).tolist()}
     if output:
         console.summary(fields, [f"Wrote {output}: {shape_text(mean.shape)}."])
     else:
-        console.result(fields, (f"mean_value: {value:.6g}" for value in fields["channel_means"]))
+        console.result(fields, (f"mean_value: {value:.6g}" for value in fields["mean"]))

@@ -12,7 +12,7 @@ import numpy as np
 from caffetools._jobs.inspect import findings
 from caffetools._jobs.inspect.findings import Expectations, Gaps
 from caffetools._jobs.inspect.fingerprint import fingerprint_of
-from caffetools._jobs.inspect.identical import Identical, identical_images, shared_images
+from caffetools._jobs.inspect.identical import Identical, Repeats, identical_images, shared_images
 from caffetools._jobs.inspect.records import keys_at
 from caffetools._jobs.inspect.survey import NO_LABEL, BadRecord, Survey, survey_database
 from caffetools._parallel import Progress, no_progress
@@ -39,7 +39,7 @@ class DatabaseReport:
     key_gaps: Gaps | None  # None where the keys are not numbered
     not_datums: int
     bad_images: int
-    bad: list[BadRecord]  # the first few, or all if the images were decoded
+    bad: list[BadRecord]  # the first few, or many more if the images were decoded
     fingerprint: str | None
     identical: list[Identical] | None = None
     shared: dict[str, list[tuple[str, str]]] = dataclasses.field(default_factory=dict)
@@ -85,11 +85,8 @@ def inspect_database(
         if verify:
             _verify(report, identical_images(reader, survey))
         for other in others:
-            other_survey = survey_database(other, decode=True, jobs=jobs, progress=progress)
-            pairs = shared_images(reader, survey, other, other_survey)
-            if survey.forms and other_survey.forms:
-                report.shared[other.path] = pairs
-            report.failures += _not_disjoint(reader, survey, other, other_survey, pairs)
+            theirs = survey_database(other, decode=True, jobs=jobs, progress=progress)
+            _check_disjoint(report, reader, survey, other, theirs)
         if sheet and not report.labels:
             report.failures.append(f"{path} holds no Datum, so there is nothing to draw.")
         elif sheet:
@@ -156,30 +153,33 @@ def _record_problems(report: DatabaseReport) -> Iterator[str]:
             yield f"{title}: {count:,} ({first_few(keys, count)})."
 
 
-def _verify(report: DatabaseReport, groups: list[Identical]) -> None:
-    report.identical = groups
-    if conflicts := sum(group.conflicts for group in groups):
-        report.problems.append(f"Images that appear under different labels: {conflicts:,}.")
-    if copies := sum(len(group.keys) - 1 for group in groups):
-        report.problems.append(f"Records that repeat an earlier image: {copies:,}.")
-    if report.bad:
-        report.failures.append(f"Bad records: {len(report.bad):,} of {report.count:,}.")
+def _verify(report: DatabaseReport, repeats: Repeats) -> None:
+    report.identical = repeats.groups
+    if repeats.conflicts:
+        report.problems.append(f"Images that appear under different labels: {repeats.conflicts:,}.")
+    if repeats.copies:
+        report.problems.append(f"Records that repeat an earlier image: {repeats.copies:,}.")
+    if bad := report.not_datums + report.bad_images:
+        report.failures.append(f"Bad records: {bad:,} of {report.count:,}.")
     elif not report.count:
         report.failures.append("There are no records to verify.")
 
 
-def _not_disjoint(
-    reader: Reader, survey: Survey, other: Reader, theirs: Survey, pairs: list[tuple[str, str]]
-) -> Iterator[str]:
-    if pairs:
-        examples = first_few([f"{here} = {there}" for here, there in pairs[:3]], len(pairs))
-        yield f"Images in both {reader.path} and {other.path}: {len(pairs):,} ({examples})."
+def _check_disjoint(
+    report: DatabaseReport, reader: Reader, survey: Survey, other: Reader, theirs: Survey
+) -> None:
     for path, side in ((reader.path, survey), (other.path, theirs)):
-        unread = len(side) - side.forms.total()
         if not side.forms:
-            yield f"{path} holds no image to compare."
-        elif unread:
+            report.failures.append(f"{path} holds no image to compare.")
+            return
+        if unread := len(side) - side.forms.total():
             _log.warning("%s: records without an image to compare: %d.", path, unread)
+    count, pairs = shared_images(reader, survey, other, theirs)
+    report.shared[other.path] = pairs
+    if count:
+        examples = first_few([f"{here} = {there}" for here, there in pairs[:3]], count)
+        both = f"{reader.path} and {other.path}"
+        report.failures.append(f"Images in both {both}: {count:,} ({examples}).")
 
 
 def _write_sheet(

@@ -1,14 +1,17 @@
 """The reports on a mean file and on an image list."""
 
 import dataclasses
+import itertools
 import os
 from collections import Counter
+from collections.abc import Iterator
+from typing import TypeVar
 
 import numpy as np
 
 from caffetools._jobs.convert_mean import mean_problems
 from caffetools._jobs.inspect import findings
-from caffetools._jobs.inspect.findings import Expectations
+from caffetools._jobs.inspect.findings import MOST_NAMED, Expectations
 from caffetools._parallel import Progress, no_progress
 from caffetools._staging import StrPath
 from caffetools._wording import first_few
@@ -18,13 +21,15 @@ from caffetools.io._lists import ImageList, read_list
 from caffetools.io._mean import read_mean
 from caffetools.io._wire import Shape
 
+_Item = TypeVar("_Item")
+
 
 @dataclasses.dataclass
 class MeanReport:
     shape: Shape
     min: float
     max: float
-    channel_means: list[float]
+    mean: list[float]
     problems: list[str]
     failures: list[str]
 
@@ -35,7 +40,7 @@ def inspect_mean(path: StrPath, *, expect: Expectations) -> MeanReport:
         shape=mean.shape,
         min=mean.min().item(),
         max=mean.max().item(),
-        channel_means=mean.mean((1, 2), float).tolist(),
+        mean=mean.mean((1, 2), float).tolist(),
         problems=list(mean_problems(mean)),
         failures=list(expect.unmet_shape(Counter([mean.shape]), 1)),
     )
@@ -82,21 +87,26 @@ def inspect_list(
     kind = _label_kind(entries)
     labels = np.frombuffer(entries.labels, np.int32).astype(np.int64)
     counts = findings.histogram(labels) if kind == "class" else {}
-    repeated = _repeated(entries)
-    missing = None if root is None else _missing(entries, progress)
-
     problems: list[str] = []
     if counts:
         problems += findings.label_problems(labels, counts, "convert_imageset --shuffle")
+
+    repeated, repeats = _first_and_count(_repeated(entries))
     if conflicts := [entry.path for entry in repeated if entry.conflicts]:
         problems.append(f"Paths listed with different labels: {first_few(conflicts)}.")
-    if repeated:
-        problems.append(f"Paths listed more than once: {len(repeated):,}.")
+    if repeats:
+        problems.append(f"Paths listed more than once: {repeats:,}.")
+    missing, absent = (None, 0) if root is None else _first_and_count(_missing(entries, progress))
     if missing:
         first = os.fsdecode(entries.root.joined(os.fsencode(missing[0].path)))
-        problems.append(f"Missing files: {len(missing):,}. The first was looked for at {first}.")
+        problems.append(f"Missing files: {absent:,}. The first was looked for at {first}.")
     failures = [*expect.unmet_count(len(entries)), *expect.unmet_classes(counts)]
     return ListReport(len(entries), kind, counts, repeated, missing, problems, failures)
+
+
+def _first_and_count(items: Iterator[_Item]) -> tuple[list[_Item], int]:
+    first = list(itertools.islice(items, MOST_NAMED))
+    return first, len(first) + sum(1 for _ in items)
 
 
 def _label_kind(entries: ImageList) -> str:
@@ -107,8 +117,8 @@ def _label_kind(entries: ImageList) -> str:
     return "class" if np.array_equal(entries.vectors, entries.labels) else "numbers"
 
 
-def _repeated(entries: ImageList) -> list[Repeated]:
-    """Hashes come first, since a dictionary of every path would be large."""
+def _repeated(entries: ImageList) -> Iterator[Repeated]:
+    """First those whose labels differ. It goes by hashes: a dictionary of paths would be large."""
 
     def spelling(index: int) -> bytes:
         return os.path.normpath(entries.paths[index].replace(b"\\", b"/"))
@@ -119,29 +129,24 @@ def _repeated(entries: ImageList) -> list[Repeated]:
         return entries.masks[index] if len(entries.masks) else vector.tobytes()
 
     hashes = np.fromiter((hash(spelling(index)) for index in range(len(entries))), np.int64)
-    _, group, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
-    candidates: dict[bytes, list[int]] = {}
-    for index in np.flatnonzero(sizes[group] > 1).tolist():
-        candidates.setdefault(spelling(index), []).append(index)
-    repeated = [
-        Repeated(
-            os.fsdecode(entries.paths[indices[0]]),
-            [entries.lines[index] for index in indices],
-            len(set(map(label, indices))) > 1,
-        )
-        for indices in candidates.values()
-        if len(indices) > 1
-    ]
-    return sorted(repeated, key=lambda entry: not entry.conflicts)
+    _, first, group, sizes = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
+    suspects = np.flatnonzero(sizes[group] > 1)
+    suspects = suspects[np.argsort(first[group[suspects]], kind="stable")]
+    for conflicts in (True, False):
+        for _, run in itertools.groupby(suspects.data, spelling):
+            indices = list(run)
+            if len(indices) > 1 and conflicts == (len(set(map(label, indices))) > 1):
+                lines = [entries.lines[index] for index in indices]
+                yield Repeated(os.fsdecode(entries.paths[indices[0]]), lines, conflicts)
 
 
-def _missing(entries: ImageList, progress: Progress) -> list[Missing]:
-    missing = []
+def _missing(entries: ImageList, progress: Progress) -> Iterator[Missing]:
     columns = [entries.paths, entries.masks] if len(entries.masks) else [entries.paths]
     for index, line in enumerate(entries.lines):
         if not index % 1000:
             progress(index, len(entries))
         for column in columns:
             if entries.root.find(column[index]) is None:
-                missing.append(Missing(os.fsdecode(column[index]), line))
-    return missing
+                yield Missing(os.fsdecode(column[index]), line)

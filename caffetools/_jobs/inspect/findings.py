@@ -9,6 +9,7 @@ import numpy as np
 from caffetools._wording import first_few
 from caffetools.io._wire import Array, Shape, shape_text
 
+MOST_NAMED = 100_000  # keys or paths in each list of a report, which counts them all
 _FIRST_GAPS = 10
 
 

@@ -2,56 +2,62 @@
 
 import dataclasses
 import os
+from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._jobs.inspect.findings import MOST_NAMED
 from caffetools._jobs.inspect.records import keys_at
 from caffetools._jobs.inspect.survey import DIGEST_BYTES, Survey
 from caffetools.db import Reader
 from caffetools.io._wire import Array
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True)
 class Identical:
     keys: list[str]
     labels: list[int]
 
-    @property
-    def conflicts(self) -> bool:
-        return len(set(self.labels)) > 1
+
+class Repeats(NamedTuple):
+    groups: list[Identical]  # first those whose labels differ
+    copies: int  # records that repeat an earlier image
+    conflicts: int  # images that have several labels
 
 
-def identical_images(reader: Reader, survey: Survey) -> list[Identical]:
-    """Each group of records with one image: first the groups whose labels differ."""
+def identical_images(reader: Reader, survey: Survey) -> Repeats:
     indices, digests = _images(survey)
-    _, first, image, copies = np.unique(
+    _, first, image, sizes = np.unique(
         digests, return_index=True, return_inverse=True, return_counts=True
     )
-    repeated = copies[image] > 1
-    members = indices[repeated].tolist()
+    labels = np.frombuffer(survey.labels, np.int64)[indices]
+    conflicts = np.zeros(len(first), bool)
+    conflicts[image[labels != labels[first][image]]] = True
+    members = np.flatnonzero(sizes[image] > 1)
+    members = members[np.lexsort((first[image[members]], ~conflicts[image[members]]))][:MOST_NAMED]
     groups: dict[int, Identical] = {}
-    leaders = first[image[repeated]].tolist()
-    for index, leader, key in zip(members, leaders, keys_at(reader, members), strict=True):
-        group = groups.setdefault(leader, Identical([], []))
-        group.keys.append(os.fsdecode(key))
-        group.labels.append(survey.labels[index])
-    return sorted(groups.values(), key=lambda group: not group.conflicts)
+    for member, key in zip(members, _keys(reader, indices[members]), strict=True):
+        group = groups.setdefault(image[member], Identical([], []))
+        group.keys.append(key)
+        group.labels.append(int(labels[member]))
+    return Repeats(list(groups.values()), len(digests) - len(first), int(conflicts.sum()))
 
 
 def shared_images(
     reader: Reader, survey: Survey, other: Reader, other_survey: Survey
-) -> list[tuple[str, str]]:
-    """For each image in both databases, its first key in either."""
+) -> tuple[int, list[tuple[str, str]]]:
+    """How many images are in both databases, and the first key of each in either."""
     (indices, digests), (other_indices, other_digests) = _images(survey), _images(other_survey)
     _, here, there = np.intersect1d(digests, other_digests, return_indices=True)
-    pairs = sorted(zip(indices[here].tolist(), other_indices[there].tolist(), strict=True))
-    wanted = sorted(index for _, index in pairs)
-    other_keys = dict(zip(wanted, keys_at(other, wanted), strict=True))
-    keys = keys_at(reader, [index for index, _ in pairs])
-    return [
-        (os.fsdecode(key), os.fsdecode(other_keys[index]))
-        for key, (_, index) in zip(keys, pairs, strict=True)
-    ]
+    named = np.argsort(here)[:MOST_NAMED]
+    keys = _keys(reader, indices[here[named]]), _keys(other, other_indices[there[named]])
+    return len(here), list(zip(*keys, strict=True))
+
+
+def _keys(reader: Reader, indices: Array) -> list[str]:
+    ascending = sorted(indices.tolist())
+    found = dict(zip(ascending, keys_at(reader, ascending), strict=True))
+    return [os.fsdecode(found[index]) for index in indices.tolist()]
 
 
 def _images(survey: Survey) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ class Row:
 class Detail(Row):
     min: float | None = None
     max: float | None = None
-    channel_means: list[float] | None = None
+    mean: list[float] | None = None
 
 
 def list_records(
@@ -79,7 +79,7 @@ def show_record(
         detail.error = str(error)
         return detail
     detail.shape, detail.min, detail.max = planes.shape, planes.min().item(), planes.max().item()
-    detail.channel_means = planes.mean((1, 2), float).tolist()
+    detail.mean = planes.mean((1, 2), float).tolist()
     if sheet:
         write_picture(sheet, viewable(planes))
     return detail

@@ -4,25 +4,26 @@ import dataclasses
 import hashlib
 import os
 import re
-import sys
 from array import array
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._jobs.inspect.findings import MOST_NAMED
 from caffetools._jobs.inspect.fingerprint import Block, as_block, block_digest, blocks
-from caffetools._jobs.record_facts import Form, form_of, format_of, small_raw_facts
+from caffetools._jobs.record_facts import Form, form_of, format_of
 from caffetools._jobs.scan import scan
 from caffetools._parallel import Progress, map_ordered
 from caffetools.db._reader import Reader
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._codec_log import capturing_codec_messages
-from caffetools.io._wire import Buffer, Record, parse_record
+from caffetools.io._wire import Array, Buffer, Record, parse_record, stack_raw
 
-FIRST_KEYS = 10
 DIGEST_BYTES = 16
 NO_LABEL = 2**31  # in place of the label of a record that is no Datum
+_FIRST_BAD_KEYS = 10
+_SMALL_RECORD_BYTES = 16 << 10  # above this, copying a record costs more than parsing it
 _KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each follow a NUL
 
 
@@ -49,10 +50,10 @@ class Survey:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def add(self, other: "Survey", *, every_bad_key: bool) -> None:
+    def add(self, other: "Survey", most_bad_keys: int) -> None:
         for is_datum, so_far in ((False, self.not_datums), (True, self.bad_images)):
             alike = [record for record in other.bad if record.is_datum == is_datum]
-            self.bad += alike if every_bad_key else alike[: max(0, FIRST_KEYS - so_far)]
+            self.bad += alike[: max(0, most_bad_keys - so_far)]
         self.labels += other.labels
         self.key_numbers += other.key_numbers
         self.forms.update(other.forms)
@@ -72,7 +73,7 @@ def survey_database(
     jobs: int | None,
     progress: Progress,
 ) -> Survey:
-    """With `decode`, every image is decoded and hashed, and every bad key is kept."""
+    """With `decode`, every image is decoded and hashed, and more bad keys are kept."""
 
     def work(block: Block) -> Survey:
         part = _survey_block(block, decode)
@@ -87,7 +88,7 @@ def survey_database(
     workers = jobs if decode or fingerprint else 1
     with capturing_codec_messages(), map_ordered(work, tasks, jobs=workers) as parts:
         for part in parts:
-            whole.add(part, every_bad_key=decode)
+            whole.add(part, MOST_NAMED if decode else _FIRST_BAD_KEYS)
     return whole
 
 
@@ -96,9 +97,12 @@ def _survey_block(block: Block, decode: bool) -> Survey:
     part = Survey()
     if (joined := b"\0".join([b"", *keys])).count(0) == len(keys):
         part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
-    if not decode and (facts := small_raw_facts(values)):
-        part.forms[facts[0]] = len(values)
-        part.labels.fromlist(facts[1])
+    if len(values[0]) <= _SMALL_RECORD_BYTES and (stacked := stack_raw(values)):
+        images, labels = stacked
+        part.forms[Form("raw", images.shape[1:])] = len(images)
+        part.labels.fromlist(labels)
+        if decode:
+            part.image_digests += b"".join(map(_digest, images))
     else:
         for key, value in zip(keys, values, strict=True):
             digest = _survey_record(part, key, value, decode)
@@ -114,7 +118,7 @@ def _survey_record(part: Survey, key: Buffer, value: Buffer, decode: bool) -> by
     except FormatError as error:
         part.labels.append(NO_LABEL)
         part.not_datums += 1
-        part.bad.append(_bad_record(key, str(error), is_datum=False))
+        part.bad.append(BadRecord(os.fsdecode(bytes(key)), str(error), is_datum=False))
         return None
     part.labels.append(record.label)
     part.annotated += record.annotated
@@ -125,12 +129,8 @@ def _survey_record(part: Survey, key: Buffer, value: Buffer, decode: bool) -> by
         digest, damage = None, str(error)
     if damage:
         part.bad_images += 1
-        part.bad.append(_bad_record(key, damage, is_datum=True))
+        part.bad.append(BadRecord(os.fsdecode(bytes(key)), damage, is_datum=True))
     return digest
-
-
-def _bad_record(key: Buffer, cause: str, *, is_datum: bool) -> BadRecord:
-    return BadRecord(os.fsdecode(bytes(key)), sys.intern(cause), is_datum)  # millions may share it
 
 
 def _decoded(record: Record) -> tuple[Form, bytes, str | None]:
@@ -139,6 +139,10 @@ def _decoded(record: Record) -> tuple[Form, bytes, str | None]:
     planes, damage = record_planes(record)
     if planes.dtype.kind == "f" and not np.isfinite(planes).all():
         damage = "holds NaN or infinity"
+    return Form(format_of(record), planes.shape), _digest(planes), damage
+
+
+def _digest(planes: Array) -> bytes:
     digest = hashlib.sha256(b"%d %d %d " % planes.shape)
     digest.update(planes.data)
-    return Form(format_of(record), planes.shape), digest.digest()[:DIGEST_BYTES], damage
+    return digest.digest()[:DIGEST_BYTES]
