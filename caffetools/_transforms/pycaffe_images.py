@@ -42,7 +42,7 @@ def load_image(filename: StrPath | BinaryIO, color: bool = True) -> Array:
 def with_channels(image: Array, channels: int) -> Array:
     """RGB as gray, or gray as RGB. Any other image stays as it is."""
     if (image.shape[2], channels) == (3, 1):
-        return (image @ _LUMINANCE)[..., None]
+        return np.atleast_3d(image @ _LUMINANCE)
     return image.repeat(3, axis=2) if (image.shape[2], channels) == (1, 3) else image
 
 
