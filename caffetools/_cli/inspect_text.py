@@ -1,9 +1,10 @@
 """The reports of inspect, as lines for people and as fields for programs."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from caffetools._cli.console import counted
+from caffetools._cli.console import counted, escape
 from caffetools._jobs.inspect.database import DatabaseReport
 from caffetools._jobs.inspect.files import ListReport, MeanReport
 from caffetools._jobs.inspect.records import Detail, Row
@@ -134,14 +135,19 @@ def _histogram(labels: Mapping[int, int], names: ClassNames | None) -> Iterator[
         by_size = sorted(labels, key=lambda label: -labels[label])
         shown = by_size[:5] + by_size[-5:]
     titles = [names.names.get(label, "")[:_NAME_WIDTH] if names else "" for label in shown]
-    number_width, name_width = max(len(str(label)) for label in shown), max(map(len, titles))
+    number_width, name_width = max(len(str(label)) for label in shown), max(map(_width, titles))
     for label, title in zip(shown, titles, strict=True):
         count = f"{labels[label]:,}".rjust(len(f"{most:,}"))
         bar = "#" * -(-labels[label] * _BAR_WIDTH // most)
-        name = f" {title:<{name_width}}" if name_width else ""
+        name = f" {title}{' ' * (name_width - _width(title))}" if name_width else ""
         yield f"{label:>{number_width}}{name}  {count} {bar}"
     if len(shown) < len(labels):
         yield f"the largest and smallest of {min(labels)} to {max(labels)}; --json has all"
+
+
+def _width(text: str) -> int:
+    """Chinese and Japanese characters take two columns of a terminal."""
+    return sum(2 if unicodedata.east_asian_width(c) in ("W", "F") else 1 for c in escape(text))
 
 
 def _with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[str]:

@@ -8,6 +8,7 @@ import logging
 import os
 from collections.abc import Iterator
 
+from caffetools._jobs.output_folder import check_output_folder
 from caffetools._parallel import Progress, no_progress
 from caffetools._staging import (
     Stage,
@@ -56,6 +57,7 @@ def make_list(
 ) -> Lists:
     if not 0 <= val_fraction <= 1:
         raise OptionError(f"--val_fraction lies between 0 and 1, not at {val_fraction}.")
+    check_output_folder(out_dir, databases=[])
     if os.path.isfile(out_dir):
         raise CaffeToolsError(f"{out_dir} is a file. Name a folder for the three lists.")
     outputs = [os.path.join(out_dir, f"{name}.txt") for name in ("train", "val", "labels")]

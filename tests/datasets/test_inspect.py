@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from caffetools import io, proto
 from caffetools._jobs.inspect import fingerprint
 from tests.datasets.samples import annotated, convert_whole_and_in_shards, encoded, write_keyed
-from tests.support import raw_datums, records, snapshot, write_database
+from tests.support import picture, raw_datums, records, snapshot, write_database
 
 
 def labelled(labels):
@@ -124,6 +124,8 @@ def test_annotated_datums_are_unwrapped(cli):
     report = cli("inspect", "--json", "--verify", "db").json
     assert (report["annotated"], report["not_datums"], report["problems"]) == (3, 0, [])
     assert report["shapes"] == [{"shape": [3, 24, 32], "count": 3}]
+    mean = cli("compute_image_mean", "--json", "--jobs=1", "db").json["mean"]
+    assert mean == pytest.approx(np.mean([picture(seed) for seed in range(3)], (0, 1, 2)))
 
 
 def test_an_empty_database_passes_no_check_by_default(cli, backend):

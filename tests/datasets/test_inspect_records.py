@@ -67,6 +67,13 @@ def test_one_record_that_is_absent_or_no_datum(cli, database):
     assert "no picture" in cli("inspect", "--key=count", "--sheet=a.png", database, status=1).err
 
 
+def test_an_index_far_into_the_database(cli, backend):
+    write_database("db", raw_datums(2500, (1, 1, 1)), backend)
+    for index in (0, 1000, 2499):
+        assert cli("inspect", "--json", "--index", index, "db").json["key"] == f"{index:08d}"
+    assert "its count is 2,500" in cli("inspect", "--index", 2**60, "db", status=1).err
+
+
 def test_one_record_as_a_picture(cli, database):
     cli("inspect", "--index=1", "--sheet=new/one.png", database)
     assert np.array_equal(cv2.imread("new/one.png"), picture(1))

@@ -102,6 +102,7 @@ def test_splits_mistaken_for_classes_warn(cli):
         (["root/cat", "lists"], 1, "Give each class a folder"),
         (["typo", "lists"], 1, "typo does not exist"),
         (["root", "root/cat/0.jpg"], 1, "is a file"),
+        (["root", "-"], 2, "cannot go to stdout"),
         (["--val_fraction=20", "root", "lists"], 2, "--val_fraction"),
         (["--val_fraction=nan", "root", "lists"], 2, "--val_fraction"),
     ],

@@ -134,7 +134,9 @@ def _report(
     )
     if mode == "one record":
         which = flags["index"] if flags["key"] is None else os.fsencode(flags["key"])
-        detail = records.show_record(path, which, **only("backend", "sheet"))
+        detail = records.show_record(
+            path, which, **only("backend", "sheet"), progress=console.progress
+        )
         console.result(vars(detail), text.record_lines(detail, names))
         return []
     if mode == "a mean":

@@ -56,7 +56,12 @@ def _row(key: bytes, value: Buffer) -> Row:
 
 
 def show_record(
-    path: StrPath, which: bytes | int, *, backend: str | None = None, sheet: StrPath | None = None
+    path: StrPath,
+    which: bytes | int,
+    *,
+    backend: str | None = None,
+    sheet: StrPath | None = None,
+    progress: Progress = no_progress,
 ) -> Detail:
     """One record by key or by index, decoded. `sheet` gets its picture, at its own size."""
     from caffetools.io._images import record_planes
@@ -66,7 +71,8 @@ def show_record(
         refuse_overlap([sheet], [path])
         check_picture_name(sheet)
     with Reader(path, backend=backend) as reader:
-        key, value = _find(reader, which if isinstance(which, bytes) else _key_at(reader, which))
+        key = which if isinstance(which, bytes) else _key_at(reader, which, progress)
+        key, value = _find(reader, key)
     detail = Detail(os.fsdecode(key), bytes=len(value))
     try:
         record = parse_record(value)
@@ -99,9 +105,13 @@ def _find(reader: Reader, key: bytes) -> tuple[bytes, bytes]:
     raise DatabaseError(f"{reader.path} has no key '{os.fsdecode(key)}'.{first}")
 
 
-def _key_at(reader: Reader, index: int) -> bytes:
-    for key in keys_at(reader, [index]):
-        return key
+def _key_at(reader: Reader, index: int, progress: Progress) -> bytes:
+    """Neither backend has an index by position, so this steps over the keys before it."""
+    stops = range(index % 1000, index + 1, 1000)
+    for stop, key in zip(stops, keys_at(reader, stops), strict=False):
+        if stop == index:
+            return key
+        progress(stop, index)
     raise DatabaseError(
         f"{reader.path} has no index {index}: its count is {len(reader):,}, and the first is 0."
     )
@@ -111,5 +121,7 @@ def keys_at(reader: Reader, ascending: Iterable[int]) -> Iterator[bytes]:
     """Keys by their position. The numbers in keys are no guide, since they can have gaps."""
     keys, position = reader.keys(), 0
     for index in ascending:
-        yield from itertools.islice(keys, index - position, index - position + 1)
+        if (key := next(itertools.islice(keys, index - position, None), None)) is None:
+            return
+        yield key
         position = index + 1
