@@ -137,6 +137,7 @@ def test_one_seed_and_complementary_ranges_make_a_disjoint_split(cli, backend, e
         (["--range=2:5"], [2, 3, 4]),
         (["--range=7:99"], [7, 8]),
         (["--limit=2"], [0, 1]),
+        (["--limit", 10**30], range(9)),
         (["--range=50%:", "--limit=2"], [4, 5]),
         (["--labels=0,2"], [0, 2, 3, 5, 6, 8]),
         (["--labels=1", "--range=1:"], [4, 7]),

@@ -71,7 +71,7 @@ def test_an_index_far_into_the_database(cli, backend):
     write_database("db", raw_datums(2500, (1, 1, 1)), backend)
     for index in (0, 1000, 2499):
         assert cli("inspect", "--json", "--index", index, "db").json["key"] == f"{index:08d}"
-    assert "its count is 2,500" in cli("inspect", "--index", 2**60, "db", status=1).err
+    assert "its count is 2,500" in cli("inspect", "--index", 10**30, "db", status=1).err
 
 
 def test_one_record_as_a_picture(cli, database):

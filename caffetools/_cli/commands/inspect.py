@@ -33,7 +33,7 @@ Example:
 @click.option("--list", is_flag=True, help="Print a line a record: key, label, shape, bytes.")
 @click.option("--key", metavar="KEY", help="Show the record with this key, or key number.")
 @click.option(
-    "--index", type=click.IntRange(0, 2**62), metavar="N", help="Show record N, counted from 0."
+    "--index", type=click.IntRange(min=0), metavar="N", help="Show record N, counted from 0."
 )
 @click.option(
     "--sheet",

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import logging
 import os
+import sys
 from array import array
 from collections.abc import Iterator, Set
 from fractions import Fraction
@@ -48,7 +49,7 @@ def select(
         count = sum(1 for _ in _candidates(sources, selection, progress))
     entries = _with_labels(sources, selection.labels) if selection.labels else sources.entries()
     if count is None:
-        return itertools.islice(entries, selection.limit), None
+        return itertools.islice(entries, selection.span(sys.maxsize).stop), None
     span = selection.span(count)
     # Reading to the very end lets a reader find that it is damaged.
     stop = span.stop if span.stop < count else None
