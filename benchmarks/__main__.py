@@ -1,4 +1,4 @@
-"""Run the benchmarks, and print the rows of the table in docs/performance.md."""
+"""Run the benchmarks, and print the rows of the tables in docs/performance.md."""
 
 import argparse
 import compileall
@@ -29,7 +29,6 @@ with tempfile.TemporaryDirectory() as scratch:
         arguments.photos.resolve(), (arguments.work or Path(scratch)).resolve(), arguments.rounds
     )
     bench.work.mkdir(parents=True, exist_ok=True)
-    print("| Work | caffetools | Peer | Faster by | Target | Peak memory |\n" + "|---" * 6 + "|")
     for name, case in cases.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.cases):
             case(bench)

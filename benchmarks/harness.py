@@ -82,6 +82,10 @@ def _memory_file_bytes(pid: int) -> int:
     return sum(file.stat().st_size for file in files if "memfd:" in os.readlink(file))
 
 
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
@@ -110,7 +114,7 @@ class Bench:
         pairs = [(theirs(), ours()) for _ in range(self.rounds)]
         ratio = statistics.median(them.seconds / us.seconds for them, us in pairs)
         their_time, our_time = (statistics.median(p[i].seconds for p in pairs) for i in (0, 1))
-        cells = (
+        print_row(
             title,
             f"{our_time:.2f} s",
             f"{peer} {their_time:.2f} s",
@@ -118,7 +122,6 @@ class Bench:
             f"{target:.2f}×" if target else "",
             f"{max(us.megabytes for _, us in pairs):.0f} MB",
         )
-        print("|", " | ".join(cells), "|", flush=True)
 
     def photo_list(self, count: int) -> Path:
         """A list of `count` lines, which repeats the photos if there are fewer."""

@@ -1,4 +1,4 @@
-"""Ordered, bounded parallel maps: the only place that starts threads or processes.
+"""Ordered, bounded parallel maps, through which every job uses the cores.
 
 Both maps are context managers, so no worker outlives the `with` block, nor the database pages
 that it reads.
@@ -135,6 +135,7 @@ class _Processes(Generic[Task, Result]):
         self._slots = [os.memfd_create("caffetools") for _ in range(self.window)]
         self._next_slot = deque(self._slots)
         self._lifeline = os.pipe()
+        self._collector = ThreadPoolExecutor(1)  # copies results in while the consumer works
         self._executor = ProcessPoolExecutor(
             workers, multiprocessing.get_context("fork"), _start_worker, (work, *self._lifeline)
         )
@@ -143,7 +144,7 @@ class _Processes(Generic[Task, Result]):
         slot = self._next_slot.popleft()
         with _reporting_death():
             future = self._executor.submit(_run_in_worker, task, slot)
-        return lambda: self._collect(future, slot)
+        return self._collector.submit(self._collect, future, slot).result
 
     def _collect(self, future: Future[None], slot: int) -> Result:
         import pickle
@@ -161,6 +162,7 @@ class _Processes(Generic[Task, Result]):
     def close(self) -> None:
         os.close(self._lifeline[1])
         self._executor.shutdown()
+        self._collector.shutdown()
         for descriptor in itertools.chain(self._slots, self._lifeline[:1]):
             os.close(descriptor)
 

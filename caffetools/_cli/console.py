@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from caffetools.errors import OptionError
+
 _PLAIN_PROGRESS_SECONDS = 10
 # Control characters, text-direction overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,9 +36,15 @@ class Console(logging.Handler):
         super().__init__(logging.WARNING)
         self.quiet = False
         self.as_json = False
-        self.stdout_has_data = False  # set when OUT is `-`: the result then goes to stderr
+        self.stdout_has_data = False
         self._bar: Any = None
         self._last_progress = time.monotonic()
+
+    def expect_output(self, path: str | None, *, binary: bool = True) -> None:
+        """If a command's output file is stdout, move the result to stderr."""
+        self.stdout_has_data = path in ("-", "/dev/stdout")
+        if self.stdout_has_data and binary and sys.stdout.isatty():
+            raise OptionError("This output is binary. Name a file, or redirect stdout.")
 
     def result(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
         """What the command was asked to find out: `fields` under --json, or else `lines`."""

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import itertools
 import os
 import sys
 import threading
@@ -24,6 +25,7 @@ _environments: dict[tuple[int, int], Any] = {}
 _users: Counter[tuple[int, int]] = Counter()
 _sharing = threading.RLock()
 
+_WRITEBACK_WINDOW = 64 << 20
 _READ_EVERYTHING = """
 import resource, sys, lmdb
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -61,18 +63,23 @@ class LmdbReader(StoreReader):
     def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Value, Value]]:
         return self._scan(views, values=True, start=start)
 
+    def values(self, start: bytes) -> Iterator[Value]:
+        with self._reporting():
+            cursor = self._env.begin(buffers=True).cursor()
+            if cursor.set_range(start):
+                yield from cursor.iternext(keys=False)
+
     def keys(self) -> Iterator[bytes]:
         return self._scan(views=False, values=False)
 
     def _scan(self, views: bool, values: bool, start: bytes = b"") -> Iterator[Any]:
-        count = 0
+        counter = itertools.count(1)
         with self._reporting():
             cursor = self._env.begin(buffers=views).cursor()
             if start and not cursor.set_range(start):
                 return
-            for count, item in enumerate(cursor.iternext(values=values), 1):  # noqa: B007
-                yield item
-        if not start and count != self.known_count:
+            yield from itertools.compress(cursor.iternext(values=values), counter)  # counts in C
+        if not start and (count := next(counter) - 1) != self.known_count:
             raise DatabaseError(
                 f"{self._name} is damaged: {count:,} of its {self.known_count:,} records read."
             )
@@ -152,6 +159,7 @@ class LmdbWriter(StoreWriter):
             )
         self._file = (folder / "data.mdb").open("rb", buffering=0)
         self._flushed_bytes = 0
+        self._background = ThreadPoolExecutor(1)
         if resume_after is not None:
             self.checkpoint()
             self._transact(lambda cursor: _delete_after(cursor, resume_after))
@@ -170,7 +178,7 @@ class LmdbWriter(StoreWriter):
                         raise self._repeated_key(key)
 
         self._transact(put)
-        self._start_writeback()
+        self._background.submit(self._start_writeback)
 
     def _transact(self, change: Any) -> None:
         with self._reporting():
@@ -185,13 +193,14 @@ class LmdbWriter(StoreWriter):
                         self._save_state()
 
     def _start_writeback(self) -> None:
-        """Have the disk work while we do. On dirty pages this advice only starts their writing."""
+        """Have the disk work while we do, and reuse the cache pages that it has finished with.
+
+        Fresh pages cost several times more than the copy into them, above all in a VM.
+        """
         if sys.platform == "linux":
-            size = os.fstat(self._file.fileno()).st_size
-            if new := size - self._flushed_bytes:
-                advice = os.POSIX_FADV_DONTNEED
-                os.posix_fadvise(self._file.fileno(), self._flushed_bytes, new, advice)
-                self._flushed_bytes = size
+            start = max(0, self._flushed_bytes - _WRITEBACK_WINDOW)
+            os.posix_fadvise(self._file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+            self._flushed_bytes = os.fstat(self._file.fileno()).st_size
 
     def checkpoint(self) -> None:
         self.flush()
@@ -212,6 +221,7 @@ class LmdbWriter(StoreWriter):
         self._saved_meta.unlink(missing_ok=True)
 
     def close(self) -> None:
+        self._background.shutdown(cancel_futures=True)
         self._env.close()
         self._file.close()
 

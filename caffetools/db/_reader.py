@@ -133,14 +133,22 @@ class ReaderViews:
         records: Iterator[tuple[Value, Value]] = itertools.chain.from_iterable(scans)
         if stop is not None:
             records = itertools.takewhile(lambda record: bytes(record[0]) < stop, records)
-        for record in records:
-            chunk.append(record)
-            size += len(record[1]) + 512
+        # Views take no memory, so many can be taken at once on a guess of their size.
+        step, most = 1, 256 if self._reader.backend == "lmdb" else 1
+        while taken := list(itertools.islice(records, step)):
+            chunk += taken
+            size += sum([len(value) for _, value in taken]) + 512 * len(taken)
+            average = size // len(chunk)
             if size >= max_bytes:
                 yield chunk
                 chunk, size = [], 0
+            step = min(most, (max_bytes - size) // average + 1)
         if chunk:
             yield chunk
+
+    def values(self, start: bytes) -> Iterator[Value]:
+        """The values from the key `start` on. The caller checks that it gets them all."""
+        return itertools.chain.from_iterable(store.values(start) for store in self._reader._stores)
 
     def copy_pages(self, data_file: Path, progress: Progress) -> bool:
         """Copy a single LMDB without visiting its records. False if that cannot be done."""

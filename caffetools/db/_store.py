@@ -22,6 +22,10 @@ class StoreReader(ABC):
     def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Value, Value]]:
         """Every record from the key `start` on, or an error. `views` allows mapped pages."""
 
+    def values(self, start: bytes) -> Iterator[Value]:
+        """The values alone, maybe as views, for a caller that counts them itself."""
+        return (value for _, value in self.records(views=True, start=start))
+
     @abstractmethod
     def keys(self) -> Iterator[bytes]: ...
 

@@ -148,7 +148,7 @@ def _read_varint(field: bytes) -> int:
 def serialize_array(pixels: Array, label: int) -> bytes:
     """A C×H×W array as Caffe's raw record: uint8 in `data`, any other type in `float_data`."""
     if pixels.dtype == np.uint8:
-        return b"".join((_raw_head(pixels.shape), pixels.tobytes(), _raw_tail(label)))
+        return b"".join((_raw_head(pixels.shape), pixels.ravel().data, _raw_tail(label)))
     if pixels.size > _MAX_FLOATS:
         raise FormatError(f"{shape_text(pixels.shape)} floats exceed a record's limit of 2 GB")
     fields = np.empty(pixels.size, _FLOAT_FIELD)

@@ -78,7 +78,7 @@ def command(console: Console, print_results: bool, **flags: Any) -> None:
     from caffetools._jobs.classify.options import ClassifyOptions
     from caffetools._jobs.classify.run import classify
 
-    console.stdout_has_data = flags["output"] in ("-", "/dev/stdout")
+    console.expect_output(flags["output"])
     if console.stdout_has_data and print_results:
         raise click.UsageError("OUTPUT and --print_results cannot both go to stdout.")
     flags["mean_value"] = [value for group in flags["mean_value"] for value in group]

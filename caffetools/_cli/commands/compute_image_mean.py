@@ -32,7 +32,7 @@ def command(console: Console, force_color: bool, force_gray: bool, **flags: Any)
     from caffetools._jobs.mean import compute_mean
     from caffetools.io._images import forced_colour
 
-    console.stdout_has_data = flags["output"] in ("-", "/dev/stdout")
+    console.expect_output(flags["output"])
     colour = forced_colour(force_color, force_gray)
     report = compute_mean(**flags, colour=colour, progress=console.progress)
     console.result(report, _lines(report))

@@ -100,7 +100,7 @@ def command(console: Console, encode_type: str, encoded: bool, **flags: Any) -> 
         encode_type=encode_type.lower().lstrip("."),
         **{name: flags.pop(name) for name in ("gray", "unchanged", "resize", "quality")},
     )
-    console.stdout_has_data = flags["rejects"] == "-"
+    console.expect_output(flags["rejects"], binary=False)
     report = convert(ConvertOptions(images=images, **flags), console.progress)
     console.summary(report, _summary(report, flags))
 

@@ -31,7 +31,7 @@ def command(
     """
     from caffetools._jobs.export_onnx import export_onnx
 
-    console.stdout_has_data = output in ("-", "/dev/stdout")
+    console.expect_output(output)
     report = export_onnx(model_def, weights, output, images_dim=images_dim)
     inputs, outputs = (
         ", ".join(
