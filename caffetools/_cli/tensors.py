@@ -1,6 +1,5 @@
 """The arguments, flags and summary that transform and augment share."""
 
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -38,9 +37,7 @@ def take_job(console: Console, flags: dict[str, Any], **more: Any) -> "TensorJob
     """Remove the shared flags from `flags`, and make a job of them."""
     from caffetools._jobs.tensors import TensorJob
 
-    console.stdout_has_data = flags["output"] in ("-", "/dev/stdout")
-    if flags["output"] == "-" and sys.stdout.isatty():
-        raise click.UsageError("OUT is -, but stdout is a terminal. Redirect it, or name a file.")
+    console.expect_output(flags["output"])
     names = ("source", "output", "root", "labels_file", "list_encoding", "limit", "backend")
     return TensorJob(**{name: flags.pop(name) for name in (*names, "overwrite", "jobs")}, **more)
 

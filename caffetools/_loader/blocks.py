@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffetools._loader.dataset import Transform, apply_transform, colour_for, warn_of_damage
+from caffetools._loader.memory import ArrayPool
 from caffetools._loader.sources import Source
 from caffetools._parallel import CHUNK_BYTES, map_ordered
 from caffetools._transforms.arrays import dense_planes
@@ -81,24 +82,31 @@ def transformed_blocks(
     *,
     batch_size: int,
     jobs: int,
+    in_order: bool,
 ) -> Generator[Block]:
     if not len(indices):
         return
-    work = _Work(source, transform, int(indices[0]))
+    work = _Work(source, transform, int(indices[0]), in_order)
     jobs = max(1, min(jobs, jobs * _MOST_TASK_BYTES // work.record_bytes))
     tasks = work.tasks(indices, stream, batch_size, jobs)
+    last_damaged = None
     with map_ordered(work.run, tasks, jobs=jobs) as results:
         for task, damages in results:
             for index, damage in damages.items():
-                warn_of_damage(source, index, damage)
+                if index != last_damaged:  # copies of a record may span tasks
+                    warn_of_damage(source, index, damage)
+                last_damaged = index
             if task.rows.stop >= len(task.block):
                 yield task.block
             del task  # or a huge block would stay while the next is made
 
 
 class _Work:
-    def __init__(self, source: Source, transform: Transform | None, first: int) -> None:
+    def __init__(
+        self, source: Source, transform: Transform | None, first: int, in_order: bool
+    ) -> None:
         self._source = source
+        self._reading = source.in_order(first) if in_order else source
         self._transform = transform
         self._colour = colour_for(transform)
         self._recipe = transform if isinstance(transform, Recipe) else None
@@ -124,11 +132,12 @@ class _Work:
     def tasks(self, indices: Array, stream: Stream, batch_size: int, jobs: int) -> Iterator[_Task]:
         block_size = batch_size * max(1, self._span // batch_size)
         words_each = self._recipe._words_per_record if self._recipe else 0
+        pool = ArrayPool((min(block_size, len(indices)), *self._shape), self._dtype)
         for start in range(0, len(indices), block_size):
             part = indices[start : start + block_size]
             # Three tasks a job run ahead, so with no more pieces the next batch is always ready.
             span = math.ceil(len(part) / min(math.ceil(len(part) / self._span), 2 * jobs))
-            data = np.empty((len(part), *self._shape), self._dtype) if self._has_data else None
+            data = pool.take()[: len(part)] if self._has_data else None
             block = Block(self._source, part, np.empty(len(part), np.int64), data)
             words = draw_words(stream, len(part), words_each)
             for row in range(0, len(part), span):
@@ -140,7 +149,7 @@ class _Work:
         if self._stacks and self._run_stacked(task, indices):
             return task, {}
         damages, room, previous = {}, _MOST_TASK_BYTES, None
-        samples = self._source.samples(list(dict.fromkeys(indices)), self._colour)
+        samples = self._reading.samples(list(dict.fromkeys(indices)), self._colour)
         for row, (index, drawn) in enumerate(zip(indices, words.tolist(), strict=True), rows.start):
             try:
                 if index != previous:  # copies of a record are neighbours, and share a decode
@@ -155,7 +164,7 @@ class _Work:
 
     def _run_stacked(self, task: _Task, indices: list[int]) -> bool:
         block, rows, words = task
-        stacked = self._source.stack(indices)
+        stacked = self._reading.stack(indices)
         if block.data is None or not stacked or stacked[0].shape[1:] != self._input_shape:
             return False
         stack, block.labels[rows] = stacked

@@ -46,6 +46,7 @@ class Dataset:
             list_encoding=list_encoding,
             resize=Resize(height=resize_height, width=resize_width),
         )
+        self._source.prepare_random_access()
 
     def __len__(self) -> int:
         return len(self._source)

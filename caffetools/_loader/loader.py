@@ -84,6 +84,7 @@ class Loader:
         indices = np.arange(self._part.start, self._part.stop)
         if self._shuffle:
             self._derived_stream(self._seed, _FOR_ORDER, epoch).shuffle(indices)
+            self._source.prepare_random_access()
         # One sequence runs through all epochs, as in Caffe. An abandoned epoch has drawn ahead by
         # an amount that depends on `jobs`, so the next one starts a new sequence.
         stream, self._unbroken_stream = self._unbroken_stream or self._new_stream(epoch), None
@@ -94,6 +95,7 @@ class Loader:
             stream,
             batch_size=self._batch_size,
             jobs=self._jobs,
+            in_order=not self._shuffle and copies == 1,
         )
         self._unbroken_stream = stream
 

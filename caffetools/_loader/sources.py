@@ -1,11 +1,12 @@
 """A database, an image list, a folder or one image, as numbered samples."""
 
-import itertools
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from caffetools._loader.numbering import Keys, Scan
 from caffetools._staging import StrPath
 from caffetools._transforms.arrays import decoded_view, planes_view
 from caffetools.db._detect import is_database
@@ -17,7 +18,7 @@ from caffetools.io._folders import read_folder
 from caffetools.io._image_files import Root
 from caffetools.io._images import Colour, decode, extension_of
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
-from caffetools.io._lists import ImageList, PackedBytes, read_list
+from caffetools.io._lists import ImageList, read_list
 from caffetools.io._resize import Resize
 from caffetools.io._wire import Array, parse_record, stack_raw
 
@@ -57,6 +58,13 @@ class Source(ABC):
         """N×C×H×W bytes and their labels, if these are raw records of one shape."""
         return None
 
+    def in_order(self, start: int) -> "Source":
+        """The same source, for one pass in runs of neighbouring records from `start` on."""
+        return self
+
+    def prepare_random_access(self) -> None:  # noqa: B027
+        """Do once what each thread or worker process would otherwise do for itself."""
+
     def files_named(self, name: str) -> Iterator[str]:
         """The image files that it reads under this last part of a path."""
         return iter(())
@@ -72,20 +80,19 @@ class DatabaseSource(Source):
     def __init__(self, path: StrPath, limit: int | None) -> None:
         self.name = os.fspath(path)
         self._reader = Reader(path)
-        self._keys = PackedBytes()
-        for key in itertools.islice(self._reader.keys(), limit):
-            self._keys.append(key)
+        self._keys = Keys(self._reader, limit)
+        self._scan: Scan | None = None
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return self._keys.count
 
     def key(self, index: int) -> bytes:
-        return self._keys[index]
+        return self._keys.take([index])[0]
 
     title = key
 
     def where(self, index: int) -> str:
-        return f"{self.name}: record '{os.fsdecode(self._keys[index])}'"
+        return f"{self.name}: record '{os.fsdecode(self.key(index))}'"
 
     def samples(self, indices: Sequence[int], colour: Colour) -> Iterator[Sample]:
         for record in map(parse_record, self._values(indices)):
@@ -95,8 +102,19 @@ class DatabaseSource(Source):
     def stack(self, indices: Sequence[int]) -> tuple[Array, list[int]] | None:
         return stack_raw(self._values(indices))
 
+    def in_order(self, start: int) -> Source:
+        source = copy.copy(self)
+        source._scan = Scan(self._reader, start, self.key(start) if start else b"")
+        return source
+
+    def prepare_random_access(self) -> None:
+        if len(self):
+            self.key(len(self) - 1)
+
     def _values(self, indices: Sequence[int]) -> list[Value]:
-        found = ReaderViews(self._reader).get_many([self._keys[index] for index in indices])
+        if self._scan and (scanned := self._scan.take(indices)):
+            return scanned
+        found = ReaderViews(self._reader).get_many(self._keys.take(indices))
         values = [value for value in found if value is not None]
         if len(values) < len(found):
             raise DatabaseError(

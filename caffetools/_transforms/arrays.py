@@ -7,10 +7,13 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from caffetools.errors import FormatError
 from caffetools.io._images import Colour, decode, to_image, to_planes
 from caffetools.io._wire import Array, Record, datum_record, parse_record, shape_text
+
+_LARGE_PLANE = 5_000
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +40,31 @@ def dense_image(planes: Array) -> Array:
 def flip_rows(values: Array) -> Array:
     """A copy with the last axis reversed. NumPy is slow at negative strides."""
     return np.asarray(cv2.flip(values.reshape(-1, values.shape[-1]), 1)).reshape(values.shape)
+
+
+def crops(stack: Array, which: Array, top: Any, left: Any, size: tuple[int, ...]) -> Array:
+    """Copies of windows in N×C×H×W values. `top` and `left` are numbers, or arrays like `which`."""
+    count, channels, height, width = stack.shape
+    record, plane, row, value = stack.strides
+    shape = (count, height - size[0] + 1, width - size[1] + 1, channels, *size)
+    windows = as_strided(stack, shape, (record, row, value, plane, row, value))
+    whole_rows = windows.view(f"V{size[1] * value}")  # NumPy's cost is for each item
+    copies: Array = whole_rows[which, top, left].view(stack.dtype)
+    return copies
+
+
+def add_bytes(values: Array, pixels: Array) -> None:
+    """Add uint8 to contiguous float32 values in place, converting in the same pass."""
+    cv2.accumulate(pixels.reshape(len(values), -1), values.reshape(len(values), -1))
+
+
+def subtract_window(values: Array, window: Array) -> None:
+    """Subtract part of a larger C×H×W array in place. NumPy would copy it first."""
+    if window[0].size < _LARGE_PLANE:
+        values -= window
+    else:
+        for plane, part in zip(values, window, strict=True):
+            cv2.subtract(plane, part, plane)
 
 
 def decoded_view(record: Record, colour: Colour) -> tuple[Array, str | None]:

@@ -1,11 +1,11 @@
 """Caffe's DataTransformer: a crop, a mirror and `(pixel - mean) * scale`, bit for bit."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from caffetools._staging import StrPath
 from caffetools._transforms import arrays
@@ -16,6 +16,7 @@ from caffetools.io._mean import read_mean
 from caffetools.io._wire import Array, Shape, shape_text
 
 _PHASES = {"train": "train", "test": "test", "0": "train", "1": "test"}  # Caffe's enum too
+_MOST_TABLE_BYTES = 16 << 20
 
 
 class DataTransformer(Recipe):
@@ -65,6 +66,7 @@ class DataTransformer(Recipe):
         self._per_image_mean = per_image_mean
         self._channel_means: Array | None = values.reshape(-1, 1, 1) if len(values) else None
         self._mean_images: Array | None = None  # as it is, and mirrored
+        self._mean_table: Array | None = None  # for small records: its crops, negated
         if mean_file:
             mean = read_mean(mean_file)
             if mean.shape[1:] == (1, 1):
@@ -139,51 +141,65 @@ class DataTransformer(Recipe):
             )
         return channels, self._crop_size or height, self._crop_size or width
 
-    def _choose(self, words: Any, height: int, width: int) -> tuple[Any, Any, Any]:
-        """Whether to mirror, and the crop's corner in the image after that mirroring.
+    def _choose(self, words: Any, height: int, width: int) -> tuple[Any, Any, Any, Any]:
+        """Whether to mirror, the crop's top and left, and its left in the image so mirrored.
 
         Each word is a number, or an array with one for every record.
         """
-        spare_rows = height - (self._crop_size or height)
-        spare_columns = width - (self._crop_size or width)
+        spare_rows, spare_columns = self._spare(height), self._spare(width)
         mirrored = words[0] % 2 if self._mirror else 0
         if self._random_crop:
             top, left = words[-2] % (spare_rows + 1), words[-1] % (spare_columns + 1)
         else:
             top, left = spare_rows // 2, spare_columns // 2
-        return mirrored, top, left + mirrored * (spare_columns - 2 * left)
+        return mirrored, top, left, left + mirrored * (spare_columns - 2 * left)
+
+    def _spare(self, side: int) -> int:
+        return side - (self._crop_size or side)
 
     def _apply(self, planes: Array, words: Sequence[int], out: Array) -> None:
         planes = arrays.dense_planes(planes)
         if planes.dtype != np.uint8:
             planes = planes.astype(np.float32, copy=False)
-        mirrored, top, left = self._choose(words, *planes.shape[1:])
+        mirrored, top, _, left = self._choose(words, *planes.shape[1:])
         window = np.s_[:, top : top + out.shape[1], left : left + out.shape[2]]
-        mean = self._own_means(planes) if self._per_image_mean else self._channel_means
+        out[...] = (arrays.flip_rows(planes) if mirrored else planes)[window]
         if self._mean_images is not None:
-            mean = self._mean_images[mirrored][window]
-        self._normalise((arrays.flip_rows(planes) if mirrored else planes)[window], mean, out)
+            arrays.subtract_window(out, self._mean_images[mirrored][window])
+        self._finish(out, planes)
 
     def _apply_stack(self, stack: Array, words: Array, out: Array) -> None:
-        count = len(stack)
-        mirrored, top, left = self._choose(words.T.astype(np.intp), *stack.shape[2:])
-        mean = self._own_means(stack) if self._per_image_mean else self._channel_means
-        if self._mean_images is not None:
-            mean = _windows(self._mean_images, out)[mirrored, :, top, left]
-        if self._mirror:
-            stack = np.concatenate([stack, arrays.flip_rows(stack)])
-        crops = _windows(stack, out)[np.arange(count) + count * mirrored, :, top, left]
-        self._normalise(crops, mean, out)
+        sides = (self._spare(side) + 1 if self._random_crop else 1 for side in stack.shape[2:])
+        odds = (1 + self._mirror, *sides)
+        if self._mean_images is not None and math.prod(odds) * out[0].nbytes > _MOST_TABLE_BYTES:
+            super()._apply_stack(stack, words, out)
+            return
+        mirrored, top, left, _ = self._choose(words.T.astype(np.intp), *stack.shape[2:])
+        crops = arrays.crops(stack, np.arange(len(stack)), top, left, out.shape[2:])
+        if (rows := np.flatnonzero(mirrored)).size:
+            crops[rows] = arrays.flip_rows(crops[rows])
+        if self._mean_images is None:
+            out[...] = crops
+        else:
+            if self._mean_table is None:
+                self._mean_table = -self._every_crop(self._mean_images, odds, out.shape[2:])
+            outcomes = np.ravel_multi_index((mirrored, top, left), odds, "wrap")
+            self._mean_table.take(np.broadcast_to(outcomes, len(out)), 0, out, "clip")
+            arrays.add_bytes(out, crops)
+        self._finish(out, stack)
 
-    @staticmethod
-    def _own_means(values: Array) -> Array:
-        means: Array = values.mean(axis=(-2, -1), dtype=np.float64, keepdims=True)
-        return means.astype(np.float32)
+    def _every_crop(self, means: Array, odds: tuple[int, ...], size: tuple[int, ...]) -> Array:
+        """The part of the mean for each mirroring, top and left that can come up."""
+        words = np.indices(odds).reshape(3, -1)
+        _, top, _, left = self._choose(words, *means.shape[2:])
+        return arrays.crops(means, words[0], top, left, size)
 
-    def _normalise(self, pixels: Array, mean: Array | None, out: Array) -> None:
-        out[...] = pixels
-        if mean is not None:
-            out -= mean
+    def _finish(self, out: Array, whole: Array) -> None:
+        """Subtract any channel means, and scale. `whole` is what `out` was cropped from."""
+        if self._per_image_mean:
+            out -= whole.mean(axis=(-2, -1), dtype=np.float64, keepdims=True).astype(np.float32)
+        elif self._channel_means is not None:
+            out -= self._channel_means
         if self._scale[0] != 1:
             out *= self._scale
 
@@ -198,8 +214,3 @@ def shape_remedy(shape: Sequence[int], expected: Sequence[int]) -> str:
     if tuple(shape[1:]) == tuple(expected[1:]):
         return "For encoded records and image files, force_color or force_gray sets the channels"
     return "Resize the images to one size"
-
-
-def _windows(stack: Array, out: Array) -> Array:
-    """Every crop of N×C×H×W values, as a view indexed by record, channel, top and left."""
-    return sliding_window_view(stack, out.shape[2:], axis=(2, 3))

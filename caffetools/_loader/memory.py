@@ -1,0 +1,27 @@
+"""Arrays for batches. The system zeroes fresh memory, which costs a third as much as filling it."""
+
+import math
+import weakref
+from collections import deque
+
+import numpy as np
+
+from caffetools.io._wire import Array
+
+
+class ArrayPool:
+    """Hands out arrays, and reuses the memory of those to which no view is left."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._shape = shape
+        self._dtype = dtype
+        self._free: deque[Array] = deque(maxlen=2)
+        # Freeing one large block makes glibc keep smaller ones, instead of mapping each afresh.
+        np.empty(30 << 20, np.uint8)
+
+    def take(self) -> Array:
+        memory = self._free.pop() if self._free else np.empty(math.prod(self._shape), self._dtype)
+        # NumPy ties each view to the last array before a foreign buffer, so they keep this alive.
+        lease = np.frombuffer(memory.data, self._dtype)
+        weakref.finalize(lease, self._free.append, memory)
+        return lease.reshape(self._shape)

@@ -1,0 +1,60 @@
+"""A database's records by number: through an index of its keys, or straight from a cursor."""
+
+import itertools
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from caffetools.db._reader import Reader, ReaderViews
+from caffetools.db._store import Value
+
+
+class Keys:
+    """Read only as far as they are needed, since LMDB touches every record to list them.
+
+    They are packed in two buffers: small, and not copied by a fork's reads.
+    """
+
+    def __init__(self, reader: Reader, limit: int | None) -> None:
+        self._reader = reader
+        count = ReaderViews(reader).known_count
+        self._packed = self._read(limit if count is None else 0)
+        self.count = len(self._packed[1]) - 1 if count is None else min(count, limit or count)
+
+    def _read(self, count: int | None) -> tuple[bytes, np.ndarray]:
+        keys = itertools.islice(self._reader.keys(), count)
+        pieces, lengths = [], [np.zeros(1, np.int64)]
+        while some := list(itertools.islice(keys, 10_000)):
+            pieces.append(b"".join(some))
+            lengths.append(np.fromiter(map(len, some), np.int64, len(some)))
+        return b"".join(pieces), np.concatenate(lengths).cumsum()
+
+    def take(self, indices: Sequence[int]) -> list[bytes]:
+        content, offsets = self._packed
+        if (needed := max(indices) + 1) >= len(offsets):
+            content, offsets = self._packed = self._read(min(4 * needed, self.count))
+        places = np.array(indices)
+        starts, ends = offsets[places].tolist(), offsets[places + 1].tolist()
+        return [content[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
+class Scan:
+    """One cursor for threads that ask for neighbouring runs of records, roughly in order."""
+
+    def __init__(self, reader: Reader, position: int, key: bytes) -> None:
+        self._values = ReaderViews(reader).values(key)
+        self._position = position
+        self._overtaken: dict[int, Value] = {}
+        self._turn = threading.Lock()
+
+    def take(self, run: Sequence[int]) -> list[Value] | None:
+        """The values, or None if the cursor has handed them out before."""
+        with self._turn:
+            if run[0] < self._position:
+                values = [self._overtaken.pop(index) for index in run if index in self._overtaken]
+            else:
+                skipped, self._position = range(self._position, run[0]), run[-1] + 1
+                self._overtaken.update(zip(skipped, self._values, strict=False))
+                values = list(itertools.islice(self._values, len(run)))
+        return values if len(values) == len(run) else None
