@@ -14,6 +14,7 @@ import click
 from caffetools import __version__
 from caffetools._cli import commands
 from caffetools._cli.console import Console
+from caffetools._cli.signals import Stopped, raise_on_stop_signals
 from caffetools.errors import CaffeToolsError, OptionError
 
 SETTINGS: dict[str, Any] = {
@@ -55,10 +56,6 @@ def cli() -> None:
     """Make, check and use Caffe's datasets and models, without Caffe."""
 
 
-class _Stopped(BaseException):
-    """A signal asked us to stop. Click would turn a KeyboardInterrupt into exit status 1."""
-
-
 def run(
     command: click.Command, arguments: Sequence[str] | None, console: Console, name: str
 ) -> int:
@@ -87,7 +84,7 @@ def run(
     except MemoryError:
         console.error("Out of memory. Try fewer --jobs, or smaller images.")
         return 1
-    except _Stopped as stop:
+    except Stopped as stop:
         console.error("Interrupted.")
         return 128 + int(stop.args[0])
 
@@ -106,9 +103,7 @@ def run_as_program(
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Freeing one large block makes glibc keep image-sized ones, instead of mapping each afresh.
     bytes(30 << 20)
-    for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _stop)
+    raise_on_stop_signals()
     status = run(command, arguments, console, name)
     if status:  # whatever is still buffered would fail again at exit
         try:
@@ -116,15 +111,6 @@ def run_as_program(
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(status)
-
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-def _stop(number: int, frame: object) -> None:
-    for other in _STOP_SIGNALS:
-        signal.signal(other, signal.SIG_DFL)  # a second signal does not wait for the clean-up
-    raise _Stopped(number)
 
 
 def main() -> NoReturn:
