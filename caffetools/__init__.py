@@ -36,6 +36,8 @@ _LAZY_MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in ("db", "io", "proto", "pycaffe"):
+            return importlib.import_module(f"{__name__}.{name}")
         if name not in _LAZY_MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}")

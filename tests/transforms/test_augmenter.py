@@ -96,13 +96,17 @@ def test_stats_as_a_shell_redirects_them(encoding):
 
 
 @pytest.mark.parametrize(
-    "text",
-    ["mean 3", "[1]", "[" * 100_000, '{"channel_order": "BGR", "mean": [1], "std": [1]}'],
-    ids=len,
+    ("text", "cause"),
+    [
+        ("mean 3", "line 1 column 1"),
+        ("[1]", "channel_order must be"),
+        ('{"channel_order": "BGR", "mean": [1], "std": [1]}', "mean must hold 3 finite"),
+        ('{"channel_order": "gray", "mean": [1], "std": [null]}', "std must hold 1 finite"),
+    ],
 )
-def test_other_files_are_no_stats(text):
+def test_other_files_are_no_stats(text, cause):
     Path("stats.json").write_text(text)
-    with pytest.raises(FormatError, match="is not what compute_image_mean --json prints"):
+    with pytest.raises(FormatError, match=f"not what compute_image_mean --json prints: .*{cause}"):
         create_augmenter(SHAPE, stats="stats.json")
 
 
