@@ -1,4 +1,5 @@
 import dataclasses
+import importlib.util
 import json
 import os
 import subprocess
@@ -16,10 +17,12 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
+    stop = pytest.fail if os.environ.get("REQUIRE_REFERENCE_TOOLS") else pytest.skip
     for tool in ("caffe", "mxnet"):
         if item.get_closest_marker(tool) and not (REFERENCE_TOOLS / f"py{tool}").exists():
-            stop = pytest.fail if os.environ.get("REQUIRE_REFERENCE_TOOLS") else pytest.skip
             stop(f"needs scripts/install_reference_tools.sh {tool}")
+    if item.get_closest_marker("torch") and not importlib.util.find_spec("torch"):
+        stop("needs PyTorch")
 
 
 @pytest.fixture(autouse=True)
@@ -68,3 +71,22 @@ def reference():
         return done
 
     return invoke
+
+
+@pytest.fixture(scope="module")
+def dask_client(tmp_path_factory):
+    """A real scheduler and two worker processes. Without these addresses Dask leaves loopback."""
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            local_directory=tmp_path_factory.mktemp("workers"),
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -38,6 +38,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        command.short_help = (command.help or "").partition("\n")[0]  # Click would cut it short
         return command
 
 
@@ -71,9 +72,7 @@ def run(
     except CaffeToolsError as error:
         console.error(str(error))
         return 2 if isinstance(error, OptionError) else 1
-    except (BrokenPipeError, SystemExit) as error:  # Click exits when it sees the former
-        if isinstance(error, SystemExit) and not isinstance(error.__context__, BrokenPipeError):
-            return int(error.code or 0)
+    except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except OSError as error:
         subject = (

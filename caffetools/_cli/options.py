@@ -1,6 +1,7 @@
 """The flags that several commands share, so that one meaning has one name."""
 
 import functools
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -124,6 +125,9 @@ def reporting(command: Command) -> Command:
     def with_console(as_json: bool, quiet: bool, **flags: Any) -> Any:
         console = click.get_current_context().ensure_object(Console)
         console.as_json, console.quiet = as_json, quiet
-        return command(console, **flags)
+        try:
+            return command(console, **flags)
+        except BrokenPipeError:  # Click would exit 1, which a script takes for a failed check
+            return 128 + signal.SIGPIPE
 
     return with_console

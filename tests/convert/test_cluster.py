@@ -7,7 +7,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster
 
 from caffetools._jobs.cluster import Cluster
 from caffetools.errors import CaffeToolsError
@@ -15,26 +14,10 @@ from tests.convert.running import wait_until, write_long_list
 from tests.support import raw_datums, records, write_database
 
 
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            local_directory=tmp_path_factory.mktemp("workers"),
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
 @pytest.fixture
-def scheduler(client):
-    client.wait_for_workers(2)
-    return ("--scheduler", client.scheduler.address)
+def scheduler(dask_client):
+    dask_client.wait_for_workers(2)
+    return ("--scheduler", dask_client.scheduler.address)
 
 
 def test_the_cluster_writes_what_one_machine_writes(images, convert, scheduler, backend):
@@ -55,9 +38,9 @@ def test_the_cluster_writes_what_one_machine_writes(images, convert, scheduler, 
     assert os.stat("db/shard-00000-of-00003").st_ino == kept
 
 
-def test_a_killed_workers_shard_is_redone(images, convert, client, scheduler):
+def test_a_killed_workers_shard_is_redone(images, convert, dask_client, scheduler):
     write_long_list(8000)
-    workers = list(map(psutil.Process, client.run(os.getpid).values()))
+    workers = list(map(psutil.Process, dask_client.run(os.getpid).values()))
     killed = []
 
     def kill_a_writing_worker():

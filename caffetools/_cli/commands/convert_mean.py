@@ -39,7 +39,7 @@ def command(console: Console, source: str, output: str | None, **flags: Any) -> 
     from caffetools._jobs.convert_mean import convert_mean
     from caffetools.io._wire import shape_text
 
-    console.stdout_has_data = output in ("-", "/dev/stdout")
+    console.expect_output(output)
     mean = convert_mean(source, output, **flags)
     fields = {"shape": mean.shape, "mean": mean.mean((1, 2), float).tolist()}
     if output:

@@ -83,7 +83,7 @@ def command(console: Console, path: str, jobs: int | None, **flags: Any) -> int:
     elif mode == "a database" and (flags["key"], flags["index"]) != (None, None):
         mode = "one record"
     _check_flags(mode, flags)
-    console.stdout_has_data = flags["sheet"] in ("-", "/dev/stdout")
+    console.expect_output(flags["sheet"])
     if mode == "--list":
         _list_records(console, path, flags)
         return 0

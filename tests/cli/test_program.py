@@ -1,0 +1,67 @@
+"""What holds for the `caffetools` process, whatever the command."""
+
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import PROGRAMS, raw_datums, run_program, write_database
+
+
+def test_help_imports_neither_numpy_nor_opencv():
+    command = [sys.executable, "-X", "importtime", "-m", "caffetools", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "click" in imported
+    assert not imported & {"numpy", "cv2"}
+    assert "convert_imageset" in done.stdout
+
+
+def test_hyphens_work_in_commands_and_flags(cli):
+    write_database("db", raw_datums(2))
+    assert cli("compute-image-mean", "--per-channel", "--json", "db").json["count"] == 2
+    assert "No such option" in cli("compute_image_mean", "--per", "db", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("caffetools comp", "plain,compute_image_mean"),
+        ("caffetools convert_imageset --mean", "plain,--mean_file"),
+        ("caffetools convert_imageset --backend le", "plain,leveldb"),
+        ("caffetools inspect tr", "file,tr"),
+    ],
+)
+def test_shell_completion(words, expected):
+    request = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
+    environment = {**os.environ, **request, "_CAFFETOOLS_COMPLETE": "bash_complete"}
+    done = run_program("caffetools", env=environment)
+    assert (done.returncode, done.stdout.split()) == (0, [expected])
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    write_database("db", raw_datums(1, (1, 1, 1)) * 20_000)
+    command = [PROGRAMS / "caffetools", "inspect", "--list", "db"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_output_survives_an_ascii_terminal():
+    write_database("db", raw_datums(2))
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    done = run_program("caffetools", "compute_image_mean", "db", env=environment)
+    assert done.stdout.startswith("2 records of 3\\xd78\\xd710")
+
+
+def test_binary_output_is_kept_off_a_terminal():
+    write_database("db", raw_datums(2))
+    screen, terminal = pty.openpty()
+    streams = {"capture_output": False, "stdout": terminal, "stderr": subprocess.PIPE}
+    done = run_program("caffetools", "compute_image_mean", "db", "-", **streams)
+    os.close(screen)
+    os.close(terminal)
+    assert (done.returncode, "This output is binary" in done.stderr) == (2, True)

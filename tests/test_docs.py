@@ -1,0 +1,118 @@
+"""The manual's examples run, and it lists what the code offers."""
+
+import inspect
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import numpy as np
+import pytest
+
+import caffetools
+from caffetools import db, io
+from caffetools._cli.main import cli as command_group
+from tests.nets.tiny import save_weights
+from tests.support import PROGRAMS, PROJECT
+
+PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+COMMANDS = command_group.list_commands(click.Context(command_group))
+
+_SET_UP = """
+python "$PROJECT/scripts/make_sample.py" photos
+caffetools make_list photos lists
+size="--resize_height 256 --resize_width 256"
+caffetools convert_imageset $size --mean_file mean.binaryproto photos lists/train.txt train_lmdb
+caffetools convert_imageset $size photos lists/val.txt val_lmdb
+"""
+_NET = """
+input: "data" input_dim: [10, 3, 227, 227]
+layer { name: "pool" type: "Pooling" bottom: "data" top: "pool"
+        pooling_param { pool: AVE global_pooling: true } }
+layer { name: "fc" type: "InnerProduct" bottom: "pool" top: "fc"
+        inner_product_param { num_output: 4 } }
+layer { name: "prob" type: "Softmax" bottom: "fc" top: "prob" }
+"""
+
+
+def run(language, code, folder=".", **variables):
+    interpreter = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
+    path = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
+    environment = {**os.environ, "PATH": path, "PROJECT": str(PROJECT), **variables}
+    done = subprocess.run(
+        [*interpreter, "-c", code], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sample")
+    run("sh", _SET_UP, folder)
+    (folder / "deploy.prototxt").write_text(_NET)
+    save_weights(folder / "net.caffemodel", {"fc": [np.eye(4, 3) / 100, np.zeros(4)]})
+    return folder
+
+
+def examples(page):
+    """Its sh and python blocks. Each Python block continues the ones above it."""
+    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    python = "\n".join(code for language, code in blocks if language == "python")
+    last = max((i for i, (language, _) in enumerate(blocks) if language == "python"), default=0)
+    return [
+        (language, python if language == "python" else code)
+        for index, (language, code) in enumerate(blocks)
+        if language == "sh" or index == last
+    ]
+
+
+def with_marks(page):
+    needs_torch = re.search(r"^import torch", page.read_text("utf-8"), re.M)
+    return pytest.param(page, id=page.name, marks=[pytest.mark.torch] if needs_torch else [])
+
+
+@pytest.mark.parametrize("page", [with_marks(page) for page in PAGES if examples(page)])
+def test_the_examples_run(page, sample, request):
+    shutil.copytree(sample, ".", dirs_exist_ok=True)
+    if page.name == "README.md":  # it starts from the photos alone
+        for path in Path().glob("*_lmdb"):
+            shutil.rmtree(path)
+    variables = {"SLURM_ARRAY_TASK_ID": "3"}
+    if "$SCHEDULER" in page.read_text("utf-8"):
+        variables["SCHEDULER"] = request.getfixturevalue("dask_client").scheduler.address
+    for language, code in examples(page):
+        run(language, code, **variables)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_help_ends_with_an_example_that_works(name, sample, cli):
+    shutil.copytree(sample, ".", dirs_exist_ok=True)
+    example = cli(name, "--help").out.partition("Example:")[2].replace("\\\n", "")
+    assert f"caffetools {name} " in example
+    for line in example.strip().splitlines():
+        cli(*line.split()[1:])
+
+
+def test_the_command_reference_is_current():
+    run("sh", 'python "$PROJECT/scripts/write_command_reference.py" fresh.md')
+    assert Path("fresh.md").read_bytes() == (PROJECT / "docs/commands.md").read_bytes()
+
+
+def test_every_public_name_is_documented():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    methods = [name for kind in (db.Reader, db.Writer) for name, _ in inspect.getmembers(kind)]
+    names = [*caffetools.__all__, *db.__all__, *io.__all__, *methods]
+    assert [n for n in names if not n.startswith("_") and not re.search(rf"\b{n}\b", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -1,0 +1,66 @@
+"""Installed as users install it: from wheels alone, outside the checkout, with no extras."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import PROJECT, records
+
+pytestmark = pytest.mark.install
+
+# Other interpreters to try, such as `OTHER_PYTHONS="python3.12 python3.13"`.
+PYTHONS = [sys.executable, *os.environ.get("OTHER_PYTHONS", "").split()]
+
+
+def run(*command, **settings):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **settings)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def repository():
+    """The files as they are now, committed to a repository of their own."""
+    names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=PROJECT)
+    for name in filter(lambda name: (PROJECT / name).is_file(), names.split("\0")):
+        Path("repository", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROJECT / name, Path("repository", name))
+    git = ["git", "-C", "repository", "-c", "user.name=test", "-c", "user.email=test@invalid"]
+    for arguments in (["init"], ["add", "."], ["commit", "--message", "All"]):
+        run(*git, *arguments)
+    return Path("repository").absolute()
+
+
+def install_and_convert(python, *requirements):
+    run(python, "-m", "venv", "venv")
+    run("venv/bin/pip", "install", "--only-binary", ":all:", *requirements)
+    run("venv/bin/python", PROJECT / "scripts/make_sample.py", "photos")
+    run("venv/bin/caffetools", "make_list", "photos", "lists")
+    for backend in ("lmdb", "leveldb"):
+        flags = [f"-backend={backend}", "-resize_height=8", "-resize_width=8"]
+        run("venv/bin/convert_imageset", *flags, "photos/", "lists/train.txt", backend)
+        run("venv/bin/compute_image_mean", backend, f"{backend}.mean")
+    assert len(records("lmdb")) == 32
+    assert records("leveldb") == records("lmdb")
+    assert Path("leveldb.mean").read_bytes() == Path("lmdb.mean").read_bytes()
+    assert list(Path("venv").glob("lib/*/site-packages/caffetools/py.typed"))
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_from_a_wheel(repository, python):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", repository)
+    install_and_convert(python, *Path().glob("*.whl"))
+
+
+def test_from_a_git_url_with_the_oldest_protobuf(repository):
+    install_and_convert(sys.executable, f"git+{repository.as_uri()}", "protobuf==5.*")
+
+
+def test_the_readmes_demo(repository):
+    printed = run("scripts/demo.sh", cwd=repository, env={**os.environ, "PYTHON": sys.executable})
+    assert "Wrote 32 records" in printed
+    assert (repository / "demo/sheet.png").stat().st_size > 10_000
