@@ -46,19 +46,21 @@ layer {{
   data_param {{ source: "{database}" backend: LMDB batch_size: {batch} }}
 }}
 """
-# DALI has no mean image, so it does less: three values. It decodes only the crop.
 _DALI = """
-import time
+import time, numpy
 from nvidia.dali import fn, pipeline_def, types
 
 @pipeline_def(batch_size={batch}, num_threads=2, device_id=None)
 def pipeline():
     files, labels = fn.readers.caffe(path={database!r})
     corner = {{f"crop_pos_{{axis}}": fn.random.uniform(range=(0, 1)) for axis in "xy"}}
+    finish = dict(dtype=types.FLOAT, mirror=fn.random.coin_flip())
+    if {mean_image}:
+        mean = types.Constant(numpy.full((256, 256, 3), 115.5, numpy.float32), layout="HWC")
+        centred = fn.decoders.image(files, device="cpu") - mean
+        return labels, fn.crop_mirror_normalize(centred, crop=(227, 227), **corner, **finish)
     crops = fn.decoders.image_crop(files, device="cpu", crop=(227, 227), **corner)
-    return labels, fn.crop_mirror_normalize(
-        crops, dtype=types.FLOAT, mean=[123, 117, 104], mirror=fn.random.coin_flip()
-    )
+    return labels, fn.crop_mirror_normalize(crops, mean=[123, 117, 104], **finish)
 
 started = time.perf_counter()
 loader = pipeline()
@@ -128,12 +130,23 @@ def bench_loader_encoded(bench: Bench) -> None:
 
 
 def bench_loader_dali(bench: Bench) -> None:
+    _against_dali(bench, "mean file", mean_image=True)
+
+
+def bench_loader_dali_crop_decoding(bench: Bench) -> None:
+    """DALI's fastest pipeline, which does less than we do."""
+    title = "mean file (DALI subtracts three values, and decodes only the crop)"
+    _against_dali(bench, title, mean_image=False)
+
+
+def _against_dali(bench: Bench, title: str, *, mean_image: bool) -> None:
     database = bench.photo_database(_RECORDS, "--encode_type=jpg")
     ours = _ours(database, _transformer(bench.mean_of(database), 227), _RECORDS, epochs=2)
+    fields = {"database": str(database), "batches": 2 * _RECORDS // _BATCH}
     bench.compare(
-        f"Loader, {2 * _RECORDS:,} encoded 256×256 records: crop 227, mirror, mean file",
+        f"Loader, {2 * _RECORDS:,} encoded 256×256 records: crop 227, mirror, {title}",
         lambda: self_timed(ours),
-        lambda: _peer("pydali", _DALI, database=str(database), batches=2 * _RECORDS // _BATCH),
+        lambda: _peer("pydali", _DALI, mean_image=mean_image, **fields),
         peer="DALI",
         target=1.5,
     )

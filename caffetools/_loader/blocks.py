@@ -22,6 +22,7 @@ from caffetools.errors import FormatError
 from caffetools.io._wire import Array, shape_text
 
 _STACKED_VALUES = 20_000  # up to this size, Python's cost for each record outweighs a copy
+_TINY_RECORD_BYTES = 16 << 10  # up to this size, threads lose more on the GIL than they gain
 _DECODES_A_TASK = 64  # the first image's size says little about the others'
 _MOST_TASK_BYTES = 8 * CHUNK_BYTES
 
@@ -79,6 +80,7 @@ def transformed_blocks(
     indices: Array,
     transform: Transform | None,
     stream: Stream,
+    pool: ArrayPool,
     *,
     batch_size: int,
     jobs: int,
@@ -87,8 +89,8 @@ def transformed_blocks(
     if not len(indices):
         return
     work = _Work(source, transform, int(indices[0]), in_order)
-    jobs = max(1, min(jobs, jobs * _MOST_TASK_BYTES // work.record_bytes))
-    tasks = work.tasks(indices, stream, batch_size, jobs)
+    jobs = work.useful_jobs(jobs)
+    tasks = work.tasks(indices, stream, pool, batch_size, jobs)
     last_damaged = None
     with map_ordered(work.run, tasks, jobs=jobs) as results:
         for task, damages in results:
@@ -106,6 +108,7 @@ class _Work:
         self, source: Source, transform: Transform | None, first: int, in_order: bool
     ) -> None:
         self._source = source
+        self._in_order = in_order
         self._reading = source.in_order(first) if in_order else source
         self._transform = transform
         self._colour = colour_for(transform)
@@ -119,25 +122,31 @@ class _Work:
         self._has_data = transform is None or self._recipe is not None
         is_small = planes.size <= _STACKED_VALUES and planes.dtype == np.uint8
         self._stacks = is_small and self._has_data and not decoded
-        self.record_bytes = 4 * math.prod(self._shape) + (0 if decoded else planes.nbytes) + 512
-        self._span = max(1, CHUNK_BYTES // self.record_bytes)
+        self._record_bytes = 4 * math.prod(self._shape) + (0 if decoded else planes.nbytes) + 512
+        self._span = max(1, CHUNK_BYTES // self._record_bytes)
         if decoded or not self._has_data:
             self._span = min(self._span, _DECODES_A_TASK)
+
+    def useful_jobs(self, jobs: int) -> int:
+        if self._stacks and self._in_order and self._record_bytes <= _TINY_RECORD_BYTES:
+            return 1
+        return max(1, min(jobs, jobs * _MOST_TASK_BYTES // self._record_bytes))
 
     def _result_form(self, planes: Array) -> tuple[tuple[int, ...], np.dtype]:
         if self._recipe:
             return self._recipe._result_shape(planes.shape), np.dtype(np.float32)
         return planes.shape, planes.dtype
 
-    def tasks(self, indices: Array, stream: Stream, batch_size: int, jobs: int) -> Iterator[_Task]:
+    def tasks(
+        self, indices: Array, stream: Stream, pool: ArrayPool, batch_size: int, jobs: int
+    ) -> Iterator[_Task]:
         block_size = batch_size * max(1, self._span // batch_size)
         words_each = self._recipe._words_per_record if self._recipe else 0
-        pool = ArrayPool((min(block_size, len(indices)), *self._shape), self._dtype)
         for start in range(0, len(indices), block_size):
             part = indices[start : start + block_size]
             # Three tasks a job run ahead, so with no more pieces the next batch is always ready.
             span = math.ceil(len(part) / min(math.ceil(len(part) / self._span), 2 * jobs))
-            data = pool.take()[: len(part)] if self._has_data else None
+            data = pool.take((len(part), *self._shape), self._dtype) if self._has_data else None
             block = Block(self._source, part, np.empty(len(part), np.int64), data)
             words = draw_words(stream, len(part), words_each)
             for row in range(0, len(part), span):

@@ -8,6 +8,7 @@ import numpy as np
 
 from caffetools._loader.blocks import Block, transformed_blocks
 from caffetools._loader.dataset import Transform, check_transform
+from caffetools._loader.memory import ArrayPool
 from caffetools._loader.sources import Source, open_source
 from caffetools._parallel import resolve_jobs
 from caffetools._staging import StrPath
@@ -64,6 +65,7 @@ class Loader:
         self._seed = seed
         self._part_index = part_index
         self._part = range(*(len(source) * (part_index + end) // num_parts for end in (0, 1)))
+        self._pool = ArrayPool()
         self._epoch = 0
         self._unbroken_stream: Stream | None = None
 
@@ -93,6 +95,7 @@ class Loader:
             indices.repeat(copies),
             self._transform,
             stream,
+            self._pool,
             batch_size=self._batch_size,
             jobs=self._jobs,
             in_order=not self._shuffle and copies == 1,

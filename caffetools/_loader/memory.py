@@ -12,16 +12,20 @@ from caffetools.io._wire import Array
 class ArrayPool:
     """Hands out arrays, and reuses the memory of those to which no view is left."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self._shape = shape
-        self._dtype = dtype
-        self._free: deque[Array] = deque(maxlen=2)
+    def __init__(self) -> None:
+        self._free: deque[Array] = deque(maxlen=4)
         # Freeing one large block makes glibc keep smaller ones, instead of mapping each afresh.
         np.empty(30 << 20, np.uint8)
 
-    def take(self) -> Array:
-        memory = self._free.pop() if self._free else np.empty(math.prod(self._shape), self._dtype)
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return ArrayPool, ()
+
+    def take(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        count = math.prod(shape)
+        memory = self._free.pop() if self._free else None
+        if memory is None or memory.nbytes < count * dtype.itemsize:
+            memory = np.empty(count, dtype)
         # NumPy ties each view to the last array before a foreign buffer, so they keep this alive.
-        lease = np.frombuffer(memory.data, self._dtype)
+        lease = np.frombuffer(memory.data, dtype, count)
         weakref.finalize(lease, self._free.append, memory)
-        return lease.reshape(self._shape)
+        return lease.reshape(shape)

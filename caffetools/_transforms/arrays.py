@@ -13,8 +13,6 @@ from caffetools.errors import FormatError
 from caffetools.io._images import Colour, decode, to_image, to_planes
 from caffetools.io._wire import Array, Record, datum_record, parse_record, shape_text
 
-_LARGE_PLANE = 5_000
-
 _log = logging.getLogger(__name__)
 
 
@@ -58,13 +56,10 @@ def add_bytes(values: Array, pixels: Array) -> None:
     cv2.accumulate(pixels.reshape(len(values), -1), values.reshape(len(values), -1))
 
 
-def subtract_window(values: Array, window: Array) -> None:
-    """Subtract part of a larger C×H×W array in place. NumPy would copy it first."""
-    if window[0].size < _LARGE_PLANE:
-        values -= window
-    else:
-        for plane, part in zip(values, window, strict=True):
-            cv2.subtract(plane, part, plane)
+def subtract(pixels: Array, mean: Array, out: Array) -> None:
+    """For windows of C×H×W arrays, in one pass. NumPy would copy each, and take twice as long."""
+    # With three axes, OpenCV would take the last one for channels.
+    cv2.subtract(pixels[None], mean[None], out[None], dtype=cv2.CV_32F)
 
 
 def decoded_view(record: Record, colour: Colour) -> tuple[Array, str | None]:

@@ -163,9 +163,11 @@ class DataTransformer(Recipe):
             planes = planes.astype(np.float32, copy=False)
         mirrored, top, _, left = self._choose(words, *planes.shape[1:])
         window = np.s_[:, top : top + out.shape[1], left : left + out.shape[2]]
-        out[...] = (arrays.flip_rows(planes) if mirrored else planes)[window]
-        if self._mean_images is not None:
-            arrays.subtract_window(out, self._mean_images[mirrored][window])
+        pixels = (arrays.flip_rows(planes) if mirrored else planes)[window]
+        if self._mean_images is None:
+            out[...] = pixels
+        else:
+            arrays.subtract(pixels, self._mean_images[mirrored][window], out)
         self._finish(out, planes)
 
     def _apply_stack(self, stack: Array, words: Array, out: Array) -> None:
