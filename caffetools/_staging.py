@@ -40,14 +40,17 @@ class Stage:
         self.target = Path(os.path.realpath(target))
         if os.path.ismount(self.target):
             raise CaffeToolsError(f"{self.name} is a mount point. Name an output inside it.")
+        if self.target == Path.cwd():
+            raise OptionError(f"'{self.name}' is the working folder. Name an output inside it.")
         self.folder = self.target.with_name(f".{self.target.name}.partial")
         self.output = self.folder / "output"
         self._journal = self.folder / "journal.json"
         self._aside = self.folder / "aside"
+        self._spent = self.folder / "spent"  # once publishing starts, `output` may be the old one
         self._lock = self._take_lock()
         try:
             self._undo_broken_publication()
-            if not keep_leftovers:
+            if not keep_leftovers or self._spent.exists():
                 self.clear()
         except BaseException:
             self.close(keep=True)
@@ -58,8 +61,9 @@ class Stage:
         for path in self.folder.iterdir():
             if path.is_dir():
                 shutil.rmtree(path)
-            elif path.name != "lock":
+            elif path.name not in ("lock", self._spent.name):
                 path.unlink()
+        self._spent.unlink(missing_ok=True)
 
     def close(self, *, keep: bool = False) -> None:
         """Give up the claim. `keep` leaves the work for a later run."""
@@ -121,6 +125,8 @@ def publish(main: Stage, companions: Sequence[Stage] = ()) -> None:
     """
     for stage in (*companions, main):
         sync(stage.output)
+    for stage in (*companions, main):
+        stage._spent.touch()
     try:
         for stage in companions:
             journal = [_inode(stage.output), str(main.target), _inode(main.output)]

@@ -2,6 +2,12 @@
 
 from collections.abc import Sequence
 
+LFS_POINTER = "a Git LFS pointer; `git lfs pull` gets the data"
+
+
+def is_lfs_pointer(content: bytes | memoryview) -> bool:
+    return content[:23] == b"version https://git-lfs"
+
 
 def first_few(items: Sequence[object], total: int | None = None) -> str:
     """`a, b, c, d, e and 12 more`. `total` counts the items that the caller has not kept."""

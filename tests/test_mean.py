@@ -115,3 +115,9 @@ def test_the_mean_can_go_to_stdout():
     done = run_program("caffetools", "compute_image_mean", "db", "-", text=False)
     assert proto.BlobProto.FromString(done.stdout).width == 10
     assert done.stderr.startswith(b"3 records")
+
+
+def test_pca_of_nan_is_an_error(cli):
+    write_database("db", [io.array_to_datum(np.full((3, 1, 1), np.nan))])
+    assert "holds NaN" in cli("compute_image_mean", "--pca", "db", "mean", status=1).err
+    assert os.listdir() == ["db"]

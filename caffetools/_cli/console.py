@@ -96,11 +96,13 @@ class Console(logging.Handler):
         logger = logging.getLogger("caffetools")
         logger.addHandler(self)
         logger.setLevel(self.level)
+        logger.propagate = False
         try:
             yield
         finally:
             logger.removeHandler(self)
             logger.setLevel(logging.NOTSET)
+            logger.propagate = True
             self.end_progress()
 
     def _say(self, message: str) -> None:

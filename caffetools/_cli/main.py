@@ -92,10 +92,14 @@ def run_as_program(
     command: click.Command, arguments: Sequence[str] | None, console: Console, name: str
 ) -> NoReturn:
     """Set this process up for the job, run it and exit."""
+    for stream, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, stream) is None:  # closed, so a database could get its descriptor
+            setattr(sys, stream, open(os.devnull, mode))  # noqa: SIM115
     # We run one worker a core ourselves, and OpenCV reads its limits on import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(1 << 28))
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # its errors name no file; ours do
     warnings.filterwarnings("ignore", module="PIL")
     # Jobs take descriptor 2 to catch the codecs' messages, so ours need another.
     sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115

@@ -24,7 +24,10 @@ class Cluster:
     def __init__(self, address: str) -> None:
         self._address = address
         self._topic = f"caffetools-{uuid.uuid4()}"
+        # Dask logs tracebacks for the failures that we put in a sentence.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
+            _dask.comm.get_address_host(address)  # the client would wait on an unknown scheme
             self._client = _dask.Client(address, set_as_default=False)
         except (OSError, ValueError, RuntimeError) as error:
             raise CaffeToolsError(f"Cannot reach a Dask scheduler at {address}: {error}") from None

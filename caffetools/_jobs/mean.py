@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import math
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
@@ -81,19 +82,20 @@ def compute_mean(
         for warning in sums.warnings:
             _log.warning("%s", warning)
         log_processed(0, sums.channels.count, 10_000, final=True)
+        report = _report(sums, summing)
         if output:
             _log.info("Write to %s", output)
             file.write(serialize_mean(sums.pixels.mean(), mean_format(output)))
-    return _report(sums, summing)
+    _log.info("Number of channels: %d", summing.shape[0])
+    for index, value in enumerate(report["mean"]):
+        _log.info("mean_value channel [%d]: %g", index, value)
+    return report
 
 
 def _report(sums: Sums, summing: Summing) -> dict[str, Any]:
     channels = sums.channels
     if summing.per_pixel:
         channels.take_sums(sums.pixels)
-    _log.info("Number of channels: %d", summing.shape[0])
-    for index, value in enumerate(channels.mean()):
-        _log.info("mean_value channel [%d]: %g", index, value)
     report: dict[str, Any] = {
         "count": channels.count,
         "shape": list(summing.shape) if len(channels.shapes) == 1 else None,
@@ -102,6 +104,8 @@ def _report(sums: Sums, summing: Summing) -> dict[str, Any]:
         "std": channels.std(),
     }
     if summing.covariance:
+        if not all(map(math.isfinite, report["mean"] + report["std"])):
+            raise FormatError(f"{summing.name} holds NaN or infinity, so --pca has no result.")
         values, vectors = channels.principal_components()
         report["pca"] = {"eigenvalues": values, "eigenvectors": vectors}
     return report

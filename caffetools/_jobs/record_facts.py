@@ -1,4 +1,4 @@
-"""What a record is, learned without decoding its image."""
+"""What a record is, learned without decoding a JPEG or a PNG."""
 
 from typing import NamedTuple
 
@@ -25,10 +25,10 @@ def form_of(record: Record) -> Form:
     """The format and the shape that Caffe will see. Raises ImageError if that cannot be told."""
     if record.pixels is not None:
         return Form(format_of(record), record.pixels.shape)
-    if header := read_header(record.encoded or b""):
-        shape = (header.channels, header.height, header.width)
-        return Form(_USUAL_NAMES.get(header.format, header.format), shape)
+    header = read_header(record.encoded or b"")
+    if not header or not header.is_exact:
+        from caffetools.io._images import stored_header
 
-    from caffetools.io._images import record_planes
-
-    return Form(OTHER_FORMAT, record_planes(record)[0].shape)
+        header = stored_header(record.encoded or b"")
+    name = _USUAL_NAMES.get(header.format, header.format) or OTHER_FORMAT
+    return Form(name, (header.channels, header.height, header.width))

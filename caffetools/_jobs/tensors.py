@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -50,7 +49,7 @@ class TensorJob:
             source = cleanup.enter_context(contextlib.closing(self._open(kind)))
             if not len(source):
                 raise FormatError(f"{self.source} is empty: it has no records.")
-            self._refuse_replacing_an_image(source)
+            refuse_overlap([self.output], source.files_like(self.output))
             shown = recipe._for_display() if kind == "png" else recipe
             loader = Loader(source, transform=shown, jobs=self.jobs)
             tally = _Tally(len(source) * self.copies, progress)
@@ -94,11 +93,6 @@ class TensorJob:
                 "Lower --limit."
             )
         return source
-
-    def _refuse_replacing_an_image(self, source: Source) -> None:
-        """A preview written among the photos could take the place of one."""
-        if os.path.isfile(self.output) and extension_of(self.output) == "png":
-            refuse_overlap([self.output], source.files_named(os.path.basename(self.output)))
 
 
 class _Tally:

@@ -65,8 +65,8 @@ class Source(ABC):
     def prepare_random_access(self) -> None:  # noqa: B027
         """Do once what each thread or worker process would otherwise do for itself."""
 
-    def files_named(self, name: str) -> Iterator[str]:
-        """The image files that it reads under this last part of a path."""
+    def files_like(self, path: str) -> Iterator[str]:
+        """The image files that it reads and that may be `path`."""
         return iter(())
 
     def located(self, error: FormatError, index: int) -> FormatError:
@@ -157,11 +157,8 @@ class FileSource(Source):
             planes = planes_view(self._resize.apply(image))
             yield Sample(planes, self._entries.labels[index], damage, True)
 
-    def files_named(self, name: str) -> Iterator[str]:
-        ending = os.fsencode(name)
-        for listed in map(self.title, range(len(self._entries))):
-            if listed.endswith(ending) and (found := self._entries.root.find(listed)):
-                yield os.fsdecode(found)
+    def files_like(self, path: str) -> Iterator[str]:
+        return self._entries.files_like(path)
 
 
 def open_source(

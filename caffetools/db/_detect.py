@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from caffetools._staging import DATABASE_FILE, StrPath
+from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.db._shards import NOTE_NAME, shard_folders
 from caffetools.db._store import StoreReader
 from caffetools.errors import DatabaseError, OptionError
@@ -42,6 +43,8 @@ def foreign_file(folder: Path) -> Path | None:
         if child in shards:
             if found := foreign_file(child):
                 return found
+        elif shards and child.match(".*.partial"):  # an unfinished shard
+            continue
         elif child.is_dir() or not (
             DATABASE_FILE.fullmatch(child.name) or child.name in (NOTE_NAME, ".DS_Store")
         ):
@@ -75,8 +78,8 @@ def _refuse_placeholder(path: Path) -> None:
         start = file.read(32)
     if not start:
         raise DatabaseError(f"{path} is an empty file.")
-    if start.startswith(b"version https://git-lfs"):
-        raise DatabaseError(f"{path} is a Git LFS pointer. Run `git lfs pull` to get the data.")
+    if is_lfs_pointer(start):
+        raise DatabaseError(f"{path} is {LFS_POINTER}.")
 
 
 def _why_no_database(path: Path, name: str) -> str:

@@ -124,6 +124,8 @@ def _cause(error: Exception) -> str:
 class LevelDbWriter(StoreWriter):
     def __init__(self, folder: Path, name: str, resume_after: bytes | None) -> None:
         super().__init__(folder, name)
+        if resume_after is not None and not (folder / "CURRENT").exists():
+            raise self._lost_work()
         with self._reporting():
             # Some builds of Caffe lack snappy, and abort on a compressed table.
             self._db = plyvel.DB(

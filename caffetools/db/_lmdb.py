@@ -149,6 +149,8 @@ class LmdbWriter(StoreWriter):
         super().__init__(folder, name)
         self._saved_meta = folder / "checkpoint-meta"
         self._checkpoint_reader: Any = None
+        if resume_after is not None and not (folder / "data.mdb").exists():
+            raise self._lost_work()
         if resume_after is not None and self._saved_meta.exists():  # gone once all is synced
             with (folder / "data.mdb").open("r+b") as file:
                 file.write(self._saved_meta.read_bytes())

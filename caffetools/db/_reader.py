@@ -31,7 +31,9 @@ class Reader:
         self._pid = os.getpid()
         check_backend_name(backend)
         self.path = os.fspath(path)
-        shards = [] if backend_of(Path(path)) else shard_folders(Path(path))
+        shards = shard_folders(Path(path))
+        if shards and backend_of(Path(path)):
+            raise DatabaseError(f"{self.path} holds both a database and shards. Move one away.")
         names = [str(shard) for shard in in_shard_order(shards)] if shards else [self.path]
         self._parts = [(Path(name).absolute(), name) for name in names]
         self._open(backend)

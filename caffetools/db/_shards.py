@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from caffetools._staging import write_durably
+from caffetools._wording import first_few
 from caffetools.errors import DatabaseError
 
 NOTE_NAME = "caffetools-shard.json"
@@ -62,7 +63,7 @@ def in_shard_order(databases: Sequence[Path], *, partial: bool = False) -> list[
             raise DatabaseError(f"Shard {index}/{first_note.count} is given twice: {twins}.")
     missing = [f"{i}/{first_note.count}" for i in range(first_note.count) if i not in seen]
     if missing and not partial:
-        names = ", ".join(missing[:10]) + (", ..." if len(missing) > 10 else "")
+        names = first_few(missing)
         subject = f"Shards {names} are" if len(missing) > 1 else f"Shard {names} is"
         raise DatabaseError(f"{subject} missing beside {first}.")
     return sorted(databases, key=lambda path: notes[path].index)

@@ -73,6 +73,11 @@ class StoreWriter(ABC):
             self._commit(self._pending, self._ascending)
             self._pending, self._pending_bytes, self._ascending = [], 0, True
 
+    def _lost_work(self) -> DatabaseError:
+        return DatabaseError(
+            f"Cannot resume {self.name}: files in {self.folder} are gone. Delete that folder."
+        )
+
     def _repeated_key(self, key: bytes) -> DatabaseError:
         return DatabaseError(f"{self.name}: the key '{os.fsdecode(key)}' is written twice.")
 

@@ -34,7 +34,8 @@ class Writer:
     def put_many(self, records: Iterable[tuple[bytes, bytes | memoryview]]) -> None:
         self._require_open()
         try:
-            self._store.put_many(records)
+            # The store holds records back for a while, and the caller may reuse its buffers.
+            self._store.put_many((_as_bytes(key), _as_bytes(value)) for key, value in records)
         except DatabaseError:
             self.abort()  # a batch is lost, so what is left must not pass for complete
             raise
@@ -68,6 +69,10 @@ class Writer:
             self.commit()
         else:
             self.abort()
+
+
+def _as_bytes(buffer: bytes | memoryview) -> bytes:
+    return buffer if isinstance(buffer, bytes) else memoryview(buffer).tobytes()
 
 
 def claim_database(path: StrPath, *, overwrite: bool, keep_leftovers: bool = False) -> Stage:

@@ -2,34 +2,31 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from caffetools._staging import StrPath
 from caffetools.errors import FormatError
-from caffetools.io._list_lines import is_blank, unquote
+from caffetools.io._list_lines import NUMBER, is_blank, unquote
 from caffetools.io._text_files import display_name, read_lines
 
 _NUMBER = r'"?(?P<number>[0-9]{1,9})(?:\.0+)?"?'
 _NUMBERED = (
-    re.compile(rf"{_NUMBER}[\s,;:|=]+(?P<name>.+)"),
-    re.compile(rf"(?P<name>.*[^\s,;:|=])[\s,;:|=]+{_NUMBER}"),
+    re.compile(rf"{_NUMBER}(?P<gap>[\s,;:|=]+)(?P<name>.+)"),
+    re.compile(rf"(?P<name>.*[^\s,;:|=])(?P<gap>[\s,;:|=]+){_NUMBER}"),
 )
 _HEADING_LINES = 3
 
+Class = tuple[int, str]
+
 
 class ClassNames:
-    def __init__(self, lines: list[str], file_name: str = "") -> None:
+    def __init__(self, lines: list[str], file_name: str) -> None:
         self.file_name = file_name
-        self.names = _numbered(lines, file_name) or dict(enumerate(map(unquote, lines)))
-        whole: dict[str, set[int]] = defaultdict(set)
-        first_words: dict[str, set[int]] = defaultdict(set)
-        for number, name in self.names.items():
-            whole[name].add(number)
-            first_words[re.split(r"[\s,]", name)[0]].add(number)  # a synset's id
-        self._numbers = {**first_words, **whole}
-
-    def name(self, number: int) -> str:
-        """The name of a class, or its number if it has none."""
-        return self.names.get(number, str(number))
+        classes, doubtful = _read_numbers(lines, file_name)
+        self.names = dict(classes)
+        first_words = [(number, re.split(r"[\s,]", name)[0]) for number, name in classes]
+        synsets = [(number, word) for number, word in first_words if not NUMBER.fullmatch(word)]
+        self._numbers = _by_name(doubtful or synsets) | _by_name(classes)
 
     def number(self, name: str) -> int | None:
         numbers = self._numbers.get(name, set())
@@ -40,28 +37,51 @@ class ClassNames:
 
 
 def read_class_names(path: StrPath, encoding: str | None = None) -> ClassNames:
+    name = display_name(path)
     stripped = (line.strip().rstrip(",;") for line in read_lines(path, encoding))
     lines = [line for line in stripped if not is_blank(line) and not line.startswith("# ")]
     if not lines:
-        raise FormatError(f"{display_name(path)} names no classes.")
-    return ClassNames(lines, display_name(path))
+        raise FormatError(f"{name} names no classes.")
+    hashed = [line for line in lines if re.match(r"#+[^\W\d]|##", line)]
+    if 0 < len(hashed) <= len(lines) // 2:
+        raise FormatError(
+            f"{name}: '{hashed[0][:80]}' may be a comment or a class. "
+            "Start a comment with '# ', or put the class in quotes."
+        )
+    return ClassNames(lines, name)
 
 
-def _numbered(lines: list[str], file_name: str) -> dict[int, str] | None:
-    """Read `0 cat` or `cat 0` lines. `Boeing 737` is a name: numbers start at 0 or 1."""
+def _read_numbers(lines: list[str], file_name: str) -> tuple[list[Class], list[Class]]:
+    """The classes, and a second reading of lines like `cat 5`, for a list that says just `cat`.
+
+    `Boeing 737` is a name too, so such lines count as numbered only if they start at 0 or 1.
+    """
+    doubtful: list[Class] = []
+    for rows, stray in _numbered_readings(lines):
+        classes = [(int(row["number"]), unquote(row["name"])) for row in rows]
+        numbers, names = ({pair[side] for pair in classes} for side in (0, 1))
+        counts_from_start = min(numbers) == 0 or (min(numbers) == 1 and len(numbers) == len(rows))
+        has_columns = all(row["gap"] != " " for row in rows) and not stray
+        if (counts_from_start or has_columns) and len(names) > len(rows) // 2:
+            if stray:
+                raise FormatError(f"{file_name} numbers its classes, but not '{stray[:80]}'.")
+            return classes, []
+        doubtful += [] if stray else classes
+    return list(enumerate(map(unquote, lines))), doubtful
+
+
+def _numbered_readings(lines: list[str]) -> Iterator[tuple[list[re.Match[str]], str | None]]:
+    """`0 cat` or `cat 0`, if most lines under a heading are so: those, and one that is not."""
     for pattern in _NUMBERED:
         matches = [pattern.fullmatch(line) for line in lines]
         heading = next((index for index, match in enumerate(matches) if match), len(lines))
         rows = [match for match in matches if match]
-        names = {int(row["number"]): unquote(row["name"]) for row in rows}
-        if (
-            heading <= min(_HEADING_LINES, max(0, len(rows) - 1))
-            and len(names) == len(rows) > (len(lines) - heading) // 2
-            and min(names) <= 1
-            and len(set(names.values())) > len(names) // 2
-        ):
-            if len(rows) < len(lines) - heading:
-                stray = lines[matches.index(None, heading)]
-                raise FormatError(f"{file_name} numbers its classes, but not '{stray[:80]}'.")
-            return names
-    return None
+        if heading <= min(_HEADING_LINES, len(rows) - 1) and 2 * len(rows) > len(lines) - heading:
+            yield rows, lines[matches.index(None, heading)] if None in matches[heading:] else None
+
+
+def _by_name(classes: Iterable[Class]) -> dict[str, set[int]]:
+    numbers = defaultdict(set)
+    for number, name in classes:
+        numbers[name].add(number)
+    return dict(numbers)

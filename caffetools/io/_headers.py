@@ -19,6 +19,11 @@ class Header(NamedTuple):
     deep: bool  # more than 8 bits a value
     has_exif: bool
 
+    @property
+    def is_exact(self) -> bool:
+        """Other formats are read by Pillow, which counts some channels unlike OpenCV."""
+        return self.format in ("jpg", "png")
+
 
 def read_header(file: Buffer) -> Header | None:
     """The header, or None if the format is unknown or the header is damaged."""
@@ -38,13 +43,15 @@ def read_header(file: Buffer) -> Header | None:
     return Header(image.format.lower(), channels, image.height, image.width, deep, True)
 
 
-def is_turned(file: Buffer, header: Header) -> bool:
-    """Whether EXIF asks for a rotation or a flip."""
-    image = open_with_pillow(file) if header.has_exif else None
+def exif_orientation(file: Buffer) -> int:
+    """The rotation or flip that EXIF asks for, from 2 to 8, or else 0."""
+    header = read_header(file)
+    image = open_with_pillow(file) if header and header.has_exif else None
     try:
-        return bool(image and image.getexif().get(_EXIF_ORIENTATION) in range(2, 9))
+        orientation = image.getexif().get(_EXIF_ORIENTATION) if image else 0
     except Exception:  # as below
-        return False
+        return 0
+    return int(orientation) if orientation in range(2, 9) else 0
 
 
 def open_with_pillow(file: Buffer) -> Any:

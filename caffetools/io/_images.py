@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
+from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import ImageError, OptionError
 from caffetools.io._codec_log import with_codec_messages
 from caffetools.io._headers import Header, open_with_pillow, read_header
@@ -84,11 +85,30 @@ def _decode(file: Buffer, flag: int) -> tuple[Array | None, str]:
 def _why_undecodable(file: Buffer, header: Header | None) -> str:
     if header:
         return f"damaged or unsupported {header.format.upper()} file"
-    if file[:23] == b"version https://git-lfs":
-        return "a Git LFS pointer, not the image"
+    if is_lfs_pointer(file):
+        return LFS_POINTER
     if file[:3] == b"\xff\xd8\xff" or file[:4] == b"\x89PNG":
         return "damaged or truncated image header"
     return "not an image"
+
+
+def stored_header(file: Buffer) -> Header:
+    """A file's header with the shape that Caffe will decode, at the cost of decoding if need be."""
+    header = read_header(file)
+    if header and header.is_exact:
+        return header
+    image = np.atleast_3d(decode(file, "native").image)
+    height, width, channels = image.shape
+    name = header.format if header else ""
+    return Header(name, channels, height, width, image.dtype != np.uint8, bool(header))
+
+
+def turn(values: Array, orientation: int) -> Array:
+    """H×W values as an EXIF orientation shows them."""
+    values = values.T if orientation > 4 else values
+    return values[
+        :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
+    ]
 
 
 def decode_mask(file: Buffer) -> Array:

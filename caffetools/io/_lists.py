@@ -27,7 +27,7 @@ from caffetools.io._text_files import display_name, read_lines
 
 MAX_LINES = 100_000_000  # keys of more than eight digits would sort out of order
 _HEADING_LINES = 50
-_CAFFE_FORM = re.compile(r"\S*[^\d\s,;]\S* -?\d+\s*")
+_PATH_AND_LABEL = re.compile(r"(\S*[^\d\s,;]\S* |.*\.[A-Za-z]\w{1,4}[\s,;]+)-?\d+\s*")
 
 _log = logging.getLogger(__name__)
 
@@ -70,6 +70,15 @@ class ImageList:
     def where(self, index: int) -> str:
         """LIST:LINE and the path, to begin a message with."""
         return f"{self.name}:{self.lines[index]}: {os.fsdecode(self.paths[index])}"
+
+    def files_like(self, path: str | None) -> Iterator[str]:
+        """The listed files that may be `path`, going by its name, if that exists."""
+        name = os.fsencode(os.path.basename(path or ""))
+        for listed in (self.paths, self.masks):
+            if path and os.path.isfile(path) and name in listed.content:
+                for entry in map(listed.__getitem__, range(len(listed))):
+                    if entry.endswith(name) and (found := self.root.find(entry)):
+                        yield os.fsdecode(found)
 
     def select(self, indices: Iterable[int]) -> "ImageList":
         """Some of the entries, in a list that a process in another folder can use."""
@@ -160,7 +169,7 @@ def _lines_after_heading(
     for index, text in enumerate(start):  # noqa: B007
         if is_blank(text) or not (line := split_line(text, exists)):
             continue
-        if IMAGE_NAME_END.search(text) or _CAFFE_FORM.fullmatch(text) or exists(line.path):
+        if IMAGE_NAME_END.search(text) or _PATH_AND_LABEL.fullmatch(text) or exists(line.path):
             break
         heading.append(text.strip())
     else:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from caffetools._staging import StrPath, staged_file
+from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ def read_limited(path: StrPath, limit: int) -> bytes:
     content = Path(path).read_bytes()
     if not content:
         raise FormatError(f"{path} is an empty file.")
-    if content.startswith(b"version https://git-lfs"):
-        raise FormatError(f"{path} is a Git LFS pointer. Run `git lfs pull` to get the data.")
+    if is_lfs_pointer(content):
+        raise FormatError(f"{path} is {LFS_POINTER}.")
     return content
 
 

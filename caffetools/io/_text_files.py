@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from caffetools._staging import StrPath
+from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError, OptionError
 
 MAX_LINE_CHARACTERS = 1 << 20
@@ -33,8 +34,8 @@ def read_lines(path: StrPath, encoding: str | None) -> Iterator[str]:
                         f"{name}:{number} holds NUL bytes: it is UTF-16, as PowerShell writes, or "
                         "not text. Pass --list_encoding utf-16, or save it as UTF-8."
                     )
-                if number == 1 and line.startswith("version https://git-lfs"):
-                    raise FormatError(f"{name} is a Git LFS pointer. Run `git lfs pull` first.")
+                if number == 1 and is_lfs_pointer(line.encode(errors="replace")):
+                    raise FormatError(f"{name} is {LFS_POINTER}.")
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise FormatError(
                         f"{name}:{number} passes the limit of {MAX_LINE_CHARACTERS:,} characters."

@@ -4,11 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import psutil
 import pytest
 
 from tests.convert.running import conversion, wait_for_checkpoint, write_long_list
-from tests.support import records, run_program, snapshot, under_limits
+from tests.support import picture, records, run_program, snapshot, under_limits
 
 pytestmark = pytest.mark.usefixtures("images")
 
@@ -86,3 +87,15 @@ def test_a_kill_between_the_two_databases_is_undone_by_the_next_run(convert):
     Path("list.txt").write_text("absent.png 1.5\n")
     convert("--overwrite", "--label_db", "labels", status=1)
     assert (records("db"), records("labels")) == old
+
+
+def test_replaced_shards_never_come_back_after_a_kill(convert):
+    convert("--shards", 1)
+    cv2.imwrite("images/0.png", picture(99))
+    arguments = ["convert_imageset", "--overwrite", "--shards=1", "images", "list.txt", "db"]
+    killer = _KILLED_WHILE_PUBLISHING.replace("os.kill(", "stage.name == 'db' and os.kill(")
+    assert subprocess.run([sys.executable, "-c", killer, *arguments]).returncode == -9
+    new = records("db")
+    convert("--shards", 1, "--overwrite")
+    convert(to="fresh")
+    assert records("db") == new == records("fresh")

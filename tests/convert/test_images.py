@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from caffetools import io
 from tests.support import (
@@ -177,3 +178,19 @@ def test_an_npy_file_is_stored_as_it_is(convert):
     np.save("images/a.npy", np.full((5, 2, 2), 0.5))
     convert()
     assert io.datum_to_array(datums("db")[0]).tolist() == np.full((5, 2, 2), 0.5).tolist()
+
+
+@pytest.mark.parametrize(("mode", "name"), [("CMYK", "a.tif"), ("LA", "a.tif"), ("1", "a.gif")])
+def test_the_shape_of_a_rarer_format_is_the_one_that_decoding_gives(cli, convert, mode, name):
+    put({name: None})
+    Image.fromarray(picture(0)).convert(mode).save(f"images/{name}")
+    shapes = convert("--encoded", "--json").json["shapes"]
+    assert shapes == [{"shape": list(io.datum_to_array(datums("db")[0]).shape), "count": 1}]
+    assert cli("inspect", "--json", "db").json["shapes"] == shapes
+
+
+def test_a_mean_that_no_picture_can_hold_is_refused_before_work_starts(convert):
+    put({"a.png": picture(0), "missing.png": None})
+    error = convert("--mean_file", "mean.pgm", status=1).err
+    assert "A 3×24×32 mean cannot be a pgm" in error
+    assert "missing.png" not in error

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from caffetools import io
-from tests.support import datums, picture, records
+from tests.support import datums, picture, records, turned_jpeg
 
 pytestmark = pytest.mark.usefixtures("images")
 
@@ -82,3 +82,20 @@ def test_both_databases_appear_or_neither(convert):
     Path("labels").write_text("precious")
     assert "labels exists" in convert("--label_db", "labels", status=1).err
     assert sorted(os.listdir()) == ["images", "labels", "list.txt"]
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_mask_is_turned_by_its_exif_as_its_image_is(convert, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(picture(0, channels=1)).save("images/a.png", exif=exif)
+    Path("list.txt").write_text("a.png a.png\n")
+    assert "EXIF" not in convert("--label_db", "masks", "--gray").out
+    assert datums("masks") == datums("db")
+
+
+def test_an_upright_mask_of_a_turned_image_is_mentioned(convert):
+    Path("images/a.jpg").write_bytes(turned_jpeg(picture(0)))
+    save_mask("images/mask.png", np.ones((32, 24), np.uint8))
+    Path("list.txt").write_text("a.jpg mask.png\n")
+    assert "1 file turned by EXIF" in convert("--label_db", "masks").out

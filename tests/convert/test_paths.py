@@ -103,9 +103,19 @@ def test_an_empty_folder_a_missing_parent_and_a_link_are_fine(convert):
         ("--rejects list.txt", "db"),
         ("--mean_file db/mean", "db"),
         ("--label_db db", "db"),
+        ("--mean_file images/3.png", "db"),
     ],
 )
 def test_an_output_never_replaces_an_input_or_another_output(convert, flags, output):
     before = snapshot(".")
     assert "output" in convert("--overwrite", *flags.split(), to=output, status=2).err
     assert snapshot(".") == before
+
+
+def test_an_unset_variable_or_the_working_folder_is_no_output(cli, convert, monkeypatch):
+    assert "cannot be empty" in convert("--label_db", "labels", to="", status=2).err
+    Path("empty").mkdir()
+    monkeypatch.chdir("empty")
+    assert (
+        "working folder" in cli("convert_imageset", "../images", "../list.txt", ".", status=2).err
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.convert.running import conversion, wait_for_checkpoint, write_long_list
-from tests.support import records
+from tests.support import datums, records
 
 pytestmark = pytest.mark.usefixtures("images")
 
@@ -75,3 +75,22 @@ def test_with_nothing_to_resume_it_starts_afresh(convert):
     convert("--resume")
     assert len(records("db")) == 12
     assert sorted(os.listdir("db")) == ["data.mdb", "lock.mdb"]
+
+
+def test_labels_that_another_run_left_are_not_resumed(convert):
+    write_long_list(label="0.5")
+    kill_after_a_checkpoint("--label_db", "labels")
+    write_long_list(label="7.5")
+    with conversion("--label_db", "labels", to="other") as process:
+        wait_for_checkpoint(process, to="other")
+        process.kill()
+    write_long_list(label="0.5")
+    assert "starts again" in convert("--resume", "--label_db", "labels").err
+    assert [datum.float_data[0] for datum in datums("labels")] == [0.5] * 831
+
+
+def test_work_that_has_lost_files_is_not_resumed(convert, backend):
+    write_long_list()
+    kill_after_a_checkpoint("--backend", backend)
+    os.remove(f".db.partial/output/{'data.mdb' if backend == 'lmdb' else 'CURRENT'}")
+    assert "are gone" in convert("--resume", "--backend", backend, status=1).err

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from caffetools import DatabaseError
-from tests.convert.running import write_long_list
+from tests.convert.running import conversion, wait_for_checkpoint, write_long_list
 from tests.support import records, snapshot
 
 SHUFFLED = ("--shuffle", "--seed", 5)
@@ -91,3 +91,34 @@ def test_a_job_array_can_be_submitted_again(convert):
 def test_wrong_usage(convert, flags, cause):
     assert cause in convert(*flags.split(), status=2).err
     assert sorted(os.listdir()) == ["images", "list.txt"]
+
+
+def test_a_failed_rerun_keeps_every_finished_shard(convert):
+    convert("--shards", 3)
+    before = snapshot("db")
+    convert("--shards", 3, "--max_errors", 0, status=1)
+    assert snapshot("db") == before
+
+
+def test_a_shard_that_lost_its_data_is_not_taken_for_finished(convert):
+    convert("--shards", 3)
+    os.remove("db/shard-00001-of-00003/data.mdb")
+    assert "shard-00001-of-00003" in convert("--shards", 3, status=1).err
+
+
+def test_an_interrupted_runs_leftovers_never_join_the_shards(convert):
+    convert()
+    write_long_list()
+    with conversion("--overwrite") as process:
+        wait_for_checkpoint(process)
+        process.kill()
+    write_long_list(13)
+    convert("--shards", 2, "--overwrite")
+    assert (len(os.listdir("db")), len(records("db"))) == (2, 12)
+
+
+def test_overwrite_replaces_a_folder_of_half_finished_shards(convert):
+    convert("--shards", 3)
+    os.rename("db/shard-00001-of-00003", "db/.shard-00001-of-00003.partial")
+    convert("--shards", 2, "--gray", "--overwrite")
+    assert len(os.listdir("db")) == 2

@@ -191,3 +191,11 @@ def test_leveldb_is_left_in_uncompressed_tables():
         writer.put(b"k", b"a" * 100_000)
     assert [log.stat().st_size < 100 for log in Path("db").glob("*.log")] == [True]
     assert any(b"a" * 100_000 in table.read_bytes() for table in Path("db").glob("*.ldb"))
+
+
+def test_a_buffer_may_be_reused_after_put(backend):
+    buffer = bytearray(1)
+    with Writer("db", backend=backend) as writer:
+        for buffer[0] in b"abc":
+            writer.put_many([(bytes(buffer), memoryview(buffer))])
+    assert records("db") == [(b"a", b"a"), (b"b", b"b"), (b"c", b"c")]

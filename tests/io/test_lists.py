@@ -181,3 +181,32 @@ def test_synset_ids_map_and_doubtful_names_do_not():
         read("a.jpg crane", class_names=names)
     with pytest.raises(FormatError, match=r":1: the class 'dog' is not in labels\.txt"):
         read("a.jpg dog", class_names=names)
+
+
+@pytest.mark.parametrize(
+    ("content", "label", "number"),
+    [
+        ("cat 5\ndog 7\ncar 9\n", "dog", 7),
+        ("cat,2\ndog,3\ncar,4\n", "dog", 3),
+        ("cat 0\ndog 0\ncar 1\n", "cat", 0),
+        ("cat 0\ndog 0\ncar 1\n", "car", 1),
+        ("Boeing 737\nBoeing 747\nAirbus 320\n", "Boeing 747", 1),
+        ("stop\nyield\n2 lanes\n0 parking\nexit\nbump\nturn\n", "0", 0),
+        ("stop\nyield\n2 lanes\n0 parking\n", "0 parking", 3),
+        ('# signs\n#\n"#tag"\nplus\n', "plus", 2),
+    ],
+)
+def test_a_class_gets_the_number_that_its_file_means(content, label, number):
+    Path("labels.txt").write_text(content)
+    entries = read(f"a.jpg {label}", class_names=read_class_names("labels.txt"))
+    assert entries == [(0, b"a.jpg", number)]
+
+
+def test_a_hash_without_a_space_is_ambiguous_in_a_label_file():
+    Path("labels.txt").write_text("#classes\ncat\ndog\n")
+    with pytest.raises(FormatError, match="may be a comment or a class"):
+        read_class_names("labels.txt")
+
+
+def test_a_missing_file_of_an_unknown_kind_is_no_heading():
+    assert read("a.heic,3\nb.jpg,17\n") == [(0, b"a.heic", 3), (1, b"b.jpg", 17)]

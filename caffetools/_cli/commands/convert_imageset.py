@@ -13,6 +13,7 @@ _NOTICES = {
     "stored_gray": "{} that Caffe will decode as gray, unless the net sets force_color.",
     "stored_unrotated": "{} stored without applying the EXIF rotation.",
     "stored_deep": "{} of over 8 bits, which Caffe decodes only with force_color or force_gray.",
+    "turned_without_mask": "{} turned by EXIF, whose masks were taken to be upright already.",
 }
 
 

@@ -23,6 +23,16 @@ class Checkpoint:
     tally: Tally = dataclasses.field(default_factory=Tally)
     sums: PixelSums = dataclasses.field(default_factory=PixelSums)
     last_key: bytes | None = None  # None until something is durable
+    token: str = dataclasses.field(default_factory=lambda: os.urandom(16).hex())
+
+
+def mark(stage: Stage, state: Checkpoint) -> None:
+    """Tie a stage to this run: another one may take a --label_db's stage while this is stopped."""
+    write_durably(stage.folder / f"run-{state.token}", b"")
+
+
+def is_marked(stage: Stage, state: Checkpoint) -> bool:
+    return stage.output.is_dir() and (stage.folder / f"run-{state.token}").exists()
 
 
 def checkpoint_path(stage: Stage) -> Path:
@@ -33,6 +43,7 @@ def save_checkpoint(stage: Stage, state: Checkpoint) -> None:
     """One line of JSON, then the mean's sums in .npy form if there are any."""
     fields = {
         "version": _VERSION,
+        "token": state.token,
         "settings": state.settings,
         "tally": state.tally.to_json(),
         "last_key": os.fsdecode(state.last_key or b""),
@@ -55,6 +66,7 @@ def load_checkpoint(stage: Stage) -> Checkpoint | None:
             raise CaffeToolsError(f"{refusal} is from a newer caffetools.")
         tally = Tally.from_json(fields["tally"])
         total = PixelSums(np.load(io.BytesIO(sums)), tally.written) if sums else PixelSums()
-        return Checkpoint(fields["settings"], tally, total, os.fsencode(fields["last_key"]))
+        last_key = os.fsencode(fields["last_key"])
+        return Checkpoint(fields["settings"], tally, total, last_key, fields["token"])
     except (ValueError, KeyError, TypeError, EOFError):
         raise CaffeToolsError(f"{refusal} is damaged. Leave out --resume to start again.") from None

@@ -9,7 +9,9 @@ from typing import Any, Self
 from caffetools._jobs.convert.checkpoint import (
     Checkpoint,
     checkpoint_path,
+    is_marked,
     load_checkpoint,
+    mark,
     save_checkpoint,
 )
 from caffetools._jobs.convert.options import ConvertOptions
@@ -18,6 +20,7 @@ from caffetools._jobs.convert.records import Converter
 from caffetools._jobs.convert.tally import Tally
 from caffetools._parallel import map_spans
 from caffetools._staging import Stage, claim_file, naming_write_errors, publish
+from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._shards import ShardNote, read_note, write_note
 from caffetools.db._store import StoreWriter
 from caffetools.db._writer import check_replaceable, claim_database, open_store_writer
@@ -121,7 +124,6 @@ class Conversion:
             companions.append(self._mean)
         for stage in self._databases:  # something may have appeared there in the meantime
             check_replaceable(stage.target, stage.name, overwrite=options.overwrite)
-        # From here the stage may hold the replaced database, which must never be resumed.
         checkpoint_path(main).unlink(missing_ok=True)
         publish(main, companions)
 
@@ -132,7 +134,8 @@ class Conversion:
                 f"Cannot resume {self._options.database}: {changes}. "
                 "Leave out --resume to start again."
             )
-        if not all(stage.output.is_dir() for stage in self._databases):
+        if self.saved and not all(is_marked(stage, state) for stage in self._databases):
+            _log.warning("Part of the work so far is gone, so the conversion starts again.")
             state = Checkpoint(settings)
         self._started = True
         if state.last_key is None:
@@ -140,6 +143,7 @@ class Conversion:
         for stage in self._databases:
             if state.last_key is None:
                 stage.clear()
+                mark(stage, state)
             self._writers.append(open_store_writer(stage, self._options.backend, state.last_key))
         return state
 
@@ -160,4 +164,7 @@ def finished_tally(options: ConvertOptions, settings: dict[str, Any]) -> Tally |
         if describe_changes(note.details["settings"], settings):
             return None
         tally = Tally.from_json(note.details["tally"])
+        with Reader(path) as reader:
+            if ReaderViews(reader).known_count not in (None, tally.written):
+                return None
     return tally

@@ -14,7 +14,7 @@ from caffetools._jobs.sums import PixelSums
 from caffetools._parallel import CHUNK_BYTES
 from caffetools.errors import FormatError, ImageError
 from caffetools.io import _images
-from caffetools.io._headers import Header, is_turned, read_header
+from caffetools.io._headers import exif_orientation, read_header
 from caffetools.io._npy import NPY_MAGIC, parse_npy
 from caffetools.io._wire import Array, Shape, serialize_array, serialize_encoded, shape_text
 
@@ -24,6 +24,7 @@ class _Converted(NamedTuple):
     shape: Shape  # as Caffe will read the record
     source_size: tuple[int, ...]  # height and width before resizing
     damage: str | None
+    exif_applied_to: bytes = b""  # the file, if it was decoded with its EXIF rotation
 
 
 class RequiredShape(NamedTuple):
@@ -69,7 +70,9 @@ class Converter:
                     value = serialize_encoded(content, label)
                 else:
                     value = serialize_array(content, label)
-                label_value = self._label_record(index, image) if has_label_records else b""
+                label_value = (
+                    self._label_record(index, image, notices) if has_label_records else b""
+                )
             except FormatError as error:
                 tally.skipped.setdefault(str(error), []).append(plan.offset + place)
                 continue
@@ -118,24 +121,25 @@ class Converter:
             "native" if options.unchanged else "gray" if options.gray else "color"
         )
         image, header, damage = _images.decode(file, colour)
-        if header and options.unchanged:
-            notices += ["stored_unrotated"] * is_turned(file, header)
+        exif_applied_to = b"" if options.unchanged else file
+        if options.unchanged:
+            notices += ["stored_unrotated"] * bool(exif_orientation(file))
         elif header and (header.deep or header.channels == 4):
             notices += ["lost_depth"] * header.deep + ["lost_alpha"] * (header.channels == 4)
         source_size = image.shape[:2]
         image = options.resize.apply(image)
         if not encoding:
             planes = _images.to_planes(image)
-            return _Converted(planes, planes.shape, source_size, damage)
+            return _Converted(planes, planes.shape, source_size, damage, exif_applied_to)
         stored = _images.encode(image, encoding, options.quality)
-        header = _stored_header(stored)
+        header = _images.stored_header(stored)
         if options.unchanged and (
             header.deep != (image.dtype != np.uint8)
             or header.channels < np.atleast_3d(image).shape[2]
         ):
             raise ImageError(f"{encoding} cannot hold its alpha or depth; use --encode_type png")
         notices += ["stored_deep"] * header.deep
-        return _Converted(stored, header[1:4], source_size, damage)
+        return _Converted(stored, header[1:4], source_size, damage, exif_applied_to)
 
     def _encoding(self, file: bytes, path: bytes) -> str:
         encoding = self.options.encode_type or _images.extension_of(os.fsdecode(path))
@@ -151,11 +155,12 @@ class Converter:
         if options.encode_type and not _images.extension_matches(name, encoding):
             return None
         _, header, damage = _images.decode(file, "check")
-        header = header or _stored_header(file)
+        header = header if header and header.is_exact else _images.stored_header(file)
         if options.gray and header.channels != 1:
             return None
         notices += ["stored_gray"] * (header.channels == 1 and not options.gray)
-        notices += ["stored_unrotated"] * is_turned(file, header) + ["stored_deep"] * header.deep
+        notices += ["stored_unrotated"] * bool(header.has_exif and exif_orientation(file))
+        notices += ["stored_deep"] * header.deep
         return _Converted(file, header[1:4], header[2:4], damage)
 
     def _array(self, file: bytes) -> _Converted:
@@ -168,28 +173,25 @@ class Converter:
         if planes.ndim != 3 or not planes.size:
             raise ImageError(f"an array of the shape {shape_text(planes.shape)}, not C×H×W")
         if planes.dtype != np.uint8:
+            if np.abs(planes).max(initial=0, where=np.isfinite(planes)) > np.finfo(np.float32).max:
+                raise ImageError("an array with values too large for float_data")
             planes = planes.astype(np.float32)
         return _Converted(planes, planes.shape, planes.shape[1:], None)
 
-    def _label_record(self, index: int, image: _Converted) -> bytes:
+    def _label_record(self, index: int, image: _Converted, notices: list[str]) -> bytes:
         entries = self.plan.entries
         if size := entries.vector_size:
             values = np.array(entries.vectors[index * size : (index + 1) * size], np.float32)
             return serialize_array(values.reshape(size, 1, 1), entries.labels[index])
         try:
-            mask = _images.decode_mask(entries.root.read(entries.masks[index]))
+            file = entries.root.read(entries.masks[index])
+            mask = _images.decode_mask(file)
+            if exif_orientation(image.exif_applied_to):
+                mask = _images.turn(mask, orientation := exif_orientation(file))
+                notices += ["turned_without_mask"] * (not orientation)
             if mask.shape != image.source_size:
                 sizes = shape_text(mask.shape), shape_text(image.source_size)
                 raise ImageError("{}, but the image is {}".format(*sizes))
             return serialize_array(self.options.resize.apply(mask, is_mask=True)[None], 0)
         except ImageError as error:
             raise ImageError(f"its mask: {error}") from None
-
-
-def _stored_header(file: bytes) -> Header:
-    """The header of a sound file, by decoding it if its format has no quicker way."""
-    if header := read_header(file):
-        return header
-    planes = _images.to_planes(_images.decode(file, "native").image)
-    channels, height, width = planes.shape
-    return Header("", channels, height, width, planes.dtype != np.uint8, False)

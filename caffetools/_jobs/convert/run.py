@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from caffetools._jobs.convert.database import Conversion, finished_tally
 from caffetools._jobs.convert.options import ConvertOptions
 from caffetools._jobs.convert.plan import Plan, find_any_image, identity, make_plan, read_entries
@@ -18,6 +20,7 @@ from caffetools._staging import refuse_overlap, staged_file
 from caffetools.errors import CaffeToolsError
 from caffetools.io._codec_log import capturing_codec_messages
 from caffetools.io._lists import ImageList
+from caffetools.io._mean import mean_format, serialize_mean
 
 _log = logging.getLogger(__name__)
 
@@ -28,6 +31,8 @@ def convert(options: ConvertOptions, progress: Progress = no_progress) -> dict[s
         [options.root, options.image_list, options.labels_file],
     )
     entries = read_entries(options)
+    for path in (options.mean_file, options.rejects):
+        refuse_overlap([path], entries.files_like(path))
     seed = options.seed if options.shuffle else None
     if tally := _already_finished(options, entries, seed):
         _log.warning("%s is finished already.", options.database)
@@ -83,6 +88,8 @@ def _converter(options: ConvertOptions, whole: Plan, plan: Plan) -> Converter:
         with capturing_codec_messages():
             flag = "--check_size" if options.check_size else "--mean_file"
             required = Converter(whole, options.images).first_shape(flag)
+    if options.mean_file and required:  # refuse early what no picture can hold
+        serialize_mean(np.zeros(required.shape, np.uint8), mean_format(options.mean_file))
     return Converter(plan, options.images, required, with_mean=bool(options.mean_file))
 
 

@@ -14,7 +14,7 @@ from caffetools._jobs.convert.options import ConvertOptions
 from caffetools._jobs.convert.plan import describe_changes
 from caffetools._jobs.convert.records import Converter
 from caffetools._jobs.convert.tally import Tally
-from caffetools._jobs.convert.watch import Watch, check_error_count, require_records
+from caffetools._jobs.convert.watch import TooManyErrors, Watch, check_error_count, require_records
 from caffetools._jobs.mean import Summing, sum_records
 from caffetools._jobs.sums import PixelSums
 from caffetools._parallel import Progress
@@ -54,15 +54,17 @@ def convert_to_shards(
         folders = [_folder_for_shards(stage, options, settings) for stage in stages]
         tasks = [_task(options, converter, settings, folders, (i, count)) for i in range(count)]
         must_see: list[bytes | Path] = [an_image, *(stage.folder for stage in stages)]
+        to_write = [path for task in tasks if not os.path.exists(path := task.options.database)]
         results = _run(tasks, options.scheduler, must_see, len(converter.plan), progress)
-        for index, (tally, shard_sums) in cleanup.enter_context(contextlib.closing(results)):
+        for _, (tally, shard_sums) in cleanup.enter_context(contextlib.closing(results)):
             try:
                 watch.observe(tally)
                 if watch.tally.done == len(converter.plan):
                     require_records(watch.tally, options.database)
             except FormatError:
-                # The folder must not pass for complete.
-                shutil.rmtree(tasks[index].options.database, ignore_errors=True)
+                # The folder must not pass for complete, but earlier runs' shards are not ours.
+                for shard in list(filter(os.path.exists, to_write))[-1:]:
+                    shutil.rmtree(shard)
                 raise
             sums.merge(shard_sums)
         ready = [stage for stage in stages if stage.output.exists()]
@@ -88,7 +90,7 @@ def _folder_for_shards(stage: Stage, options: ConvertOptions, settings: dict[str
     complete = len(shard_folders(stage.target)) == options.shards
     if not _holds_only_shards(stage.target) or (options.overwrite and (changes or complete)):
         check_replaceable(stage.target, stage.name, overwrite=options.overwrite)
-        if _changes_since(stage.output, options, settings):
+        if not _holds_only_shards(stage.output) or _changes_since(stage.output, options, settings):
             stage.clear()
         stage.output.mkdir(exist_ok=True)
         return stage.output
@@ -201,10 +203,7 @@ def _convert_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSu
             conversion.saved = None
         try:
             state = conversion.write(task.converter, task.settings, observe)
-        except FormatError:
-            errors, limit = seen.skipped_count + seen.damaged_count, task.options.max_errors
-            if limit is None or errors <= limit:
-                raise
+        except TooManyErrors:
             return seen, PixelSums()  # the client names the bad images, and fails
         conversion.publish(state)
     return state.tally, state.sums

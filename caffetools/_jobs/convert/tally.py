@@ -7,7 +7,14 @@ from typing import Any, Self
 
 from caffetools.io._wire import Shape
 
-NOTICES = ("lost_depth", "lost_alpha", "stored_gray", "stored_unrotated", "stored_deep")
+NOTICES = (
+    "lost_depth",
+    "lost_alpha",
+    "stored_gray",
+    "stored_unrotated",
+    "stored_deep",
+    "turned_without_mask",
+)
 
 
 @dataclasses.dataclass

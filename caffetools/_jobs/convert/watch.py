@@ -13,6 +13,10 @@ from caffetools.errors import FormatError
 _log = logging.getLogger(__name__)
 
 
+class TooManyErrors(FormatError):
+    """--max_errors is passed."""
+
+
 class Watch:
     def __init__(self, plan: Plan, max_errors: int | None) -> None:
         """`plan` is the whole conversion's, since tallies count places in that."""
@@ -52,7 +56,7 @@ class Watch:
 
 def check_error_count(errors: int, max_errors: int | None) -> None:
     if max_errors is not None and errors > max_errors:
-        raise FormatError(f"More bad images than --max_errors {max_errors} allows.")
+        raise TooManyErrors(f"More bad images than --max_errors {max_errors} allows.")
 
 
 def require_records(tally: Tally, database: str) -> None:
