@@ -4,18 +4,19 @@ Both maps are context managers, so no worker outlives the `with` block, nor the 
 that it reads.
 """
 
-import contextlib
-import itertools
 import os
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
-from typing import Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
-from caffetools.errors import CaffeToolsError, OptionError
+from caffetools.errors import OptionError
+
+if TYPE_CHECKING:
+    from caffetools._forked_pool import ForkedPool
 
 CHUNK_BYTES = 4 << 20
 _CHUNK_SECONDS = 0.05
@@ -49,13 +50,16 @@ def resolve_jobs(jobs: int | None) -> int:
 
 
 def map_ordered(
-    work: Callable[[Task], Result], tasks: Iterable[Task], *, jobs: int | None
+    work: Callable[[Task], Result], tasks: Iterable[Task], *, jobs: int | None, fork: bool = False
 ) -> AbstractContextManager[Generator[Result]]:
-    """Run `work` on threads, a few tasks ahead of the consumer. The caller sizes the tasks."""
+    """Run `work` a few tasks ahead of the consumer. The caller sizes the tasks.
+
+    It runs on threads, unless `fork`: for work that would keep taking the GIL.
+    """
     workers = resolve_jobs(jobs)
 
     def results() -> Generator[Result]:
-        with closing(_Threads(work, workers)) as pool:
+        with closing(_pool(work, workers, fork)) as pool:
             pending: deque[Callable[[], Result]] = deque()
             for task in tasks:
                 pending.append(pool.submit(task))
@@ -81,8 +85,7 @@ def map_spans(
         return work(span), time.perf_counter() - started
 
     def results() -> Generator[Chunk]:
-        forks = workers > 1 and sys.platform == "linux"
-        with closing((_Processes if forks else _Threads)(timed, workers)) as pool:
+        with closing(_pool(timed, workers, fork=True)) as pool:
             pending: deque[tuple[range, Callable[[], tuple[Chunk, float]]]] = deque()
             waiting, size, window = indices, 1, workers
             while waiting or pending:
@@ -120,87 +123,11 @@ class _Threads(Generic[Task, Result]):
         self._executor.shutdown(cancel_futures=True)
 
 
-class _Processes(Generic[Task, Result]):
-    """Forked workers, which inherit `work` and its data instead of unpickling them.
+def _pool(
+    work: Callable[[Task], Result], workers: int, fork: bool
+) -> "_Threads[Task, Result] | ForkedPool[Task, Result]":
+    if fork and workers > 1 and sys.platform == "linux":
+        from caffetools._forked_pool import ForkedPool
 
-    Results come back through memory files. A pipe is slower, and a worker that dies halfway
-    through a long message on it hangs the executor.
-    """
-
-    def __init__(self, work: Callable[[Task], Result], workers: int) -> None:
-        import multiprocessing
-        from concurrent.futures import ProcessPoolExecutor
-
-        self.window = 3 * workers
-        self._slots = [os.memfd_create("caffetools") for _ in range(self.window)]
-        self._next_slot = deque(self._slots)
-        self._lifeline = os.pipe()
-        self._collector = ThreadPoolExecutor(1)  # copies results in while the consumer works
-        self._executor = ProcessPoolExecutor(
-            workers, multiprocessing.get_context("fork"), _start_worker, (work, *self._lifeline)
-        )
-
-    def submit(self, task: Task) -> Callable[[], Result]:
-        slot = self._next_slot.popleft()
-        with _reporting_death():
-            future = self._executor.submit(_run_in_worker, task, slot)
-        return self._collector.submit(self._collect, future, slot).result
-
-    def _collect(self, future: Future[None], slot: int) -> Result:
-        import pickle
-
-        with _reporting_death():
-            future.result()
-        with open(slot, "rb", closefd=False) as file:
-            file.seek(0)
-            result: Result = pickle.load(file)
-            if file.tell() > 4 * CHUNK_BYTES:
-                os.ftruncate(slot, 0)
-        self._next_slot.appendleft(slot)
-        return result
-
-    def close(self) -> None:
-        os.close(self._lifeline[1])
-        self._executor.shutdown()
-        self._collector.shutdown()
-        for descriptor in itertools.chain(self._slots, self._lifeline[:1]):
-            os.close(descriptor)
-
-
-@contextlib.contextmanager
-def _reporting_death() -> Generator[None]:
-    try:
-        yield
-    except BrokenExecutor:
-        raise CaffeToolsError(
-            "A worker process died, perhaps killed for lack of memory. Try fewer --jobs."
-        ) from None
-
-
-_inherited_work: Callable[[Any], object]
-
-
-def _start_worker(work: Callable[[Any], object], lifeline: int, parents_end: int) -> None:
-    import signal
-    import threading
-
-    def exit_with_parent() -> None:
-        os.read(lifeline, 1)  # returns when the parent closes its end, or is killed
-        os._exit(0)
-
-    global _inherited_work
-    _inherited_work = work
-    os.close(parents_end)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-
-
-def _run_in_worker(task: object, slot: int) -> None:
-    import pickle
-
-    result = _inherited_work(task)
-    with open(slot, "wb", closefd=False) as file:
-        file.seek(0)
-        pickle.dump(result, file, protocol=5)
+        return ForkedPool(work, workers)
+    return _Threads(work, workers)

@@ -17,7 +17,8 @@ def encoded(image):
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 10), (1, 5, 5), (6, 4, 4), (3, 120, 120)])
-def test_the_mean_and_the_channel_figures(cli, backend, shape):
+def test_the_mean_and_the_channel_figures(cli, backend, shape, monkeypatch):
+    monkeypatch.setattr("caffetools._jobs.mean._PIECE_BYTES", 50_000)  # so that workers share it
     datums = raw_datums(300, shape)
     pixels = np.array([io.datum_to_array(datum) for datum in datums])
     write_database("db", datums, backend)

@@ -74,6 +74,13 @@ list_encoding = click.option(
     metavar="NAME",
     help="The text encoding of the list, such as utf-16 or gbk.  [default: UTF-8, or any bytes]",
 )
+mean_value = click.option(
+    "--mean_value",
+    type=Numbers(float, "B,G,R", any_count=True),
+    multiple=True,
+    callback=lambda _context, _flag, groups: [value for group in groups for value in group] or None,
+    help="Subtract one value, or one for each channel. Repeat it or use commas.",
+)
 force_colour = _together(
     click.option("--force_color", is_flag=True, help="Decode encoded records to three channels."),
     click.option("--force_gray", is_flag=True, help="Decode encoded records to one channel."),

@@ -7,13 +7,15 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Self
 
 from caffetools._jobs.sums import ChannelSums, PixelSums
 from caffetools._parallel import Progress, map_ordered, no_progress
 from caffetools._staging import refuse_overlap, staged_file
 from caffetools.db import Reader
-from caffetools.db._reader import KeyRange, ReaderViews
+from caffetools.db._reader import ReaderViews
+from caffetools.db._store import KeyRange
 from caffetools.errors import DatabaseError, FormatError, OptionError
 from caffetools.io._codec_log import capturing_codec_messages
 from caffetools.io._images import Colour, record_planes
@@ -21,6 +23,9 @@ from caffetools.io._mean import mean_format, serialize_mean
 from caffetools.io._wire import Array, Buffer, Shape, parse_record, shape_text, stack_raw
 
 _STACK_BELOW_BYTES = 32 << 10  # above this, copying records together costs more than it saves
+_CHUNK_BYTES = 512 << 10  # small records are copied together, and should stay in the cache
+_PIECE_BYTES = 32 << 20
+_MOST_PIECES = 1024
 _MAX_PCA_CHANNELS = 16
 _CHANNEL_ORDERS = {1: "gray", 3: "BGR", 4: "BGRA"}
 
@@ -75,10 +80,7 @@ def compute_mean(
         per_pixel = bool(output) or not per_channel
         summing = Summing(database, key, planes.shape, colour, per_pixel, pca)
         _log.info("Starting iteration")
-        if scheduler:
-            sums = _sum_on_cluster(reader, summing, scheduler, progress)
-        else:
-            sums = sum_records(reader, summing, jobs=jobs, progress=progress)
+        sums = sum_records(reader, summing, jobs=jobs, scheduler=scheduler, progress=progress)
         for warning in sums.warnings:
             _log.warning("%s", warning)
         log_processed(0, sums.channels.count, 10_000, final=True)
@@ -129,31 +131,66 @@ def sum_records(
     reader: Reader,
     summing: Summing,
     *,
-    keys: KeyRange | None = None,
     jobs: int | None,
+    scheduler: str | None = None,
     progress: Progress = no_progress,
 ) -> Sums:
     views, total = ReaderViews(reader), Sums(summing)
-    work = functools.partial(_sum_chunk, summing)
-    with capturing_codec_messages(), map_ordered(work, views.chunks(keys=keys), jobs=jobs) as parts:
-        return _merge(total, parts, views.known_count, progress)
+    with contextlib.ExitStack() as cleanup:
+        if scheduler:
+            from caffetools._jobs.cluster import Cluster
 
-
-def _merge(total: Sums, parts: Iterable[Sums], expected: int | None, progress: Progress) -> Sums:
-    for part in parts:
-        before = total.channels.count
-        total.merge(part)
-        log_processed(before, total.channels.count, 10_000)
-        progress(total.channels.count, expected)
+            cluster = cleanup.enter_context(contextlib.closing(Cluster(scheduler)))
+            runs = [(views.parts[part], keys) for part, keys in views.split(4 * cluster.threads())]
+            task = functools.partial(_sum_on_worker, summing)
+            parts: Iterable[Sums] = (
+                s for _, s in cluster.map(task, runs, must_see=views.parts[:1])
+            )
+        else:
+            pieces = views.split(_piece_count(reader, summing))
+            work = functools.partial(_sum_piece, views, summing)
+            cleanup.enter_context(capturing_codec_messages())
+            parts = cleanup.enter_context(
+                map_ordered(work, pieces, jobs=jobs, fork=len(pieces) > 1)
+            )
+        for part in parts:
+            before = total.channels.count
+            total.merge(part)
+            log_processed(before, total.channels.count, 10_000)
+            progress(total.channels.count, views.known_count)
+    if views.known_count not in (None, total.channels.count):
+        raise DatabaseError(
+            f"{reader.path} is damaged: {total.channels.count:,} of its "
+            f"{views.known_count:,} records read."
+        )
     return total
 
 
-def _sum_chunk(summing: Summing, chunk: list[tuple[Buffer, Buffer]]) -> Sums:
+def _piece_count(reader: Reader, summing: Summing) -> int:
+    """It follows from the data and not from --jobs, so float sums always round alike."""
+    views = ReaderViews(reader)
+    count = views.known_count or views.size_on_disk // len(next(iter(reader))[1])
+    return min(count * (math.prod(summing.shape) + 512) // _PIECE_BYTES, _MOST_PIECES)
+
+
+def _sum_on_worker(summing: Summing, run: tuple[Path, KeyRange], progress: Progress) -> Sums:
+    with Reader(run[0]) as reader, capturing_codec_messages():
+        return _sum_piece(ReaderViews(reader), summing, (0, run[1]), progress)
+
+
+def _sum_piece(
+    views: ReaderViews,
+    summing: Summing,
+    piece: tuple[int, KeyRange],
+    progress: Progress = no_progress,
+) -> Sums:
     sums = Sums(summing)
-    for batch in _batches(summing, chunk, sums.warnings):
-        sums.channels.add(batch, with_sums=not summing.per_pixel)
-        if summing.per_pixel:
-            sums.pixels.add(batch)
+    for chunk in views.chunks(_CHUNK_BYTES, part=piece[0], keys=piece[1]):
+        for batch in _batches(summing, chunk, sums.warnings):
+            sums.channels.add(batch, with_sums=not summing.per_pixel)
+            if summing.per_pixel:
+                sums.pixels.add(batch)
+        progress(sums.channels.count, None)
     return sums
 
 
@@ -192,25 +229,3 @@ def _mixed_shapes(summing: Summing, key: bytes, shape: Shape) -> str:
         f"{summing.name} has mixed shapes: '{os.fsdecode(key)}' is {shape_text(shape)}, but "
         f"'{os.fsdecode(summing.first_key)}' is {shape_text(summing.shape)}. {remedy}"
     )
-
-
-def _sum_on_cluster(reader: Reader, summing: Summing, scheduler: str, progress: Progress) -> Sums:
-    from caffetools._jobs.cluster import Cluster
-
-    views = ReaderViews(reader)
-    with contextlib.closing(Cluster(scheduler)) as cluster:
-        tasks = [(str(path), keys) for path, keys in views.split(4 * cluster.threads())]
-        work = functools.partial(_sum_task, summing)
-        parts = cluster.map(work, tasks, must_see=views.parts[:1])
-        sums = _merge(Sums(summing), (part for _, part in parts), views.known_count, progress)
-    if views.known_count not in (None, sums.channels.count):
-        raise DatabaseError(
-            f"{reader.path} has {views.known_count:,} records, "
-            f"but the workers read {sums.channels.count:,}."
-        )
-    return sums
-
-
-def _sum_task(summing: Summing, task: tuple[str, KeyRange], progress: Progress) -> Sums:
-    with Reader(task[0]) as reader:
-        return sum_records(reader, summing, keys=task[1], jobs=1, progress=progress)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from caffetools._staging import sync
-from caffetools.db._store import StoreReader, StoreWriter, Value
+from caffetools.db._store import KeyRange, StoreReader, StoreWriter, Value
 from caffetools.errors import DatabaseError
 
 try:
@@ -80,6 +80,16 @@ class LevelDbReader(StoreReader):
                 cursor.next()
         if not start:
             self.known_count = count
+
+    def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
+        with self._reporting():
+            cursor = self._db.raw_iterator(verify_checksums=True, fill_cache=False)
+            cursor.seek(keys[0])
+            first = cursor.key() if cursor.valid() else b""
+            if keys[1]:
+                cursor.seek(keys[1])
+            cursor.prev() if keys[1] and cursor.valid() else cursor.seek_to_last()
+            return first, cursor.key() if cursor.valid() else b""
 
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]:
         with self._reporting():

@@ -17,7 +17,7 @@ import lmdb
 
 from caffetools._parallel import Progress
 from caffetools._staging import sync, write_durably
-from caffetools.db._store import StoreReader, StoreWriter, Value
+from caffetools.db._store import KeyRange, StoreReader, StoreWriter, Value
 from caffetools.errors import DatabaseError
 
 # lmdb refuses to open one file twice in a process, so readers share by inode.
@@ -83,6 +83,13 @@ class LmdbReader(StoreReader):
             raise DatabaseError(
                 f"{self._name} is damaged: {count:,} of its {self.known_count:,} records read."
             )
+
+    def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
+        with self._reporting(), self._env.begin(buffers=True) as transaction:
+            first, last = transaction.cursor(), transaction.cursor()
+            first.set_range(keys[0])
+            last.prev() if keys[1] and last.set_range(keys[1]) else last.last()
+            return bytes(first.key()), bytes(last.key())
 
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]:
         with self._reporting(), self._env.begin(buffers=views) as transaction:

@@ -10,10 +10,8 @@ from caffetools._parallel import CHUNK_BYTES, Progress
 from caffetools._staging import StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
-from caffetools.db._store import MAX_KEY_BYTES, StoreReader, Value
+from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader, Value
 from caffetools.errors import DatabaseError
-
-KeyRange = tuple[bytes, bytes | None]  # from the first, up to but without the second
 
 # A forked child must never close its parent's LevelDB: it would wait for a thread that it lacks.
 _inherited: list[list[StoreReader]] = []
@@ -113,31 +111,36 @@ class ReaderViews:
         """The database itself, or each shard."""
         return [path for path, _ in self._reader._parts]
 
-    def split(self, pieces: int) -> Iterator[tuple[Path, KeyRange]]:
-        """The records in about that many runs, each within one database."""
+    @property
+    def size_on_disk(self) -> int:
+        files = (file for part in self.parts for file in (part, *part.glob("*")) if file.is_file())
+        return sum(file.stat().st_size for file in files)
+
+    def split(self, pieces: int) -> list[tuple[int, KeyRange]]:
+        """The records in about that many runs, each within one of `parts`. It reads few of them."""
         stores = self._reader._stores
-        for path, store in zip(self.parts, stores, strict=True):
-            starts = [b""]
-            if (cuts := pieces // len(stores)) > 1:
-                count = store.known_count or sum(1 for _ in store.keys())  # noqa: SIM118
-                step = max(1, -(-count // cuts))
-                starts += itertools.islice(store.keys(), step, None, step)
-            yield from ((path, keys) for keys in itertools.zip_longest(starts, starts[1:]))
+        halvings = (max(1, pieces // len(stores)) - 1).bit_length()
+        return [
+            (part, keys)
+            for part, store in enumerate(stores)
+            for keys in _halve(store, (b"", None), halvings)
+        ]
 
     def chunks(
-        self, max_bytes: int = CHUNK_BYTES, *, keys: KeyRange | None = None
+        self, max_bytes: int = CHUNK_BYTES, *, part: int | None = None, keys: KeyRange = (b"", None)
     ) -> Iterator[list[tuple[Value, Value]]]:
         """All records, in lists of about `max_bytes`. Keys may be views too."""
         chunk: list[tuple[Value, Value]] = []
         size = 0
-        start, stop = keys or (b"", None)
-        scans = (store.records(views=True, start=start) for store in self._reader._stores)
-        records: Iterator[tuple[Value, Value]] = itertools.chain.from_iterable(scans)
-        if stop is not None:
-            records = itertools.takewhile(lambda record: bytes(record[0]) < stop, records)
+        start, stop = keys
+        stores = self._reader._stores if part is None else [self._reader._stores[part]]
+        records = itertools.chain.from_iterable(s.records(views=True, start=start) for s in stores)
         # Views take no memory, so many can be taken at once on a guess of their size.
         step, most = 1, 256 if self._reader.backend == "lmdb" else 1
         while taken := list(itertools.islice(records, step)):
+            if stop is not None and bytes(taken[-1][0]) >= stop:
+                chunk += [record for record in taken if bytes(record[0]) < stop]
+                break
             chunk += taken
             size += sum([len(value) for _, value in taken]) + 512 * len(taken)
             average = size // len(chunk)
@@ -168,3 +171,14 @@ class ReaderViews:
             if not (wanted := [index for index in wanted if values[index] is None]):
                 break
         return values
+
+
+def _halve(store: StoreReader, keys: KeyRange, times: int) -> list[KeyRange]:
+    """Cut a range midway between its first and last key, read as numbers, and so on."""
+    first, last = store.edges(keys) if times else (b"", b"")
+    if first == last:
+        return [keys]
+    width = max(len(first), len(last))
+    low, high = (int.from_bytes(key.ljust(width, b"\0")) for key in (first, last))
+    middle = min(((low + high + 1) // 2).to_bytes(width), last)
+    return _halve(store, (keys[0], middle), times - 1) + _halve(store, (middle, keys[1]), times - 1)

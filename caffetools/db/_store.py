@@ -11,6 +11,7 @@ from caffetools.errors import DatabaseError
 MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend
 
 Value = bytes | memoryview
+KeyRange = tuple[bytes, bytes | None]  # from the first, up to but without the second
 
 
 class StoreReader(ABC):
@@ -28,6 +29,10 @@ class StoreReader(ABC):
 
     @abstractmethod
     def keys(self) -> Iterator[bytes]: ...
+
+    @abstractmethod
+    def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
+        """The first and the last key of a range that is not empty."""
 
     @abstractmethod
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]: ...

@@ -18,7 +18,7 @@ PICTURE_EXTENSIONS = ("png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "ppm",
 _LEGACY_DIMS = ("num", "channels", "height", "width")
 
 
-def blob_to_array(blob: proto.BlobProto, *, diff: bool = False) -> Array:
+def blob_to_array(blob: "proto.BlobProto", *, diff: bool = False) -> Array:
     """A blob's data, or its diff, as a new array: 4-D under legacy dims, else of its `shape`."""
     single, double = (blob.diff, blob.double_diff) if diff else (blob.data, blob.double_data)
     if any(map(blob.HasField, _LEGACY_DIMS)):
@@ -33,7 +33,7 @@ def blob_to_array(blob: proto.BlobProto, *, diff: bool = False) -> Array:
     return values.reshape(shape)
 
 
-def array_to_blob(array: ArrayLike, *, diff: ArrayLike | None = None) -> proto.BlobProto:
+def array_to_blob(array: ArrayLike, *, diff: ArrayLike | None = None) -> "proto.BlobProto":
     """An array of any rank as a float32 blob with a `shape`."""
     values = np.asarray(array)
     blob = proto.BlobProto.FromString(serialize_blob(values, diff))

@@ -72,7 +72,7 @@ def parse_with_protobuf(value: Buffer) -> Record:
     return datum_record(datum)
 
 
-def datum_record(datum: proto.Datum) -> Record:
+def datum_record(datum: "proto.Datum") -> Record:
     """Check a Datum's shape against its payload, since many other messages parse as one."""
     data = datum.data
     size = len(data) or len(datum.float_data)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import lmdb
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from caffetools import DatabaseError, OptionError
 from caffetools.db import Reader, Writer
@@ -142,15 +144,25 @@ def test_a_reader_serves_threads_forks_and_pickles(database):
         assert list(pickle.loads(pickle.dumps(reader))) == list(reader) == RECORDS
 
 
-def test_split_covers_every_record_once(database):
+def pieces_of(database, count):
     with Reader(database) as reader:
         views = ReaderViews(reader)
-        parts = [
+        return [
             [bytes(key) for chunk in views.chunks(999, keys=keys) for key, _ in chunk]
-            for _, keys in views.split(7)
+            for _, keys in views.split(count)
         ]
-    assert len(parts) == 7
-    assert [key for part in parts for key in part] == [key for key, _ in RECORDS]
+
+
+def test_numbered_keys_split_into_even_pieces(database):
+    assert [len(piece) in range(8, 21) for piece in pieces_of(database, 8)] == [True] * 8
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sets(st.lists(st.sampled_from(b"\0\1a\xff"), min_size=1, max_size=3).map(bytes)))
+def test_any_keys_split_into_pieces_that_hold_each_once(backend, keys):
+    with Writer("db", backend=backend, overwrite=True) as writer:
+        writer.put_many((key, b"") for key in keys)
+    assert [key for piece in pieces_of("db", 64) for key in piece] == sorted(keys)
 
 
 def test_a_wrong_backend_is_named(database, backend):
