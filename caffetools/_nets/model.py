@@ -39,7 +39,9 @@ class Model:
             shapes[blob] = shape
         return shapes
 
-    def graph(self, shapes: Mapping[str, Dims]) -> Graph:
+    def graph(self, shapes: Mapping[str, Dims], layer_count: int | None = None) -> Graph:
+        """The whole net, or its first `layer_count` layers."""
+        layers = self.net.layers[:layer_count]
         for blob, shape in shapes.items():
             if not 0 < len(shape) <= 32 or min(shape) < 1 or math.prod(shape) >= 2**31:
                 raise FormatError(
@@ -47,12 +49,10 @@ class Model:
                     f"{shape_text(shape[:33]) or '()'}. It holds from 1 to 2^31 - 1 values."
                 )
         try:
-            graph = translate(
-                self.net.name, shapes, self.net.layers, self._weights, self._weights_file
-            )
+            graph = translate(self.net.name, shapes, layers, self._weights, self._weights_file)
         except FormatError as error:
             raise FormatError(f"{self.path}: {error}.") from None
-        graph.outputs = self.net.outputs
+        graph.outputs = self.net.outputs if layer_count is None else list(layers[-1].top)
         return graph
 
     def _stated_size(self) -> Dims | None:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from caffetools._staging import StrPath
-from caffetools.errors import FormatError, ImageError
+from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._image_files import read_file
 from caffetools.io._images import decode
 from caffetools.io._wire import Array, shape_text
@@ -19,8 +19,15 @@ _log = logging.getLogger(__name__)
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], "f")  # scikit-image's weights, not OpenCV's
 
 
-def load_image(filename: StrPath | BinaryIO, color: bool = True) -> Array:
+def load_image(filename: StrPath | bytes | BinaryIO, color: bool = True) -> Array:
     """A file as H×W×3, or H×W×1 without `color`. As in pycaffe, EXIF rotation is not applied."""
+    if isinstance(filename, bytes) and b"\0" not in filename:  # a path, not a file's content
+        filename = os.fsdecode(filename)
+    if not isinstance(filename, str | os.PathLike) and not hasattr(filename, "read"):
+        raise OptionError(
+            f"load_image takes a path or an open file, not this {type(filename).__name__}. "
+            "Wrap a file's content in io.BytesIO."
+        )
     name = filename if isinstance(filename, str | os.PathLike) else "The image"
     try:
         file = read_file(filename) if isinstance(filename, str | os.PathLike) else filename.read()

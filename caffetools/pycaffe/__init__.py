@@ -23,7 +23,13 @@ __all__ = [
     "set_mode_gpu",
 ]
 
+
+def __dir__() -> list[str]:
+    return __all__
+
+
 # Scripts go on with `from caffe.proto import caffe_pb2`, which an alias alone does not reach.
-if "caffe" not in sys.modules and importlib.util.find_spec("caffe") is None:
+# A plain folder named caffe, such as a checkout, has a spec with no origin.
+if "caffe" not in sys.modules and not getattr(importlib.util.find_spec("caffe"), "origin", None):
     for _part in ("", ".io", ".proto", ".proto.caffe_pb2"):
         sys.modules[f"caffe{_part}"] = sys.modules[f"{__name__}{_part}"]

@@ -77,6 +77,8 @@ class Net:
         self.blobs: dict[str, Blob] = {}
         self._wanted = dict.fromkeys(self.outputs)
         self._session: Session | None = None
+        self._partial: tuple[str, Session] | None = None  # the latest `end`, and its session
+        self._awaits_data = self._model.net.data_layer is not None
         self._translate(shapes)
         self.params = {
             layer: [Blob(_read_only(array)) for array in arrays]
@@ -109,9 +111,18 @@ class Net:
             for name, array in self._checked(kwargs).items():
                 self.blobs[name].reshape(*array.shape)
                 self.blobs[name].data[...] = array
+        elif self._awaits_data and not self.blobs[self._model.input].data.any():
+            raise OptionError(
+                f"The data layer of {self._model.path} is not run, and nothing was put in its "
+                f"place. Fill net.blobs['{self._model.input}'].data, or pass the array to forward "
+                "by that name. caffetools.Loader reads batches from a database."
+            )
+        self._awaits_data = False
         self.reshape()
         inputs = {name: self.blobs[name].data.copy() for name in self.inputs}
-        names = [*(self.outputs if end is None else self.top_names[end]), *(blobs or ())]
+        if end is not None:
+            return self._forward_to(end, inputs, blobs or ())
+        names = [*self.outputs, *(blobs or ())]
         results = self._session_for(names).run(inputs)
         for name, blob in self.blobs.items():
             if name in self.inputs:
@@ -138,6 +149,29 @@ class Net:
         self._leave_last_batch(inputs)
         return {name: results[name] for name in names}
 
+    def _forward_to(
+        self, end: str, inputs: Mapping[str, Array], blobs: Sequence[str]
+    ) -> dict[str, Array]:
+        """Later layers may work in place, so this takes a graph without them. Their blobs stay."""
+        self._check_names(blobs)
+        if not self._partial or (self._partial[0], self._partial[1].gpu) != (end, chosen_gpu()):
+            shapes = {name: array.shape for name, array in inputs.items()}
+            graph = self._model.graph(shapes, self._layer_names.index(end) + 1)
+            session = Session(
+                graph, list(graph.blobs), threads=resolve_jobs(None), gpu=chosen_gpu()
+            )
+            self._partial = end, session
+        results = self._partial[1].run(inputs)
+        for name, array in results.items():
+            if name not in inputs:
+                self.blobs[name]._data, self.blobs[name]._fetch = array, None
+        names = [*self.top_names[end], *blobs]
+        return {name: results[name] if name in results else self.blobs[name].data for name in names}
+
+    def _check_names(self, blobs: Iterable[str]) -> None:
+        if unknown := [name for name in blobs if name not in self.blobs]:
+            raise OptionError(f"The net has no blob '{unknown[0]}'.")
+
     def _leave_last_batch(self, inputs: Mapping[str, Array]) -> None:
         """Scripts read features from the blobs after `predict`, so those must be pycaffe's."""
         last = {}
@@ -162,7 +196,7 @@ class Net:
         return checked
 
     def _translate(self, shapes: Mapping[str, Dims]) -> None:
-        self._graph = self._model.graph(shapes)
+        self._graph, self._partial = self._model.graph(shapes), None
         if self._session and not self._session.fits(self._graph):
             self._session = None
         for name, tensor in self._graph.blobs.items():
@@ -174,8 +208,7 @@ class Net:
     def _session_for(self, names: Iterable[str]) -> Session:
         """Hidden blobs cost time and memory, so only those that were ever asked for are kept."""
         new = [name for name in names if name not in self._wanted]
-        if unknown := [name for name in new if name not in self.blobs]:
-            raise OptionError(f"The net has no blob '{unknown[0]}'.")
+        self._check_names(new)
         self._wanted.update(dict.fromkeys(new))
         if new or not self._session or self._session.gpu != chosen_gpu():
             self._session = Session(

@@ -27,6 +27,10 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def blobproto_to_array(blob: caffe_pb2.BlobProto, return_diff: bool = False) -> Array:
     """A blob's data, or its diff, as a float64 array."""
     return _io.blob_to_array(blob, diff=return_diff).astype(np.float64, copy=False)

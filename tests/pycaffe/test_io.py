@@ -55,6 +55,13 @@ def test_load_image_names_the_file_and_the_cause(content, cause):
         caffe.io.load_image("a.jpg")
 
 
+def test_load_image_takes_bytes_as_a_path_but_not_as_content():
+    cv2.imwrite("a.png", picture(0))
+    assert np.array_equal(caffe.io.load_image(b"a.png"), caffe.io.load_image("a.png"))
+    with pytest.raises(OptionError, match="BytesIO"):
+        caffe.io.load_image(Path("a.png").read_bytes())
+
+
 def test_datum_to_array_decodes_an_encoded_record():
     datum = proto.Datum(data=cv2.imencode(".png", picture(0))[1].tobytes(), encoded=True)
     assert np.array_equal(caffe.io.datum_to_array(datum), picture(0).transpose(2, 0, 1))

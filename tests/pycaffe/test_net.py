@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +37,40 @@ def test_forward_returns_the_blobs_that_are_asked_for(net, tiny):
     assert_close(results["fc"], tiny.scores(BATCH))
 
 
+def test_forward_stops_before_later_layers_that_work_in_place(net, tiny):
+    net.forward(data=BATCH)
+    for batch in (BATCH - 255, BATCH[::-1] - 255):
+        linear = np.einsum("oc,nchw->nohw", tiny.conv[0][..., 0, 0], batch)
+        linear += tiny.conv[1][:, None, None]
+        assert linear.min() < 0
+        assert_close(net.forward(end="conv", data=batch)["conv"], linear)
+        assert_close(net.blobs["fc"].data, tiny.scores(BATCH))
+        assert_close(net.blobs["conv"].data, linear)
+    for batch in (BATCH, BATCH[:2]):
+        assert_close(net.forward(end="relu", data=batch)["conv"], tiny.hidden(batch))
+    assert_close(net.forward()["prob"], tiny(BATCH[:2]))
+
+
+def test_a_data_layers_input_must_be_filled(tiny):
+    net = caffe.Net(*tiny.for_training("crop_size: 6").files, caffe.TEST)
+    with pytest.raises(OptionError, match=r"data layer of deploy\.prototxt is not run"):
+        net.forward()
+    net.blobs["data"].data[...] = BATCH[:1]
+    assert_close(net.forward()["prob"], tiny(BATCH[:1]))
+    assert_close(caffe.Net(*tiny.files).forward(data=BATCH * 0)["prob"], tiny(BATCH * 0))
+
+
+def test_only_pycaffes_names_are_listed():
+    assert {"Net", "Transformer"} <= {*dir(caffe), *dir(caffe.io)}
+    assert not {"sys", "importlib", "np"} & {*dir(caffe), *dir(caffe.io)}
+
+
+def test_a_plain_folder_named_caffe_is_no_pycaffe():
+    Path("caffe").mkdir()
+    script = "from caffetools import pycaffe; import caffe.proto; print(caffe is pycaffe)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
+
+
 def test_a_net_of_windows_takes_another_image_size():
     Path("net.prototxt").write_text(one("Pooling", "kernel_size: 2 stride: 2", a=(1, 1, 2, 2)))
     net = caffe.Net("net.prototxt", caffe.TEST)
@@ -60,6 +96,7 @@ def test_the_weights_cannot_be_changed_unnoticed(net):
     [
         (lambda net: net.forward(image=BATCH), "inputs are"),
         (lambda net: net.forward(["nothing"]), "no blob 'nothing'"),
+        (lambda net: net.forward(["nothing"], end="fc"), "no blob 'nothing'"),
         (lambda net: net.forward(end="nothing"), "no layer 'nothing'"),
         (lambda net: net.forward(start="fc"), "only at the first layer"),
         (lambda net: net.forward_all(data=BATCH[..., 1:]), "takes batches of 3×6×6"),
