@@ -7,7 +7,7 @@ from caffetools import proto
 from caffetools._nets.transform_param import move_old_fields
 from caffetools._staging import StrPath
 from caffetools.errors import FormatError
-from caffetools.io._messages import read_proto_text, read_prototxt
+from caffetools.io._messages import read_proto_binary, read_proto_text, read_prototxt
 
 # The other types are their enum's name in CamelCase.
 _V1_TYPES = {
@@ -29,6 +29,7 @@ def read_net(path: StrPath, known_types: Collection[str]) -> proto.NetParameter:
     try:
         net = read_proto_text(path, proto.NetParameter)
     except FormatError:
+        _refuse_weights(path)
         _refuse_layers_of_forks(path, known_types)
         raise
     refuse_v0(net, path)
@@ -50,6 +51,17 @@ def unsupported(layer: proto.LayerParameter, path: StrPath) -> FormatError:
     return FormatError(
         f"{path}: the layer '{layer.name}' is of the type '{layer.type}', which is not supported."
     )
+
+
+def _refuse_weights(path: StrPath) -> None:
+    try:
+        net = read_proto_binary(path, proto.NetParameter)
+    except FormatError:
+        return
+    if net.layer or net.layers:
+        raise FormatError(
+            f"{path} is a caffemodel, where the prototxt belongs. Are the two swapped?"
+        ) from None
 
 
 def _refuse_layers_of_forks(path: StrPath, known_types: Collection[str]) -> None:

@@ -207,6 +207,8 @@ def test_what_would_be_silently_wrong_is_mentioned(classify, tiny):
     outcome = classify("a.png", *WHOLE)
     assert "pass --input_scale 0.5 --mean_value 1,2,3." in outcome.err
     assert_close(outcome.scores, tiny(BLOB))
+    assert "pass --input_scale 0.5" in classify("a.png", *WHOLE, "--raw_scale=255").err
+    assert "--raw_scale 255 --input_scale 0.5" in classify("a.png", *WHOLE, "--raw_scale=1").err
 
 
 def test_a_training_net_of_no_stated_size_points_to_images_dim(classify, tiny):
@@ -234,7 +236,7 @@ def test_nets_that_are_no_plain_classifiers(classify, text, status, message):
         (["gone.jpg"], 1, "gone.jpg does not exist"),
         (["empty"], 1, "holds no images"),
         (["a.png", "--model_def=gone"], 1, "gone: No such file"),
-        (["a.png", "--model_def=net.caffemodel"], 1, "not UTF-8 text"),
+        (["a.png", "--model_def=net.caffemodel"], 1, "is a caffemodel"),
         (["a.png", "--images_dim=5,9"], 2, "Pass --images_dim 6,6 or more"),
         (["a.png", "--images_dim=99999,99999"], 2, "--images_dim"),
         (["a.png", "--channel_swap=1,2,3"], 2, "channels are 0 to 2"),
@@ -253,6 +255,12 @@ def test_bad_arguments(classify, arguments, status, message):
 def test_the_output_gains_npy_as_in_classify_py(cli):
     assert cli("classify", *TinyNet.flags, "a.png", "a.png", "--json").json["output"] == "a.png.npy"
     assert np.array_equal(cv2.imread("a.png"), IMAGE)
+
+
+def test_the_output_is_no_folder(cli):
+    write_images("im/1.jpg")
+    assert "names a folder" in cli("classify", *TinyNet.flags, "im", "im/", status=2).err
+    assert os.listdir("im") == ["1.jpg"]
 
 
 def test_the_output_may_be_stdout(tiny):

@@ -61,6 +61,8 @@ LAYER = 'crop_size: 6 mirror: true scale: 0.5 mean_file: "mean.binaryproto"'
         (None, ["--mean_file=mean.binaryproto", "--raw_scale=51"], PIXELS / 5 - MEAN),
         (None, ["--mean_value=9", "--raw_scale=51", "--input_scale=3"], (PIXELS / 5 - 9) * 3),
         (LAYER, [], (PIXELS - MEAN) / 2),
+        (LAYER, ["--raw_scale=255"], (PIXELS - MEAN) / 2),
+        (LAYER, ["--raw_scale=51"], (PIXELS / 5 - MEAN) / 2),
         (LAYER, ["--mean_file="], PIXELS / 2),
         (LAYER, ["--mean_value=9", "--input_scale=2"], (PIXELS - 9) * 2),
         ("crop_size: 6 mean_value: 9", [], PIXELS - 9),
@@ -77,6 +79,33 @@ def test_a_training_net_without_a_crop_takes_the_size_of_the_records(classify):
     tiny = TinyNet(3, 8, 9).for_training()
     classify(DATUMS[:2])
     assert_close(np.load("out.npy"), tiny(PIXELS[:2]))
+
+
+def test_two_scales_are_mentioned(classify, tiny):
+    tiny.for_training(LAYER)
+    assert "0.5, applies after --raw_scale" in classify(DATUMS[:1], "--raw_scale=1").err
+
+
+@pytest.mark.parametrize("mean", ["", "mean.binaryproto"])
+def test_a_net_that_is_not_square_gets_the_centre(classify, mean):
+    tiny = TinyNet(3, 5, 7)
+    classify(DATUMS[:3], f"--mean_file={mean}")
+    assert_close(np.load("out.npy"), tiny((PIXELS[:3] - MEAN * bool(mean))[..., 1:6, 1:8]))
+
+
+def test_records_of_several_sizes_each_give_their_centre(classify):
+    tiny, large = TinyNet(3, 5, 7), raw_datums(1, (3, 9, 13))[0]
+    classify([DATUMS[0], large])
+    centres = [PIXELS[0, :, 1:6, 1:8], io.datum_to_array(large)[:, 2:7, 3:10]]
+    assert_close(np.load("out.npy"), tiny(np.array(centres)))
+
+
+@pytest.mark.parametrize("trained_so", [False, True])
+def test_a_crop_that_is_a_small_part_of_the_records_is_mentioned(classify, tiny, trained_so):
+    if trained_so:
+        tiny.for_training("crop_size: 6")
+    warnings = classify(raw_datums(1, (3, 20, 30))).err
+    assert ("only 6×6 crops of records of 20×30" in warnings) != trained_so
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -43,6 +43,7 @@ def test_refusals_leave_every_file_as_it_was(cli, tiny):
     assert (
         "states its input" in cli("export_onnx", *tiny.files, "x", "--images_dim=9,9", status=2).err
     )
+    assert "swapped" in cli("export_onnx", *tiny.files[::-1], "x", status=1).err
     tiny.for_training()
     assert "--images_dim" in cli("export_onnx", *tiny.files, "x", status=1).err
     assert Path("net.caffemodel").read_bytes() == weights

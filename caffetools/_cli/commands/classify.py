@@ -35,12 +35,7 @@ Example:
     help="Resize images to this before they are cropped.  [default: 256,256]",
 )
 @click.option("--mean_file", **_FILE, help="Subtract this .npy or binaryproto.  [default: none]")
-@click.option(
-    "--mean_value",
-    type=options.Numbers(float, "B,G,R", any_count=True),
-    multiple=True,
-    help="Subtract one value, or one for each channel. Repeat it or use commas.",
-)
+@options.mean_value
 @click.option(
     "--mean_fit",
     type=click.Choice(["crop", "resize"]),
@@ -81,7 +76,6 @@ def command(console: Console, print_results: bool, **flags: Any) -> None:
     console.expect_output(flags["output"])
     if console.stdout_has_data and print_results:
         raise click.UsageError("OUTPUT and --print_results cannot both go to stdout.")
-    flags["mean_value"] = [value for group in flags["mean_value"] for value in group]
     results: list[dict[str, Any]] = []
     show = results.append if console.as_json else functools.partial(_print_result, console)
     report = classify(

@@ -44,3 +44,12 @@ def image_graph(model: Model, image_size: Dims | None) -> Graph:
             *(model.path, graph.fixed_by, graph.batch),
         )
     return graph
+
+
+def warn_of_small_crop(crop: Dims, size: Dims, whole: str, remedy: str) -> None:
+    """A net for small images would classify a speck of each. `whole` names what has `size`."""
+    if 2 * min(crop) <= min(size):
+        _log.warning(
+            "The net sees only %s crops of %s %s. %s",
+            *(shape_text(crop), whole, shape_text(size), remedy),
+        )

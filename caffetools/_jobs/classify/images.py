@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from caffetools._jobs.classify.feed import Feed, image_graph
+from caffetools._jobs.classify.feed import Feed, image_graph, warn_of_small_crop
 from caffetools._jobs.classify.files import open_images
 from caffetools._jobs.classify.mean import fitted_mean
 from caffetools._jobs.classify.options import ClassifyOptions
@@ -53,11 +53,8 @@ def _images_dim(options: ClassifyOptions, crop: Dims) -> Dims:
             f"The net takes {shape_text(crop)} crops, but the images are resized to "
             f"{shape_text(size)}. Pass {whole} or more."
         )
-    if not options.images_dim and 2 * min(crop) <= min(size):
-        _log.warning(
-            "The net sees only %s crops of images resized to %s. %s shows it whole images.",
-            *(shape_text(crop), shape_text(size), whole),
-        )
+    if not options.images_dim:
+        warn_of_small_crop(crop, size, "images resized to", f"{whole} shows it whole images.")
     return size
 
 
@@ -82,7 +79,9 @@ def _warn_of_data_layer(options: ClassifyOptions, model: Model) -> None:
     """Only the flags apply to images, so a training prototxt's own settings must not go unseen."""
     settings = layer_settings(model.net.data_layer) if model.net.data_layer else {}
     flags = []
-    if settings.get("scale", 1) != 1 and not (options.input_scale or options.raw_scale):
+    if settings.get("scale", 1) != 1 and not options.input_scale:
+        if options.raw_scale not in (None, 255):
+            flags.append("--raw_scale 255")
         flags.append(f"--input_scale {settings['scale']:.8g}")
     if options.mean_file is None and not options.mean_value:
         if path := settings.get("mean_file"):

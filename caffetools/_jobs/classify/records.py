@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from caffetools._jobs.classify.feed import Feed, image_graph
+from caffetools._jobs.classify.feed import Feed, image_graph, warn_of_small_crop
 from caffetools._jobs.classify.mean import fitted_mean
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._loader.loader import Loader
@@ -19,11 +19,28 @@ from caffetools._nets.transform_param import layer_settings
 from caffetools._transforms.data_transformer import DataTransformer
 from caffetools.errors import FormatError
 from caffetools.io._mean import read_mean
-from caffetools.io._wire import Array, shape_text
+from caffetools.io._wire import Array, Shape, shape_text
 
 _FOR_IMAGES = ("images_dim", "channel_swap", "force_grayscale", "ext")
+_RESIZE_REMEDY = "`caffetools copy` can resize records."
 
 _log = logging.getLogger(__name__)
+
+
+class _CentreTransformer(DataTransformer):
+    """Crops the centre to any height and width, where Caffe's crop_size is a square."""
+
+    def __init__(self, height: int, width: int, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._height, self._width = height, width
+
+    def _result_shape(self, shape: Shape) -> Shape:
+        channels, height, width = super()._result_shape(shape)
+        return channels, min(height, self._height), min(width, self._width)
+
+    def _choose(self, words: Any, height: int, width: int) -> tuple[Any, Any, Any, Any]:
+        top, left = max(0, height - self._height) // 2, max(0, width - self._width) // 2
+        return 0, top, left, left
 
 
 @contextlib.contextmanager
@@ -34,6 +51,8 @@ def record_feed(options: ClassifyOptions, model: Model) -> Iterator[Feed]:
         size = _first_size(source)
         graph = image_graph(model, size)
         shape = graph.inputs[model.input].shape[1:]
+        if not (model.net.data_layer and model.net.data_layer.transform_param.crop_size):
+            warn_of_small_crop(shape[1:], size, "records of", _RESIZE_REMEDY)
         transformer, offset = _transformer(options, model, shape, size)
         batch_size = graph.images_per_pass
         loader = Loader(source, batch_size=batch_size, transform=transformer, jobs=options.jobs)
@@ -43,7 +62,7 @@ def record_feed(options: ClassifyOptions, model: Model) -> Iterator[Feed]:
             if batch.shape[1:] != shape:
                 raise FormatError(
                     f"{source.where(number * batch_size)} gives {shape_text(batch.shape[1:])}, "
-                    f"but the net takes {shape_text(shape)}. `caffetools copy` can resize records."
+                    f"but the net takes {shape_text(shape)}. {_RESIZE_REMEDY}"
                 )
             return batch if offset is None else batch - offset, labels
 
@@ -79,10 +98,11 @@ def _transformer(
         if mean.shape[1:] != size or stretch != 1 or options.mean_fit == "resize":
             offset = fitted_mean(mean, path, shape, size, options.mean_fit) * np.float32(scale)
             del settings["mean_file"]
-    transformer = DataTransformer(
+    transformer = _CentreTransformer(
+        height,
+        width,
         **settings,
         scale=scale * stretch,
-        crop_size=height if height == width and min(size) >= height else 0,
         force_gray=channels == 1,
         force_color=channels == 3,
     )
@@ -92,7 +112,12 @@ def _transformer(
 def _settings(options: ClassifyOptions, model: Model) -> dict[str, Any]:
     """The scale and the mean: from the flags, or else from the net's data layer."""
     layer = layer_settings(model.net.data_layer) if model.net.data_layer else {}
-    settings = {"scale": options.input_scale or (1 if options.raw_scale else layer.get("scale", 1))}
+    settings = {"scale": options.input_scale or layer.get("scale", 1)}
+    if not options.input_scale and settings["scale"] != 1 and options.raw_scale not in (None, 255):
+        _log.warning(
+            "The scale of %s, %g, applies after --raw_scale. --input_scale 1 turns it off.",
+            *(model.path, settings["scale"]),
+        )
     if options.mean_file is not None or options.mean_value:
         return {**settings, "mean_file": options.mean_file, "mean_value": options.mean_value}
     if (path := layer.get("mean_file")) and not os.path.isfile(path):

@@ -16,7 +16,7 @@ from caffetools._nets.runtime import Session, check_gpu
 from caffetools._parallel import Progress, map_ordered, no_progress
 from caffetools._staging import is_stream, refuse_overlap, staged_file
 from caffetools.db._detect import is_database
-from caffetools.errors import CaffeToolsError
+from caffetools.errors import CaffeToolsError, OptionError
 from caffetools.io._class_names import read_class_names
 from caffetools.io._codec_log import capturing_codec_messages
 from caffetools.io._wire import Array
@@ -30,6 +30,8 @@ def classify(
 ) -> dict[str, Any]:
     """`on_result` is told each input's best classes, in the order of the output's rows."""
     output = options.output
+    if os.path.basename(output) in ("", ".", ".."):
+        raise OptionError(f"OUTPUT is a file, such as scores.npy, but '{output}' names a folder.")
     if not is_stream(output) and not output.endswith(".npy"):
         output += ".npy"  # as numpy.save does for classify.py
     files = options.model_def, options.pretrained_model, options.mean_file, options.labels_file
