@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -50,8 +51,11 @@ class TensorJob:
             if not len(source):
                 raise FormatError(f"{self.source} is empty: it has no records.")
             refuse_overlap([self.output], source.files_like(self.output))
-            shown = recipe._for_display() if kind == "png" else recipe
-            loader = Loader(source, transform=shown, jobs=self.jobs)
+            if kind == "png":
+                recipe = recipe._for_display()
+            elif kind == self.backend:
+                recipe = recipe._in_stored_order()
+            loader = Loader(source, transform=recipe, jobs=self.jobs)
             tally = _Tally(len(source) * self.copies, progress)
             epoch = cleanup.enter_context(contextlib.closing(loader._blocks(self.copies)))
             blocks = tally.count(epoch)
@@ -75,6 +79,11 @@ class TensorJob:
         return "npy" if is_stream(self.output) else self.backend
 
     def _open(self, kind: str) -> Source:
+        if extension_of(self.source) in ("npy", "npz") and os.path.isfile(self.source):
+            raise FormatError(
+                f"{self.source} is a NumPy file, but SOURCE is a database, an image list, a folder "
+                "or one image. In Python, the transforms take arrays."
+            )
         limit = self.limit
         if kind == "png":
             limit = limit or PREVIEW_RECORDS

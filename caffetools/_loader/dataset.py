@@ -8,7 +8,7 @@ from typing import Any
 from caffetools._loader.sources import Source, open_source
 from caffetools._staging import StrPath
 from caffetools._transforms.arrays import dense_planes
-from caffetools._transforms.recipe import Recipe
+from caffetools._transforms.recipe import Recipe, check_whole
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images import Colour
 from caffetools.io._resize import Resize
@@ -44,7 +44,7 @@ class Dataset:
             root=root,
             labels_file=labels_file,
             list_encoding=list_encoding,
-            resize=Resize(height=resize_height, width=resize_width),
+            resize=checked_resize(resize_height, resize_width),
         )
         self._source.prepare_random_access()
 
@@ -67,6 +67,15 @@ class Dataset:
 def check_transform(transform: object) -> None:
     if transform is not None and not callable(transform):
         raise OptionError(f"transform must be callable, not a {type(transform).__name__}.")
+
+
+def checked_resize(height: int, width: int) -> Resize:
+    """Resize's own errors name the command line's flags."""
+    check_whole("resize_height", height, 0)
+    check_whole("resize_width", width, 0)
+    if bool(height) != bool(width):
+        raise OptionError("resize_height and resize_width go together.")
+    return Resize(height=int(height), width=int(width))
 
 
 def colour_for(transform: Transform | None) -> Colour:

@@ -7,13 +7,12 @@ from collections.abc import Generator
 import numpy as np
 
 from caffetools._loader.blocks import Block, transformed_blocks
-from caffetools._loader.dataset import Transform, check_transform
+from caffetools._loader.dataset import Transform, check_transform, checked_resize
 from caffetools._loader.memory import ArrayPool
 from caffetools._loader.sources import Source, open_source
 from caffetools._parallel import resolve_jobs
 from caffetools._staging import StrPath
 from caffetools._transforms.recipe import Recipe, Stream, check_seed, check_whole
-from caffetools.io._resize import Resize
 from caffetools.io._wire import Array
 
 _FOR_ORDER, _FOR_TRANSFORM = range(2)
@@ -56,7 +55,7 @@ class Loader:
                 root=root,
                 labels_file=labels_file,
                 list_encoding=list_encoding,
-                resize=Resize(height=resize_height, width=resize_width),
+                resize=checked_resize(resize_height, resize_width),
             )
         self._source = source
         self._batch_size = int(batch_size)

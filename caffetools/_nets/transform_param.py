@@ -16,8 +16,8 @@ _MOVED = ("scale", "mean_file", "crop_size", "mirror")
 _SOURCES = ("data_param", "image_data_param", "window_data_param")
 _V0_NAMES = {"scale": "scale", "meanfile": "mean_file", "cropsize": "crop_size", "mirror": "mirror"}
 # They say where the records are and how they are grouped, which changes no tensor.
-_PLUMBING = {"source", "backend", "batch_size", "batchsize", "prefetch", "root_folder"}
-_IMAGE_FIELDS = {"new_height", "new_width", "is_color"}
+_PLUMBING = {"source", "backend", "batch_size", "batchsize", "prefetch"}
+_IMAGE_FIELDS = {"new_height", "new_width", "is_color", "root_folder"}
 _DIGITS_STAGES = {"train": "train", "test": "val"}
 
 _log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ class Preprocessing(NamedTuple):
     settings: dict[str, Any]  # DataTransformer's arguments
     resize: tuple[int, int]  # an ImageData layer's new height and width, or zeros
     ignored: list[str]  # the fields that we do not apply
+    root: str = ""  # an ImageData layer's root_folder
 
 
 def move_old_fields(layer: proto.V1LayerParameter) -> None:
@@ -72,7 +73,7 @@ def read_preprocessing(path: StrPath, phase: str) -> Preprocessing:
         size = (layer.layer.new_height, layer.layer.new_width)
     if (size[0] > 0) != (size[1] > 0):
         raise FormatError(f"{path} has only one of new_height and new_width.")
-    return Preprocessing(layer_settings(layer), size, ignored)
+    return Preprocessing(layer_settings(layer), size, ignored, layer.image_data_param.root_folder)
 
 
 def _data_layer(fields: list[Field], path: StrPath, phase: str) -> tuple[Layer, list[str]]:

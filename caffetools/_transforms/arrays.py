@@ -83,15 +83,14 @@ def datum_planes(datum: Any, colour: Colour) -> Array:
     return planes
 
 
-def image_planes(image: object) -> Array:
-    """A caller's H×W×C or H×W image as C×H×W."""
+def image_planes(image: object, remedy: str = "Pass array.transpose(1, 2, 0)") -> Array:
+    """A caller's H×W×C or H×W image as C×H×W. `remedy` is for one that is C×H×W already."""
     values = checked_array(image)
     if values.ndim not in (2, 3):
         raise FormatError(f"an image is H×W×C or H×W, not {shape_text(values.shape)}")
     if values.ndim == 3 and len(values) <= 4 < values.shape[2]:
         raise FormatError(
-            f"an image is H×W×C, but {shape_text(values.shape)} looks like C×H×W. "
-            "Pass array.transpose(1, 2, 0)"
+            f"an image is H×W×C, but {shape_text(values.shape)} looks like C×H×W. {remedy}"
         )
     return planes_view(values)
 

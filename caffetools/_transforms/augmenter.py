@@ -25,6 +25,10 @@ Values = bool | float | Sequence[float] | Array | None
 _RESIZE_METHOD, _CROP_METHOD, _TOP, _LEFT, _MIRROR, _HUE, _GRAY = range(7)
 _JITTER_ORDER, _JITTER, _LIGHTING = slice(7, 10), slice(10, 13), slice(13, 16)
 _CROP_SIZES = slice(16, 16 + 2 * geometry.CROP_ATTEMPTS)
+_PLANES_TO_RGB = (
+    "It must also be RGB, so for the BGR planes of a Dataset or a Loader, "
+    "pass array[::-1].transpose(1, 2, 0)"
+)
 _CONVERSIONS = {
     (1, 3): cv2.COLOR_GRAY2BGR,
     (4, 3): cv2.COLOR_BGRA2BGR,
@@ -107,7 +111,8 @@ def _check_range(most: float, **amounts: float) -> None:
 def _channel_values(
     name: str, given: Values, channels: int, imagenet: Sequence[float], neutral: float
 ) -> Array:
-    chosen = imagenet if given is True else neutral if given is None or given is False else given
+    is_switch = given is None or isinstance(given, bool | np.bool_)
+    chosen = (imagenet if given else neutral) if is_switch else given
     values = finite_numbers(name, chosen)
     if len(values) not in (1, channels):
         raise OptionError(
@@ -202,7 +207,7 @@ class Augmenter(Recipe):
         with arrays.as_sentence():
             if arrays.is_datum(image):
                 return self._run(arrays.datum_planes(image, self._colour))
-            planes = arrays.image_planes(image)
+            planes = arrays.image_planes(image, _PLANES_TO_RGB)
             return self._run(planes[2::-1] if len(planes) in (3, 4) else planes)
 
     def _result_shape(self, shape: Shape) -> Shape:
@@ -221,6 +226,11 @@ class Augmenter(Recipe):
             out[0] = image * matrix[0, :3].sum() + matrix[0, 3]
         else:
             cv2.split(cv2.transform(image.astype(np.float32), matrix[:3]), list(out))
+
+    def _in_stored_order(self) -> Self:
+        swapped = copy.copy(self)
+        swapped._last_step = colour.SWAP_RED_AND_BLUE @ self._last_step
+        return swapped
 
     def _for_display(self) -> Self:
         plain = copy.copy(self)

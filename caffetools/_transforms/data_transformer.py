@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from caffetools.io._mean import read_mean
 from caffetools.io._wire import Array, Shape, shape_text
 
 _PHASES = {"train": "train", "test": "test", "0": "train", "1": "test"}  # Caffe's enum too
+_MOST_SCALE = 1e36  # a pixel times this still fits in float32
 _MOST_TABLE_BYTES = 16 << 20
 
 
@@ -49,6 +51,13 @@ class DataTransformer(Recipe):
         self._scale = finite_numbers("scale", scale)
         if len(self._scale) != 1:
             raise OptionError(f"scale is one number, not {scale!r}.")
+        if abs(self._scale[0]) > np.float32(_MOST_SCALE):
+            raise OptionError(f"scale {scale} overflows float32. The limit is {_MOST_SCALE:g}.")
+        if not isinstance(mean_file, str | os.PathLike | None):
+            raise OptionError(
+                f"mean_file is a path, not a {type(mean_file).__name__}. Save a mean image with "
+                "caffetools.io.write_mean, or pass channel means as mean_value."
+            )
         self._mirror = bool(mirror)
         self._crop_size = int(crop_size)
         self._random_crop = bool(crop_size) and _PHASES[str(phase).lower()] == "train"

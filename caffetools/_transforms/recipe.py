@@ -91,6 +91,10 @@ class Recipe(ABC):
         for planes, row, result in zip(stack, words.tolist(), out, strict=True):
             self._apply(planes, row, result)
 
+    def _in_stored_order(self) -> "Recipe":
+        """A recipe with the same results, in the channel order of a database (BGR)."""
+        return self
+
     @abstractmethod
     def _for_display(self) -> "Recipe":
         """A recipe that makes the same choices, but leaves BGR pixel values unnormalised."""

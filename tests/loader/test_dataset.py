@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 
-from caffetools import Dataset, DataTransformer, FormatError, io
+from caffetools import Dataset, DataTransformer, FormatError, Loader, OptionError, io
 from tests.support import picture, raw_datums, snapshot, write_database
 
 
@@ -45,6 +45,14 @@ def test_folders_lists_and_shards_agree(cli):
         for number in 2, 0, 1:
             assert np.array_equal(dataset[number][0], picture(number).transpose(2, 0, 1))
             assert dataset[number][1] == number
+
+
+@pytest.mark.parametrize("kind", [Dataset, Loader])
+def test_a_bad_size_is_named_as_the_argument(kind):
+    with pytest.raises(OptionError, match=r"^resize_height and resize_width go together"):
+        kind("photos", resize_height=20)
+    with pytest.raises(OptionError, match="resize_height must be a whole number"):
+        kind("photos", resize_height=2.5, resize_width=3)
 
 
 def test_a_bad_record_is_named():

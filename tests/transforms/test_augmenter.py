@@ -130,6 +130,18 @@ def test_bad_settings_are_refused_at_once(shape, settings, message):
         create_augmenter(shape, **settings)
 
 
+def test_numpys_booleans_are_switches_too():
+    by_numpy = create_augmenter(SHAPE, mean=np.True_, std=np.False_)
+    assert np.array_equal(by_numpy(RGB), create_augmenter(SHAPE, mean=True)(RGB))
+
+
+def test_the_advice_for_stored_planes_keeps_their_colours():
+    augment, array = create_augmenter(SHAPE), PLANES[::-1]
+    with pytest.raises(FormatError, match=r"pass array\[::-1\]\.transpose\(1, 2, 0\)"):
+        augment(array)
+    assert np.array_equal(augment(array[::-1].transpose(1, 2, 0)), PLANES)
+
+
 def test_bad_images_are_named():
     with pytest.raises(FormatError, match="has 1, 3 or 4 channels"):
         create_augmenter(SHAPE)(picture(0, 8, 10, 2))

@@ -93,12 +93,14 @@ def test_one_image_and_the_resize_flags(cli):
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
-def test_augment_makes_copies_in_rgb_as_the_library_does(cli, jobs):
+def test_augment_makes_the_librarys_copies_in_rgb_but_stores_bgr(cli, jobs):
     flags = ["--data_shape=3,9,8", "--rand_crop", "--hue=0.2", "--mean=imagenet", "--std=2,3,4"]
     augment = create_augmenter((3, 9, 8), rand_crop=True, hue=0.2, mean=True, std=(2, 3, 4), seed=1)
     expected = [augment(image[..., ::-1]) for image in IMAGES for _ in range(3)]
-    cli("augment", *flags, "--copies=3", "--seed=1", f"--jobs={jobs}", "photos", "db")
-    assert np.array_equal(list(map(io.datum_to_array, datums("db"))), expected)
+    for output in "out.npy", "db":
+        cli("augment", *flags, "--copies=3", "--seed=1", f"--jobs={jobs}", "photos", output)
+    assert np.array_equal(np.load("out.npy"), expected)
+    assert np.array_equal([io.datum_to_array(datum)[::-1] for datum in datums("db")], expected)
     assert [key for key, _ in records("db")][2:4] == [b"00000002_cat/0.png", b"00000003_cat/1.png"]
 
 
@@ -175,6 +177,8 @@ def test_a_damaged_jpeg_is_used_and_named_once(cli):
         ("db out.npy --mean_file=mean.npy --mean_value=1", 2, "cannot both be set"),
         ("db out.npy --mean_file=nothing", 1, "nothing: No such file"),
         ("db out.npy --mean_value=a", 2, "not of the form"),
+        ("db out.npy --scale=1e38", 2, "overflows float32"),
+        ("mean.npy out.npy", 1, "mean.npy is a NumPy file"),
         ("db out.png --limit=600", 2, "A preview holds up to 1,000 pictures"),
     ],
 )

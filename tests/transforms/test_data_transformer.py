@@ -84,6 +84,8 @@ def test_gray_images_and_forced_channels():
         ({"scale": float("nan")}, "scale must be finite"),
         ({"scale": [1, 2]}, "scale is one number"),
         ({"mean_value": "imagenet"}, "mean_value must be finite numbers"),
+        ({"scale": -1e38}, "overflows float32"),
+        ({"mean_file": np.zeros((3, 8, 10))}, "mean_file is a path"),
         ({"seed": -1}, "seed must be"),
     ],
 )

@@ -88,6 +88,18 @@ def test_an_image_data_layer_resizes_files_but_no_database(read):
     assert np.array_equal(np.load("out.npy")[0], picture(0)[::2, ::2].transpose(2, 0, 1))
 
 
+def test_root_folder_is_the_default_root_of_a_list(read):
+    text = 'layer { type: "ImageData" image_data_param { root_folder: "%s" } }'
+    Path("photos").mkdir()
+    cv2.imwrite("photos/a.png", picture(0))
+    Path("list.txt").write_text("a.png 0\n")
+    assert read(text % "photos/", source="list.txt").json["count"] == 1
+    assert "root_folder E:/, which does not" in read(text % "E:/", source="list.txt", status=1).err
+    assert read(text % "E:/", "--root=photos", source="list.txt").json["count"] == 1
+    for source in "db", "photos", "photos/a.png":
+        assert read(text % "E:/", source=source).err == ""
+
+
 def test_of_two_data_layers_the_images_are_taken(read):
     outcome = read("""layer { name: "masks" type: "Data" top: "label" }
         layer { name: "images" type: "Data" top: "data" transform_param { scale: 2 } }""")

@@ -28,8 +28,8 @@ def _amount(name: str, text: str) -> Callable[[options.Command], options.Command
     "augment",
     help=f"""Resize, crop, jitter and normalise images as MXNet's CreateAugmenter does.
 
-    {tensors.SOURCE_AND_OUT} Channels come out in RGB order. The steps run in the order of the
-    flags below.""",
+    {tensors.SOURCE_AND_OUT} Channels come out in RGB order, except in a database, which is
+    always BGR. The steps run in the order of the flags below.""",
     epilog="""\b
 Example:
   caffetools augment --resize 256 --rand_resize --rand_mirror --brightness 0.4 \\

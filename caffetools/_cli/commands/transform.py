@@ -37,12 +37,7 @@ Example:
     "--mirror/--no_mirror", default=None, help="Mirror half of the images, in either phase."
 )
 @click.option("--mean_file", type=options.PATH, metavar="FILE", help="Subtract this mean image.")
-@click.option(
-    "--mean_value",
-    type=options.Numbers(float, "B,G,R", any_count=True),
-    multiple=True,
-    help="Subtract one value, or one for each channel. Repeat it or use commas.",
-)
+@options.mean_value
 @click.option("--per_image_mean", is_flag=True, help="Subtract each image's own channel means.")
 @click.option("--scale", type=float, metavar="F", help="Multiply by this, after the mean.")
 @options.force_colour
@@ -55,7 +50,6 @@ def command(
     from caffetools._jobs.transform import transform
 
     job = tensors.take_job(console, flags, resize=flags.pop("resize"))
-    flags["mean_value"] = [value for group in flags["mean_value"] for value in group] or None
     for switch in ("per_image_mean", "force_color", "force_gray"):
         flags[switch] = flags[switch] or None
     given = {name: value for name, value in flags.items() if value is not None}
