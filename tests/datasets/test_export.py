@@ -83,7 +83,7 @@ def test_keys_never_write_outside_the_folder_or_over_one_another(cli, tmp_path):
     before = set(snapshot("."))
     report = cli("export", "--json", "db", "deep/er/out").json
     written = set(snapshot(".")) - before
-    assert len(written) == len(keys) + 1
+    assert len(written) == len(keys) + 2  # with the list and the marker
     assert all(path.is_relative_to("deep/er/out") for path in written)
     rebuilt = records(rebuild(cli, report))
     assert [value for _, value in rebuilt] == [value for _, value in records("db")]
@@ -102,7 +102,7 @@ def test_any_name_stays_inside_and_reads_back_from_a_list(tmp_path_factory, piec
 
 def test_annotated_datums_are_unwrapped(cli):
     write_database("db", [annotated(encoded(1, extension="jpg"))])
-    assert "boxes" in cli("export", "db", "out").out
+    assert "Warning: The boxes" in cli("export", "--quiet", "db", "out").err
     assert Path("out/00000000.jpg").read_bytes() == image_file(1, "jpg")
 
 
@@ -130,12 +130,36 @@ def test_only_an_earlier_export_is_replaced(cli):
     cli("export", "db", "out")
     assert "--overwrite" in cli("export", "db", "out", status=1).err
     cli("export", "--overwrite", "--limit=1", "db", "out")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["00000000.png", "list.txt"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == ["00000000.png", "list.txt"]
     Path("out/notes.md").write_text("mine")
     assert "also holds notes.md" in cli("export", "--overwrite", "db", "out", status=1).err
     Path("out/list.txt").unlink()
     assert "never replaced" in cli("export", "--overwrite", "db", "out", status=1).err
     assert Path("out/notes.md").read_text() == "mine"
+
+
+def test_a_users_own_photos_and_list_are_never_replaced(cli):
+    write_database("db", raw_datums(1))
+    cli("export", "db", "extended")
+    for folder, cause in (("mine", "is no export"), ("extended", "was edited")):
+        write_files(folder, ["cat.jpg"])
+        with Path(folder, "list.txt").open("a") as listing:
+            listing.write("cat.jpg 0\n")
+        before = snapshot(folder)
+        assert cause in cli("export", "--overwrite", "db", folder, status=1).err
+        assert snapshot(folder) == before
+
+
+def test_folders_and_links_added_to_an_export_are_kept(cli):
+    write_keyed("db", {b"a/b/1.png": encoded(1)})
+    for _ in range(2):
+        cli("export", "--overwrite", "db", "out")
+    Path("out/a/empty").mkdir()
+    assert "also holds a/empty" in cli("export", "--overwrite", "db", "out", status=1).err
+    Path("out/a/empty").rmdir()
+    Path("out/a/b").rename("moved")
+    Path("out/a/b").symlink_to("../../moved")
+    assert "also holds a/b," in cli("export", "--overwrite", "db", "out", status=1).err
 
 
 @pytest.mark.caffe

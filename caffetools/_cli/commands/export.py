@@ -44,7 +44,6 @@ def command(console: Console, database: str, folder: str, **flags: Any) -> None:
     lines = [
         f"Wrote {counted(done.count, 'file')} ({kinds}) and {os.path.join(folder, 'list.txt')}.",
         *[f"Left out {counted(done.skipped, 'record')}."] * bool(done.skipped),
-        *done.caveats,
         *(["To rebuild the same values:", f"  {done.rebuild}"] if done.rebuild else []),
     ]
     console.summary(dataclasses.asdict(done), lines)

@@ -14,17 +14,17 @@ from typing import NamedTuple
 import numpy as np
 
 from caffetools._jobs.export.names import file_names
+from caffetools._jobs.export.replacing import LIST, check_replaceable, mark_as_export
 from caffetools._jobs.output_folder import check_output_folder
 from caffetools._jobs.record_facts import OTHER_FORMAT, format_of
 from caffetools._jobs.scan import Chunk, scan
 from caffetools._parallel import Progress, map_ordered, no_progress
 from caffetools._staging import Stage, StrPath, naming_write_errors, publish
 from caffetools.db._reader import Reader
-from caffetools.errors import CaffeToolsError, FormatError
+from caffetools.errors import FormatError
 from caffetools.io._images import MAX_PIXELS, encode, to_image
 from caffetools.io._wire import Buffer, parse_record
 
-_LIST = "list.txt"
 _MAX_PNG_SIDE = 65535  # libpng and OpenCV refuse sides not far beyond
 
 _log = logging.getLogger(__name__)
@@ -64,15 +64,18 @@ def export(
         contextlib.closing(Stage(folder)) as stage,
         naming_write_errors(folder),
     ):
-        _check_replaceable(stage, overwrite)
+        check_replaceable(stage, overwrite)
         with contextlib.closing(_Folder(stage.output)) as output:
             skipped = _write_records(reader, output, limit, max_errors, jobs, progress)
         if not output.kinds:
             raise FormatError(f"{database} holds no Datum, so there is nothing to export.")
+        mark_as_export(stage.output)
         os.sync()  # one wait for the disk, not one for each file
-        _check_replaceable(stage, overwrite)
+        check_replaceable(stage, overwrite)
         publish(stage)
         rebuild, caveats = _how_to_rebuild(os.fspath(folder), output, reader.backend)
+    for caveat in caveats:
+        _log.warning("%s", caveat)
     return Exported(output.extensions.total(), skipped, dict(output.extensions), rebuild, caveats)
 
 
@@ -128,7 +131,7 @@ class _Folder:
     def __init__(self, path: Path) -> None:
         path.mkdir()
         self._path = os.fsencode(path)
-        self._list = (path / _LIST).open("wb")
+        self._list = (path / LIST).open("wb")
         self._last_folder = self._path
         self.extensions: Counter[str] = Counter()
         self.kinds: set[str] = set()
@@ -159,26 +162,6 @@ class _Folder:
         self._list.close()
 
 
-def _check_replaceable(stage: Stage, overwrite: bool) -> None:
-    place = stage.target
-    if not place.exists() or (place.is_dir() and not any(place.iterdir())):
-        return
-    if not (place / _LIST).is_file():
-        raise CaffeToolsError(f"{stage.name} exists and is no export, so it is never replaced.")
-    if not overwrite:
-        raise CaffeToolsError(f"{stage.name} exists. Pass --overwrite to replace it.")
-    with (place / _LIST).open("rb") as lines:
-        ours = {line.rpartition(b" ")[0] for line in lines} | {_LIST.encode()}
-    for parent, _, names in os.walk(bytes(place)):
-        for name in names:
-            path = os.path.relpath(os.path.join(parent, name), bytes(place))
-            if path not in ours and name != b".DS_Store":
-                raise CaffeToolsError(
-                    f"{stage.name} also holds {os.fsdecode(path)}, which replacing it would "
-                    "delete. Move that away first."
-                )
-
-
 def _how_to_rebuild(folder: str, output: _Folder, backend: str) -> tuple[str | None, list[str]]:
     kinds, caveats = output.kinds, []
     if output.annotated:
@@ -198,5 +181,5 @@ def _how_to_rebuild(folder: str, output: _Folder, backend: str) -> tuple[str | N
     flags += ["--backend", backend] * (backend != "lmdb")
     folder = os.path.normpath(folder)
     folder = f"./{folder}" if folder.startswith("-") else folder
-    paths = [f"{folder}/", f"{folder}/{_LIST}", f"{folder}_rebuilt"]
+    paths = [f"{folder}/", f"{folder}/{LIST}", f"{folder}_rebuilt"]
     return shlex.join(["caffetools", "convert_imageset", *flags, *paths]), caveats
