@@ -64,13 +64,27 @@ def test_a_lost_page_is_not_copied(cli):
     assert not Path("b").exists()
 
 
-def test_a_merge_keeps_keys_that_do_not_collide(cli):
+def test_a_merge_keeps_keys_that_sort_source_after_source(cli):
     write_keyed("a", {b"00000000_x": b"1", b"00000001_x": b"2"})
-    write_keyed("b", {b"00000000_y": b"3"}, "leveldb")
+    write_keyed("b", {b"00000007_y": b"3"}, "leveldb")
     assert not cli("copy", "--json", "a", "b", "merged").json["renumbered"]
-    assert records("merged") == sorted(records("a") + records("b"))
-    cli("copy", "--renumber", "a", "b", "in_turn")
-    assert keys("in_turn") == [b"00000000_x", b"00000001_x", b"00000002_y"]
+    assert records("merged") == records("a") + records("b")
+    cli("copy", "--renumber", "a", "b", "afresh")
+    assert keys("afresh") == [b"00000000_x", b"00000001_x", b"00000002_y"]
+    assert cli("copy", "--json", "b", "a", "reversed").json["renumbered"]
+    assert values("reversed") == [b"3", b"1", b"2"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--shuffle", "--seed=1"), ("--range=1:5",)])
+def test_images_and_their_labels_merge_in_step(cli, flags):
+    for part in (b"a", b"b"):
+        content = [b"%b%d" % (part, i) for i in range(3)]
+        images = {b"%08d_%b.jpg" % pair: pair[1] for pair in enumerate(content)}
+        write_keyed(f"images_{part.decode()}", images)
+        write_database(f"labels_{part.decode()}", content)
+    for kind in ("images", "labels"):
+        assert "keys renumbered" in cli("copy", *flags, f"{kind}_a", f"{kind}_b", kind).out
+    assert values("images") == values("labels")
 
 
 def test_colliding_keys_are_renumbered_and_never_dropped(cli, backend):
@@ -99,10 +113,37 @@ def test_append_keeps_the_old_records_and_adds_behind_them(cli, backend, old_key
         assert values("all")[1:] == new * turn
 
 
+@pytest.mark.parametrize(
+    ("key", "added"),
+    [
+        (b"0000000005", [b"0000000006", b"0000000007"]),
+        (b"0000000005_a", [b"0000000006_a", b"0000000007_a"]),
+        (b"9", [b"9_00000000_9", b"9_00000001_9"]),
+        (b"cat", [b"cat_00000000_cat", b"cat_00000001_cat"]),
+    ],
+)
+def test_keys_do_not_grow_with_each_append(cli, key, added):
+    for name in ("new", "all"):
+        write_keyed(name, {key: b"value"})
+    for _ in added:
+        cli("copy", "--append", "new", "all")
+    assert keys("all") == [key, *added]
+
+
+def test_append_keeps_the_permissions(cli, backend):
+    write_database("new", raw_datums(1))
+    for file in Path(write_database("all", raw_datums(1), backend)).iterdir():
+        file.chmod(0o660)
+    Path("all").chmod(0o2770)
+    cli("copy", "--append", "new", "all")
+    assert Path("all").stat().st_mode & 0o7777 == 0o2770
+    assert {file.stat().st_mode & 0o7777 for file in Path("all").iterdir()} == {0o660}
+
+
 def test_append_starts_a_database_and_keeps_keys_that_sort_behind(cli):
     write_database("a", raw_datums(6))
-    cli("copy", "--append", "--range=:4", "a", "b")
-    cli("copy", "--append", "--range=4:", "a", "b")
+    assert "b does not exist" in cli("copy", "--append", "--range=:4", "a", "b").err
+    assert cli("copy", "--append", "--range=4:", "a", "b").err == ""
     assert records("b") == records("a")
 
 
@@ -163,6 +204,7 @@ def test_labels_shuffle_and_several_sources_together(cli):
         (["--range=9:", "a"], 1, "no records to copy"),
         (["empty"], 1, "no records to copy"),
         (["--labels=1,7", "a"], 1, "No record has the label 7"),
+        (["--labels=1,7", "--limit=2", "a"], 1, "No record has the label 7"),
         (["--labels=1", "text"], 1, "text: 00000000: not a Datum"),
         (["a", "typo"], 1, "typo does not exist"),
         (["--range=5", "a"], 2, "START:STOP"),

@@ -56,7 +56,7 @@ Example:
     "Either may be left out, or be a percentage.",
 )
 @options.limit
-@click.option("--renumber", is_flag=True, help="Number the keys afresh, source after source.")
+@click.option("--renumber", is_flag=True, help="Number the keys afresh.")
 @click.option("--partial", is_flag=True, help="Accept a set of shards of which some are missing.")
 @options.overwrite
 @options.reporting
@@ -71,8 +71,8 @@ def command(
 ) -> None:
     """Copy, merge, append, shuffle or split databases, or merge shards.
 
-    No image is decoded and no record is dropped. Keys stay as they are, unless they collide or the
-    order needs new numbers.
+    The sources go one after the other. No image is decoded and no record is dropped. Keys stay as
+    they are, unless that order needs new numbers.
     """
     from caffetools._jobs.copy.run import copy
     from caffetools._jobs.copy.selection import Selection

@@ -7,18 +7,20 @@ from caffetools._jobs.copy.sources import Entry
 from caffetools.db._store import MAX_KEY_BYTES, Value
 from caffetools.errors import DatabaseError
 
-_NUMBERS = 10**8  # a ninth digit would sort out of order
-_CAFFE_NUMBER = re.compile(rb"[0-9]{8}(?=_|\Z)")
+_DIGITS = 8  # as Caffe writes. A shorter number would soon run out.
+_NUMBER = re.compile(rb"(?<![^_])[0-9]{%d,}(?![^_])" % _DIGITS)
 
 
 def renumbered(entries: Iterable[Entry], after: bytes = b"") -> Iterator[tuple[bytes, Value]]:
     """Give each key the next number in place of its own, so that all sort behind `after`."""
-    if number := _CAFFE_NUMBER.match(after):
-        prefix, start = b"", int(number[0]) + 1
+    if number := _NUMBER.search(after):
+        prefix, start, width = after[: number.start()], int(number[0]) + 1, len(number[0])
     else:
-        prefix, start = after and after + b"_", 0
+        prefix, start, width = after and after + b"_", 0, _DIGITS
+    end = 10**width  # another digit would sort out of order
     for index, (key, value, _) in enumerate(entries, start):
-        if index >= _NUMBERS:
-            raise DatabaseError("The new keys would need more than eight digits.")
-        name = key[8:] if _CAFFE_NUMBER.match(key) else b"_" + key
-        yield (b"%b%08d%b" % (prefix, index, name))[:MAX_KEY_BYTES], value
+        if index >= end:
+            raise DatabaseError(f"The new keys would need more than {width} digits.")
+        own = key.partition(b"_")[0]
+        name = key[len(own) :] if own.isdigit() and len(own) in (_DIGITS, width) else b"_" + key
+        yield (b"%b%0*d%b" % (prefix, width, index, name))[:MAX_KEY_BYTES], value

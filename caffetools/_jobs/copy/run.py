@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import logging
 import operator
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -51,16 +52,23 @@ def copy(
     check_output_folder(destination, sources)
     if appends := append and is_database(destination):
         _check_appendable(destination)
+    elif append and not os.path.exists(destination):
+        _log.warning("%s does not exist, so --append starts a new database.", destination)
     with contextlib.ExitStack() as readers:
-        inputs = Sources(group_shards(sources, partial=partial), readers, in_turn=renumber)
+        inputs = Sources(group_shards(sources, partial=partial), readers)
         lead = inputs.readers[0]
         backend = backend or (appends and backend_of(Path(destination))) or lead.backend
+        renumber = renumber or selection.seed is not None or not inputs.keys_ascend()
         is_whole = selection == Selection() and len(inputs.readers) == 1
         is_clone = is_whole and backend == "lmdb" and not (appends or renumber)
         if is_clone and _copy_pages(lead, destination, overwrite, progress):
             return Copied(backend, len(lead), len(lead), renumbered=False, seed=None)
+        keep_modes = _keeping_modes(Path(destination)) if appends else contextlib.nullcontext()
         # The writer holds views of the readers' pages, so it must end before they close.
-        with Writer(destination, backend=backend, overwrite=overwrite or appends) as writer:
+        with (
+            keep_modes,
+            Writer(destination, backend=backend, overwrite=overwrite or appends) as writer,
+        ):
             # An append builds a successor, so the old database is whole until the new one is.
             old = [readers.enter_context(Reader(destination))] if appends else []
             _warn_of_other_shapes([*old, *inputs.readers])
@@ -74,7 +82,7 @@ def copy(
                 records = itertools.chain.from_iterable(views.chunks())
                 output.write(((bytes(key), value) for key, value in records), total)
             kept, last_key = output.count, output.last_key
-            renumber |= selection.seed is not None or inputs.keys_collide or first[0] <= last_key
+            renumber |= first[0] <= last_key
             entries = itertools.chain([first], entries)
             output.write(renumbered(entries, last_key) if renumber else map(_pair, entries), total)
     return Copied(backend, output.count - kept, output.count, renumber, selection.seed)
@@ -86,6 +94,19 @@ def _check_appendable(destination: StrPath) -> None:
         raise DatabaseError(f"{destination} is a file. --append needs a database's folder.")
     if read_note(place) or shard_folders(place):
         raise DatabaseError(f"{destination} holds shards. Merge them with copy, then append.")
+    Reader(destination).close()  # names any damage before the work starts
+
+
+@contextlib.contextmanager
+def _keeping_modes(database: Path) -> Iterator[None]:
+    """Give the successor that the block puts there the permissions of this folder and its data."""
+    folder_mode = database.stat().st_mode
+    main_file = database / ("data.mdb" if backend_of(database) == "lmdb" else "CURRENT")
+    file_mode = main_file.stat().st_mode
+    yield
+    for file in database.iterdir():
+        file.chmod(file_mode)
+    database.chmod(folder_mode)
 
 
 def _copy_pages(source: Reader, destination: StrPath, overwrite: bool, progress: Progress) -> bool:

@@ -42,6 +42,8 @@ def select(
     sources: Sources, selection: Selection, progress: Progress
 ) -> tuple[Iterator[Entry], int | None]:
     """The entries, and their number if that is known before they are read."""
+    if selection.labels:
+        _require_labels(sources, selection.labels)
     if selection.seed is not None:
         return _shuffled(sources, selection, progress)
     count = None if selection.labels else sources.known_count
@@ -84,10 +86,23 @@ def _candidates(sources: Sources, selection: Selection, progress: Progress) -> I
         yield entry
 
 
+def _require_labels(sources: Sources, labels: Set[int]) -> None:
+    """A pass of its own, since --limit ends the others early. It stops once it has seen all."""
+    unseen = set(labels)
+    for label, _ in _labelled(sources):
+        unseen.discard(label)
+        if not unseen:
+            return
+    raise FormatError(f"No record has the label {first_few(sorted(unseen))} of --labels.")
+
+
 def _with_labels(sources: Sources, labels: Set[int]) -> Iterator[Entry]:
+    return (entry for label, entry in _labelled(sources) if label in labels)
+
+
+def _labelled(sources: Sources) -> Iterator[tuple[int, Entry]]:
     from caffetools.io._wire import parse_record
 
-    unseen = set(labels)
     for entry in sources.entries():
         key, value, place = entry
         try:
@@ -95,8 +110,4 @@ def _with_labels(sources: Sources, labels: Set[int]) -> Iterator[Entry]:
         except FormatError as error:
             where = f"{sources.readers[place].path}: {os.fsdecode(key)}"
             raise FormatError(f"{where}: {error}, so --labels cannot select it.") from None
-        if label in labels:
-            unseen.discard(label)
-            yield entry
-    if unseen:
-        raise FormatError(f"No record has the label {first_few(sorted(unseen))} of --labels.")
+        yield label, entry

@@ -1,7 +1,6 @@
 """The databases to copy, opened and read as one sequence of records."""
 
 import contextlib
-import heapq
 import itertools
 import logging
 import operator
@@ -19,7 +18,6 @@ from caffetools.errors import DatabaseError
 Entry = tuple[bytes, Value, int]
 """A key, its value, and the place of its database among the readers."""
 
-_key = operator.itemgetter(0)
 _log = logging.getLogger(__name__)
 
 
@@ -51,20 +49,11 @@ def group_shards(sources: Sequence[StrPath], *, partial: bool) -> list[list[Path
 
 
 class Sources:
-    """In key order while no key is in two datasets; otherwise one dataset after the other."""
+    """One dataset after the other, whatever their keys: images and labels must merge alike."""
 
-    def __init__(
-        self, datasets: list[list[Path]], cleanup: contextlib.ExitStack, *, in_turn: bool
-    ) -> None:
-        self.readers: list[Reader] = []
-        self._datasets: list[range] = []
-        for paths in datasets:
-            start = len(self.readers)
-            self.readers += [cleanup.enter_context(Reader(path)) for path in paths]
-            self._datasets.append(range(start, len(self.readers)))
-        merges = len(datasets) > 1 and not in_turn
-        self.keys_collide = merges and self._any_key_twice()
-        self._interleaves = merges and not self.keys_collide
+    def __init__(self, datasets: list[list[Path]], cleanup: contextlib.ExitStack) -> None:
+        self.readers = [cleanup.enter_context(Reader(path)) for path in itertools.chain(*datasets)]
+        self._is_single = len(datasets) == 1
 
     @property
     def known_count(self) -> int | None:
@@ -73,22 +62,17 @@ class Sources:
 
     def entries(self, *, values: bool = True) -> Iterator[Entry]:
         """Without `values`, each one is empty, and an LMDB's images are never read."""
-        streams = [self._entries(places, values) for places in self._datasets]
-        merged = heapq.merge(*streams, key=_key) if self._interleaves else itertools.chain(*streams)
-        return iter(merged)
-
-    def _entries(self, places: range, values: bool) -> Iterator[Entry]:
-        for place in places:
-            reader = self.readers[place]
+        for place, reader in enumerate(self.readers):
             if values:
                 for chunk in ReaderViews(reader).chunks(1 << 20):
                     yield from [(bytes(key), value, place) for key, value in chunk]
             else:
                 yield from zip(reader.keys(), itertools.repeat(b""), itertools.repeat(place))
 
-    def _any_key_twice(self) -> bool:
-        keys = heapq.merge(*(map(_key, self._entries(p, values=False)) for p in self._datasets))
-        return any(itertools.starmap(operator.eq, itertools.pairwise(keys)))
+    def keys_ascend(self) -> bool:
+        """Whether the keys as they are would keep the entries in their order."""
+        keys = itertools.chain.from_iterable(reader.keys() for reader in self.readers)
+        return self._is_single or all(itertools.starmap(operator.lt, itertools.pairwise(keys)))
 
     def fetch(self, wanted: Iterable[tuple[bytes, int]]) -> Iterator[Entry]:
         """The entries with these keys and places, in that order."""
