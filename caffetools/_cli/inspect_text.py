@@ -34,11 +34,9 @@ def database_fields(report: DatabaseReport) -> dict[str, Any]:
     }
 
 
-def database_lines(
-    path: str, report: DatabaseReport, names: ClassNames | None, *, limited: bool
-) -> Iterator[str]:
+def database_lines(path: str, report: DatabaseReport, names: ClassNames | None) -> Iterator[str]:
     shards = f" in {counted(report.shards, 'shard')}" if report.shards else ""
-    count = ("the first " if limited else "") + counted(report.count, "record")
+    count = ("the first " if report.count == report.limit else "") + counted(report.count, "record")
     yield f"{path}: {report.backend}{shards}, {count}, {_size(report.bytes)} on disk"
     formats = [
         f"{name if name in ('raw', 'float') else 'encoded ' + name} ({count:,})"

@@ -124,3 +124,18 @@ def test_a_stopped_run_leaves_the_old_output_and_the_next_works(cli, command, st
     assert snapshot("out") == before
     cli(*command, "--overwrite", "--limit=2", "db", "out")
     assert names() == ["db", "out"]
+
+
+@pytest.mark.parametrize("source", ["db", "db/data.mdb"])
+def test_nothing_is_written_inside_a_source(cli, source):
+    before = snapshot(write_database("db", raw_datums(3)))
+    write_database("other", raw_datums(3))
+    for command in (
+        ("copy", source, "db/sub"),
+        ("export", source, "db/sub"),
+        ("inspect", source, "--sheet=db/s.png"),
+        ("inspect", source, "--index=0", "--sheet=db/s.png"),
+        ("inspect", "other", "--disjoint_from", source, "--sheet=db/s.png"),
+    ):
+        assert "lies inside" in cli(*command, status=2).err
+    assert snapshot("db") == before

@@ -144,6 +144,7 @@ def test_limit_looks_at_the_first_records(cli, backend):
         cli("inspect", "--json", *rest).json for rest in (["--limit=4", "db"], ["first"])
     )
     assert (report["count"], report["fingerprint"]) == (4, first["fingerprint"])
+    assert (report["limit"], first["limit"]) == (4, None)
     assert "the first 4 records" in cli("inspect", "--limit=4", "db").out
 
 

@@ -78,6 +78,24 @@ def test_small_raw_records_match_their_encoded_twins(cli):
     assert report["shared"] == {"png": [["00000003", "00000000"]]}
 
 
+def test_floats_match_bytes_and_three_equal_planes_match_one(cli):
+    colour, gray = picture(1).transpose(2, 0, 1), picture(2, channels=1).reshape(1, 24, 32)
+    floats = colour.astype(np.float32)
+    arrays = [floats + 0.5, floats + 256, floats, gray.repeat(3, 0)]
+    write_database("a", [io.array_to_datum(array, label=0) for array in arrays])
+    write_database("b", [io.array_to_datum(colour, label=0), encoded(2, channels=1)])
+    report = cli("inspect", "--json", "--verify", "--disjoint_from=b", "a", status=1).json
+    assert report["shared"] == {"b": [["00000002", "00000000"], ["00000003", "00000001"]]}
+    assert report["identical"] == []
+
+
+def test_disjoint_from_warns_when_it_cannot_fail(cli):
+    for name, shape in (("a", (3, 8, 10)), ("gray", (1, 8, 10)), ("small", (3, 4, 5))):
+        write_database(name, raw_datums(2, shape))
+    assert cli("inspect", "a", "--disjoint_from=gray").err == ""
+    assert "share no height×width" in cli("inspect", "a", "--disjoint_from=small").err
+
+
 def test_a_report_counts_all_but_names_only_so_many(cli, monkeypatch):
     for module in ("survey", "identical", "files"):
         monkeypatch.setattr(f"caffetools._jobs.inspect.{module}.MOST_NAMED", 2)
@@ -118,6 +136,10 @@ def test_a_database_without_images_proves_nothing_disjoint(cli):
         ("db", "--list", "--verify"),
         ("db", "--index=0", "--expect_count=1"),
         ("db", "--index=0", "--key=0"),
+        ("db", "--limit=1", "--expect_count=1"),
+        ("db", "--limit=1", "--expect_classes=1"),
+        ("db", "--limit=1", "--expect_shape=3,8,10"),
+        ("db", "--limit=1", "--disjoint_from=db"),
         ("db", "--root=."),
         ("db", "--sheet_count=3"),
         ("db", "--sheet=sheet.txt"),

@@ -7,7 +7,7 @@ import pytest
 
 from caffetools import io, proto
 from tests.datasets.samples import write_files
-from tests.support import run_program
+from tests.support import run_program, write_database
 
 
 @pytest.mark.parametrize("name", ["mean.binaryproto", "mean.npy", "mean.png", "no_extension"])
@@ -95,3 +95,19 @@ def test_paths_that_do_not_exist(cli):
     Path("list.txt").write_text("a.jpg 0\n")
     assert "typo.txt does not exist" in cli("inspect", "--root=.", "typo.txt", status=1).err
     assert "typo is not a folder" in cli("inspect", "--root=typo", "list.txt", status=1).err
+
+
+def test_labels_of_a_list_that_lack_a_name(cli):
+    Path("list.txt").write_text("a.jpg 0\nb.jpg 2\nc.jpg 1\n")
+    Path("names.txt").write_text("cat\ndog\n")
+    report = cli("inspect", "--json", "--labels_file=names.txt", "list.txt").json
+    assert report["problems"] == ["names.txt lacks the labels 2."]
+
+
+@pytest.mark.filterwarnings("error")
+def test_infinities_raise_no_numpy_warning(cli):
+    values = np.array([[[np.inf, -np.inf]]])
+    np.save("mean.npy", values)
+    write_database("db", [io.array_to_datum(values)])
+    for arguments in (["mean.npy"], ["--index=0", "db"]):
+        assert cli("inspect", "--json", *arguments).json["mean"] == [None]

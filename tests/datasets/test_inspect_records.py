@@ -58,6 +58,12 @@ def test_one_record(cli, database, lookup):
     assert record["mean"] == pytest.approx(picture(1).mean((0, 1)))
 
 
+@pytest.mark.parametrize("form", ["{:010d}", "{:05d}_a.jpg"])
+def test_a_key_number_is_as_wide_as_the_first(cli, form):
+    write_keyed("db", {form.format(index).encode(): encoded(index) for index in range(5)})
+    assert cli("inspect", "--json", "--key=3", "db").json["key"] == form.format(3)
+
+
 def test_one_record_that_is_absent_or_no_datum(cli, database):
     for key in ("1", "00000002_b", "", "x" * 600):
         error = cli("inspect", "--key", key, database, status=1).err

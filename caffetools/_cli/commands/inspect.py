@@ -100,6 +100,8 @@ def _check_flags(mode: str, flags: dict[str, Any]) -> None:
         raise click.UsageError(f"--{min(stray)} does not apply to {mode}.")
     if {"key", "index"} <= given:
         raise click.UsageError("--key and --index exclude each other.")
+    if "limit" in given and (checks := given & {*_CHECKS, "expect_shape", "disjoint_from"}):
+        raise click.UsageError(f"--{min(checks)} is about all records, so it excludes --limit.")
     if "sheet_count" in given and "sheet" not in given:
         raise click.UsageError("--sheet_count needs --sheet.")
 
@@ -155,6 +157,5 @@ def _report(
         fingerprint=console.as_json,
         jobs=jobs,
     )
-    lines = text.database_lines(path, report, names, limited=report.count == flags["limit"])
-    console.result(text.database_fields(report), lines)
+    console.result(text.database_fields(report), text.database_lines(path, report, names))
     return report.failures

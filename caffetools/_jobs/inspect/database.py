@@ -15,8 +15,9 @@ from caffetools._jobs.inspect.fingerprint import fingerprint_of
 from caffetools._jobs.inspect.identical import Identical, Repeats, identical_images, shared_images
 from caffetools._jobs.inspect.records import keys_at
 from caffetools._jobs.inspect.survey import NO_LABEL, BadRecord, Survey, survey_database
+from caffetools._jobs.output_folder import check_outside
 from caffetools._parallel import Progress, no_progress
-from caffetools._staging import StrPath, refuse_overlap
+from caffetools._staging import StrPath
 from caffetools._wording import first_few
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._shards import read_note
@@ -41,6 +42,7 @@ class DatabaseReport:
     bad_images: int
     bad: list[BadRecord]  # the first few, or many more if the images were decoded
     fingerprint: str | None
+    limit: int | None = None
     identical: list[Identical] | None = None
     shared: dict[str, list[tuple[str, str]]] = dataclasses.field(default_factory=dict)
     problems: list[str] = dataclasses.field(default_factory=list)
@@ -65,7 +67,7 @@ def inspect_database(
     if sheet:
         from caffetools.io._sheet import check_picture_name
 
-        refuse_overlap([sheet], [path, *disjoint_from])
+        check_outside(sheet, [path, *disjoint_from])
         check_picture_name(sheet)
     with contextlib.ExitStack() as cleanup:
         reader = cleanup.enter_context(Reader(path, backend=backend))
@@ -79,6 +81,7 @@ def inspect_database(
             progress=progress,
         )
         report = _summarise(reader, survey, fingerprint)
+        report.limit = limit
         report.failures += expect.unmet_count(report.count)
         report.failures += expect.unmet_shape(report.shapes, report.count)
         report.failures += expect.unmet_classes(report.labels)
@@ -91,8 +94,7 @@ def inspect_database(
             report.failures.append(f"{path} holds no Datum, so there is nothing to draw.")
         elif sheet:
             _write_sheet(sheet, reader, survey, sheet_count, class_names)
-    if class_names and (nameless := [n for n in report.labels if n not in class_names.names]):
-        report.problems.append(f"{class_names.file_name} lacks the labels {first_few(nameless)}.")
+    report.problems += findings.nameless_labels(report.labels, class_names)
     return report
 
 
@@ -174,12 +176,23 @@ def _check_disjoint(
             return
         if unread := len(side) - side.forms.total():
             _log.warning("%s: records without an image to compare: %d.", path, unread)
+    if not _sizes(survey) & _sizes(theirs):
+        _log.warning(
+            "%s and %s share no height×width, so --disjoint_from cannot fail: "
+            "a resized copy is another image.",
+            reader.path,
+            other.path,
+        )
     count, pairs = shared_images(reader, survey, other, theirs)
     report.shared[other.path] = pairs
     if count:
         examples = first_few([f"{here} = {there}" for here, there in pairs[:3]], count)
         both = f"{reader.path} and {other.path}"
         report.failures.append(f"Images in both {both}: {count:,} ({examples}).")
+
+
+def _sizes(survey: Survey) -> set[tuple[int, int]]:
+    return {form.shape[1:] for form in survey.forms}
 
 
 def _write_sheet(

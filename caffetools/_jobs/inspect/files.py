@@ -34,6 +34,7 @@ class MeanReport:
     failures: list[str]
 
 
+@np.errstate(all="ignore")  # NaN and infinity are reported as a problem
 def inspect_mean(path: StrPath, *, expect: Expectations) -> MeanReport:
     mean = read_mean(path)
     return MeanReport(
@@ -90,6 +91,7 @@ def inspect_list(
     problems: list[str] = []
     if counts:
         problems += findings.label_problems(labels, counts, "convert_imageset --shuffle")
+        problems += findings.nameless_labels(counts, class_names)
 
     repeated, repeats = _first_and_count(_repeated(entries))
     if conflicts := [entry.path for entry in repeated if entry.conflicts]:

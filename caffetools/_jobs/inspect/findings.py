@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from caffetools._wording import first_few
+from caffetools.io._class_names import ClassNames
 from caffetools.io._wire import Array, Shape, shape_text
 
 MOST_NAMED = 100_000  # keys or paths in each list of a report, which counts them all
@@ -54,6 +55,11 @@ def label_problems(labels: Array, counts: Mapping[int, int], reorder: str) -> It
     if is_grouped or changes < if_shuffled / 10:
         how = "sorted" if is_grouped else "in long runs"
         yield f"The order is {how} by label, so a batch holds few classes. {reorder} mixes it."
+
+
+def nameless_labels(counts: Mapping[int, int], names: ClassNames | None) -> Iterator[str]:
+    if names and (nameless := [label for label in counts if label not in names.names]):
+        yield f"{names.file_name} lacks the labels {first_few(nameless)}."
 
 
 def shape_problems(shapes: Counter[Shape]) -> Iterator[str]:

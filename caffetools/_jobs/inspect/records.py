@@ -5,10 +5,11 @@ import itertools
 import os
 from collections.abc import Generator, Iterable, Iterator
 
+from caffetools._jobs.output_folder import check_outside
 from caffetools._jobs.record_facts import form_of, format_of
 from caffetools._jobs.scan import scan
 from caffetools._parallel import Progress, no_progress
-from caffetools._staging import StrPath, refuse_overlap
+from caffetools._staging import StrPath
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._codec_log import capturing_codec_messages
@@ -64,11 +65,13 @@ def show_record(
     progress: Progress = no_progress,
 ) -> Detail:
     """One record by key or by index, decoded. `sheet` gets its picture, at its own size."""
+    import numpy as np
+
     from caffetools.io._images import record_planes
     from caffetools.io._sheet import check_picture_name, viewable, write_picture
 
     if sheet:
-        refuse_overlap([sheet], [path])
+        check_outside(sheet, [path])
         check_picture_name(sheet)
     with Reader(path, backend=backend) as reader:
         key = which if isinstance(which, bytes) else _key_at(reader, which, progress)
@@ -85,7 +88,8 @@ def show_record(
         detail.error = str(error)
         return detail
     detail.shape, detail.min, detail.max = planes.shape, planes.min().item(), planes.max().item()
-    detail.mean = planes.mean((1, 2), float).tolist()
+    with np.errstate(invalid="ignore"):  # infinities of both signs
+        detail.mean = planes.mean((1, 2), float).tolist()
     if sheet:
         write_picture(sheet, viewable(planes))
     return detail
@@ -95,14 +99,16 @@ def _find(reader: Reader, key: bytes) -> tuple[bytes, bytes]:
     """A record by its whole key, or by the number that Caffe put before its path."""
     if (value := reader.get(key)) is not None:
         return key, value
+    first = next(reader.keys(), b"")
     if key.isdigit():
-        number = key.zfill(8)
+        first_number = first.partition(b"_")[0]
+        number = key.zfill(len(first_number) if first_number.isdigit() else 8)
         for chunk in ReaderViews(reader).chunks(1, keys=(number, number + b"`")):  # ` follows _
             found = bytes(chunk[0][0])
             if found.partition(b"_")[0] == number:
                 return found, bytes(chunk[0][1])
-    first = "".join(f" Its first is '{os.fsdecode(first)}'." for first in keys_at(reader, [0]))
-    raise DatabaseError(f"{reader.path} has no key '{os.fsdecode(key)}'.{first}")
+    hint = f" Its first is '{os.fsdecode(first)}'." if first else ""
+    raise DatabaseError(f"{reader.path} has no key '{os.fsdecode(key)}'.{hint}")
 
 
 def _key_at(reader: Reader, index: int, progress: Progress) -> bytes:
