@@ -1,5 +1,6 @@
 """BlobProto messages and mean files."""
 
+import contextlib
 import io
 import math
 import os
@@ -113,11 +114,12 @@ def serialize_mean(mean: ArrayLike, file_format: str) -> bytes:
         np.save(buffer, planes)
         return buffer.getvalue()
 
-    from caffetools.io._images import encode, to_image
+    from caffetools.io._images import decode, encode, to_image
 
-    try:
-        return encode(to_image(np.rint(planes).clip(0, 255).astype(np.uint8)), file_format)
-    except ImageError:
-        raise FormatError(
-            f"A {shape_text(planes.shape)} mean cannot be a {file_format} picture."
-        ) from None
+    image = to_image(np.rint(np.nan_to_num(planes)).clip(0, 255).astype(np.uint8))
+    with contextlib.suppress(ImageError):
+        content = encode(image, file_format)
+        # A JPEG would drop a fourth channel, and a WebP would turn one into three.
+        if decode(content, "native").image.size == image.size:
+            return content
+    raise FormatError(f"A {shape_text(planes.shape)} mean cannot be a {file_format} picture.")

@@ -66,6 +66,40 @@ def test_a_picture_that_cuts_values_off_warns(cli):
     assert "cuts the values off" in cli("convert_mean", "signed.npy", "out.png").err
 
 
+@pytest.mark.parametrize("source", ["one.npy", "two.npy", "picture.png"])
+def test_channels_last_needs_an_array_of_three_dims(cli, source):
+    np.save("one.npy", MEAN[:, 0, 0])
+    np.save("two.npy", MEAN[0])
+    io.write_mean("picture.png", MEAN)
+    assert "no H×W×C array" in cli("convert_mean", "--channels_last", source, status=1).err
+
+
+@pytest.mark.parametrize(("channels", "output"), [(4, "o.jpg"), (1, "o.webp"), (2, "o.png")])
+def test_a_picture_that_would_change_the_channels_is_refused(cli, channels, output):
+    np.save("odd.npy", MEAN[[0] * channels])
+    assert "cannot be a" in cli("convert_mean", "odd.npy", output, status=1).err
+    assert not Path(output).exists()
+
+
+@pytest.mark.parametrize("output", ["train.txt", "out.npy", "out.png"])
+def test_only_a_mean_or_an_empty_file_is_replaced(cli, output):
+    Path(output).write_text("a.jpg 0\n")
+    assert "never replaced" in cli("convert_mean", "mean.npy", output, status=1).err
+    assert Path(output).read_text() == "a.jpg 0\n"
+    Path(output).write_text("")
+    for side in (4, 2):
+        cli("convert_mean", "--crop", side, "mean.npy", output)
+        assert io.read_mean(output).shape == (3, side, side)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("values", [[1e300, 1e300], [np.inf, -np.inf]])
+def test_infinity_gets_our_warning_and_none_of_numpys(cli, values):
+    np.save("huge.npy", np.array([[values]]))
+    for arguments in (["huge.npy"], ["--resize=4", "huge.npy", "out.png"]):
+        assert "NaN or infinity" in cli("convert_mean", *arguments).err
+
+
 class _MakesAFile:
     def __reduce__(self):
         return Path("unpickled").touch, ()
@@ -87,6 +121,7 @@ def test_nothing_is_unpickled(cli):
         (["--crop=2", "--resize=2", "mean.npy", "out"], 2, "exclude each other"),
         (["--resize=99999", "mean.npy", "out"], 2, "limit"),
         (["--crop=2", "mean.npy", "./mean.npy"], 2, "would replace the input"),
+        (["-", "out"], 2, "IN must be a file"),
         (["typo.npy", "out"], 1, "typo.npy: No such file"),
     ],
 )

@@ -36,12 +36,12 @@ def command(console: Console, source: str, output: str | None, **flags: Any) -> 
     The extension of OUT chooses the format; any other than .npy or a picture's gives a
     binaryproto. Without OUT, this prints mean_value lines for a prototxt.
     """
-    from caffetools._jobs.convert_mean import convert_mean
+    from caffetools._jobs.convert_mean import channel_means, convert_mean
     from caffetools.io._wire import shape_text
 
     console.expect_output(output)
     mean = convert_mean(source, output, **flags)
-    fields = {"shape": mean.shape, "mean": mean.mean((1, 2), float).tolist()}
+    fields: dict[str, Any] = {"shape": mean.shape, "mean": channel_means(mean)}
     if output:
         console.summary(fields, [f"Wrote {output}: {shape_text(mean.shape)}."])
     else:
