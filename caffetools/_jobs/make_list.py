@@ -60,7 +60,7 @@ def make_list(
     check_output_folder(out_dir, databases=[])
     if os.path.isfile(out_dir):
         raise CaffeToolsError(f"{out_dir} is a file. Name a folder for the three lists.")
-    outputs = [os.path.join(out_dir, f"{name}.txt") for name in ("train", "val", "labels")]
+    outputs = [os.path.join(out_dir, name) for name in files_to_write(out_dir, labels_file)]
     refuse_overlap(outputs, [root, labels_file])
     given_names = read_class_names(labels_file, list_encoding) if labels_file else None
     folder = read_folder(root, class_names=given_names, progress=progress)
@@ -87,11 +87,19 @@ def make_list(
             with stage.output.open("wb") as file:
                 file.writelines(lines)
         names = given_names.names if given_names else {c.label: c.name for c in classes}
-        write_class_names(stages[2].output, names)
+        for stage in stages[2:]:
+            write_class_names(stage.output, names)
         if not overwrite:
             _refuse_changes(stages)
         publish(stages[0], stages[1:])
     return Lists(len(train), len(val), classes, folder.skipped + unlisted)
+
+
+def files_to_write(out_dir: StrPath, labels_file: StrPath | None) -> list[str]:
+    """A rerun may take its classes from the labels.txt that is there, which then stays as it is."""
+    own = os.path.realpath(os.path.join(out_dir, "labels.txt"))
+    is_input = labels_file and os.path.realpath(labels_file) == own
+    return ["train.txt", "val.txt"] if is_input else ["train.txt", "val.txt", "labels.txt"]
 
 
 def _lines(folder: ClassFolder, root: Root, seed: int) -> Iterator[bytes]:

@@ -91,6 +91,17 @@ def test_a_labels_file_numbers_the_classes(cli):
     assert "lacks the classes n04" in cli("make_list", *flags, "root", "more", status=1).err
 
 
+def test_a_rerun_takes_its_classes_from_its_own_labels_and_leaves_them(cli):
+    make_classes(cat=1, dog=1)
+    cli("make_list", "--val_fraction=0", "root", "lists")
+    make_classes(ant=1)
+    Path("lists/labels.txt").write_text("# mine\ncat\ndog\nant\n")
+    flags = ("--val_fraction=0", "--overwrite", "--labels_file=./lists/labels.txt")
+    assert "labels.txt" not in cli("make_list", *flags, "root", "lists").out
+    assert listed("lists/train.txt") == {"cat/0.jpg": 0, "dog/0.jpg": 1, "ant/0.jpg": 2}
+    assert Path("lists/labels.txt").read_text() == "# mine\ncat\ndog\nant\n"
+
+
 def test_splits_mistaken_for_classes_warn(cli):
     write_files("root", ["train/cat/1.jpg", "val/cat/2.jpg"])
     assert "If those are splits" in cli("make_list", "root", "lists").err

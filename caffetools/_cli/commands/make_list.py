@@ -37,7 +37,7 @@ def command(console: Console, root: str, out_dir: str, seed: int | None, **flags
     Each folder in ROOT is a class, numbered in the order of the names or as --labels_file says.
     The lists come shuffled, with paths that start from ROOT. The seed is 0 unless given.
     """
-    from caffetools._jobs.make_list import make_list
+    from caffetools._jobs.make_list import files_to_write, make_list
 
     lists = make_list(root, out_dir, seed=seed or 0, progress=console.progress, **flags)
     counts = {
@@ -45,5 +45,6 @@ def command(console: Console, root: str, out_dir: str, seed: int | None, **flags
         "val.txt": counted(lists.val, "image"),
         "labels.txt": counted(len(lists.classes), "class", "classes"),
     }
-    lines = (f"Wrote {os.path.join(out_dir, name)}: {count}." for name, count in counts.items())
+    written = files_to_write(out_dir, flags["labels_file"])
+    lines = (f"Wrote {os.path.join(out_dir, name)}: {counts[name]}." for name in written)
     console.summary(dataclasses.asdict(lists), lines)
