@@ -5,9 +5,19 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import CAFFETOOLS, RESIZE_256, Bench, measure, print_row, remove
+from benchmarks.harness import (
+    CAFFETOOLS,
+    RESIZE_256,
+    Bench,
+    Command,
+    measure,
+    peak_megabytes,
+    print_row,
+    remove,
+)
 
 _SIZES = (130_000, 1_300_000)
 
@@ -31,10 +41,10 @@ main()
 def _growth(bench: Bench, title: str, arguments: Callable[[int], list[str | Path]]) -> None:
     output = bench.work / "out"
     commands = [[CAFFETOOLS, *arguments(size)] for size in _SIZES]
+    memory = peak_megabytes(lambda: measure(commands[1], outputs=[output]))
     rounds = [[measure(run, outputs=[output]) for run in commands] for _ in range(bench.rounds)]
     remove(output)
     small, large = (statistics.median(r[i].seconds for r in rounds) for i in (0, 1))
-    memory = max(run.megabytes for _, run in rounds)
     print_row(
         title, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}×", f"{memory:.0f} MB"
     )
@@ -85,10 +95,9 @@ def bench_large_photos(bench: Bench) -> None:
     listing.write_text("large.jpg 0\n" * 20)
     for flags in ([], ["--backend=leveldb"]):
         arguments: list[str | Path] = ["convert_imageset", "--jobs=2", *flags, bench.work, listing]
-        run = measure(
-            [sys.executable, "-c", _WITH_SLOW_WRITER, *arguments, output], outputs=[output]
-        )
-        print_row(" ".join(["24-megapixel photos, slow writer", *flags]), f"{run.megabytes:.0f} MB")
+        command: Command = [sys.executable, "-c", _WITH_SLOW_WRITER, *arguments, output]
+        memory = peak_megabytes(partial(measure, command, outputs=[output]))
+        print_row(" ".join(["24-megapixel photos, slow writer", *flags]), f"{memory:.0f} MB")
     remove(output)
 
 

@@ -52,10 +52,23 @@ def self_timed(command: Command) -> Measurement:
     return Measurement(float(output.split()[-1]), peak / 1e6)
 
 
+_sampling_memory = False
+
+
+def peak_megabytes(run: Callable[[], Measurement]) -> float:
+    """Memory gets a run of its own, since sampling it stalls the processes' page faults."""
+    global _sampling_memory
+    _sampling_memory = True
+    try:
+        return run().megabytes
+    finally:
+        _sampling_memory = False
+
+
 def _watch_memory(process: subprocess.Popen[bytes]) -> int:
     """Wait for the end, sampling the anonymous and shared memory of the process tree."""
     peak, exited = 0, os.pidfd_open(process.pid)
-    while not select.select([exited], [], [], 0.2)[0]:
+    while not select.select([exited], [], [], 0.05 if _sampling_memory else None)[0]:
         try:
             anonymous = _anonymous_bytes(_process_tree(process.pid))
             peak = max(peak, anonymous + _memory_file_bytes(process.pid))
@@ -111,6 +124,7 @@ class Bench:
         target: float | None = None,
     ) -> None:
         """Print a table row: the median of the ratios of runs in alternation."""
+        memory = peak_megabytes(ours)  # which also warms the caches
         pairs = [(theirs(), ours()) for _ in range(self.rounds)]
         ratio = statistics.median(them.seconds / us.seconds for them, us in pairs)
         their_time, our_time = (statistics.median(p[i].seconds for p in pairs) for i in (0, 1))
@@ -120,7 +134,7 @@ class Bench:
             f"{peer} {their_time:.2f} s",
             f"{ratio:.2f}×",
             f"{target:.2f}×" if target else "",
-            f"{max(us.megabytes for _, us in pairs):.0f} MB",
+            f"{memory:.0f} MB",
         )
 
     def photo_list(self, count: int) -> Path:

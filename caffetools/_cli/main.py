@@ -1,5 +1,6 @@
 """The `caffetools` command group, and the way every command starts, fails and ends."""
 
+import gc
 import importlib
 import os
 import re
@@ -106,6 +107,7 @@ def run_as_program(
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Freeing one large block makes glibc keep image-sized ones, instead of mapping each afresh.
     bytes(30 << 20)
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     raise_on_stop_signals()
     status = run(command, arguments, console, name)
     if status:  # whatever is still buffered would fail again at exit
@@ -113,6 +115,7 @@ def run_as_program(
             sys.stdout.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()  # spares the collections at exit
     sys.exit(status)
 
 

@@ -11,7 +11,17 @@ from caffetools._cli.console import Console
 
 Command = Callable[..., Any]
 
-PATH = click.Path(readable=False, allow_dash=True)  # the jobs explain what is wrong with one
+
+class _NamedPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail("It is empty. Is a shell variable unset?", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+# The jobs explain what else is wrong with a path. Caffe's scripts pass "" as a root.
+PATH = _NamedPath(readable=False, allow_dash=True)
+ROOT = click.Path(readable=False)
 BACKEND = click.Choice(["lmdb", "leveldb"], case_sensitive=False)
 
 
@@ -64,7 +74,7 @@ overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace an existing output, once the new one is complete."
 )
 root = click.option(
-    "--root", type=PATH, metavar="DIR", help="The folder that the paths in a list start from."
+    "--root", type=ROOT, metavar="DIR", help="The folder that the paths in a list start from."
 )
 labels_file = click.option(
     "--labels_file", type=PATH, metavar="FILE", help="Class names, one a line, numbered from 0."

@@ -89,6 +89,10 @@ class ChannelSums:
         self.count += count
         self.pixels += count * height * width
         self.shapes.add((channels, height, width))
+        if count == 1 and batch.dtype == np.uint8 and not with_sums and not self._distances:
+            for channel, plane in enumerate(batch[0]):  # a large record: the least work for each
+                self._squares[channel] += round(cv2.norm(plane, cv2.NORM_L2SQR))
+            return
         planes = batch.reshape(count, channels, -1).swapaxes(0, 1)
         if with_sums:
             wide = np.int64 if batch.dtype == np.uint8 else np.float64

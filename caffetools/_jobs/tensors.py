@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -79,11 +78,6 @@ class TensorJob:
         return "npy" if is_stream(self.output) else self.backend
 
     def _open(self, kind: str) -> Source:
-        if extension_of(self.source) in ("npy", "npz") and os.path.isfile(self.source):
-            raise FormatError(
-                f"{self.source} is a NumPy file, but SOURCE is a database, an image list, a folder "
-                "or one image. In Python, the transforms take arrays."
-            )
         limit = self.limit
         if kind == "png":
             limit = limit or PREVIEW_RECORDS

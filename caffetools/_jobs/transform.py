@@ -6,13 +6,12 @@ import os
 from typing import Any
 
 from caffetools._jobs.tensors import TensorJob
+from caffetools._loader.sources import is_list
 from caffetools._nets.transform_param import Preprocessing, read_preprocessing
 from caffetools._parallel import Progress, no_progress
 from caffetools._transforms.data_transformer import DataTransformer
 from caffetools.db._detect import is_database
 from caffetools.errors import FormatError
-from caffetools.io._images import extension_of
-from caffetools.io._list_lines import IMAGE_EXTENSIONS
 
 # A flag replaces the prototxt's whole choice among these.
 _ALTERNATIVES = ({"mean_file", "mean_value", "per_image_mean"}, {"force_color", "force_gray"})
@@ -38,7 +37,7 @@ def transform(
             f"{prototxt} names the mean file {inherited['mean_file']}, which does not exist. "
             "Pass --mean_file, or --mean_value 0 for no mean."
         )
-    if net.root and job.root is None and _is_list(job.source):
+    if net.root and job.root is None and is_list(job.source):
         if not os.path.isdir(os.path.dirname(net.root) or "."):  # it may end in part of a name
             raise FormatError(
                 f"{prototxt} names the root_folder {net.root}, which does not exist. Pass --root."
@@ -56,8 +55,3 @@ def transform(
     transformer = DataTransformer(**settings, seed=seed)
     report = job.run(transformer, [prototxt, settings.get("mean_file")], progress)
     return {**report, "transform_param": settings, "ignored": ignored}
-
-
-def _is_list(source: str) -> bool:
-    is_image = extension_of(source) in IMAGE_EXTENSIONS
-    return not (is_image or os.path.isdir(source) or is_database(source))

@@ -91,7 +91,7 @@ class Loader:
         stream, self._unbroken_stream = self._unbroken_stream or self._new_stream(epoch), None
         yield from transformed_blocks(
             self._source,
-            indices.repeat(copies),
+            indices.repeat(copies) if copies > 1 else indices,
             self._transform,
             stream,
             self._pool,

@@ -187,13 +187,23 @@ def open_source(
         classes = read_folder(name, class_names=names, allow_flat=True).classes
         images = ((image, folder.label) for folder in classes for image in folder.paths)
         entries = _unlisted(name, os.path.join(name, ""), images)
-    elif extension_of(name) in IMAGE_EXTENSIONS:
+    elif extension_of(name) in ("npy", "npz"):
+        raise FormatError(
+            f"{name} is a NumPy file, but a source is a database, an image list, a folder or one "
+            "image. In Python, the transforms take arrays."
+        )
+    elif not is_list(name):
         _refuse_unused(f"the image {name}", root=root, labels_file=labels_file)
         entries = _unlisted(name, "", [(os.fsencode(name), 0)])
     else:
         entries = read_list(name, root=root or "", encoding=list_encoding, class_names=names)
     entries.root = entries.root.pinned()  # training frameworks change the working folder
     return FileSource(entries, resize or Resize(), limit)
+
+
+def is_list(source: str) -> bool:
+    is_image = extension_of(source) in IMAGE_EXTENSIONS
+    return not (is_image or os.path.isdir(source) or is_database(source))
 
 
 def _unlisted(name: str, root: str, images: Iterable[tuple[bytes, int]]) -> ImageList:

@@ -113,7 +113,7 @@ def test_an_output_never_replaces_an_input_or_another_output(convert, flags, out
 
 
 def test_an_unset_variable_or_the_working_folder_is_no_output(cli, convert, monkeypatch):
-    assert "cannot be empty" in convert("--label_db", "labels", to="", status=2).err
+    assert "It is empty" in convert("--label_db", "labels", to="", status=2).err
     Path("empty").mkdir()
     monkeypatch.chdir("empty")
     assert (

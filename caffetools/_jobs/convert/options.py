@@ -65,5 +65,5 @@ class ConvertOptions:
             raise OptionError("--scheduler needs --shards N: each task writes one shard.")
         if (self.shard or self.shards) and self.shuffle and self.seed is None:
             raise OptionError("Shards need --seed with --shuffle, so that all agree on the order.")
-        if {self.database, self.label_db} & {"", "-"}:
-            raise OptionError("A database is a folder, so its name cannot be empty or `-`.")
+        if "-" in (self.database, self.label_db):
+            raise OptionError("A database is a folder, so it cannot go to stdout.")

@@ -111,7 +111,7 @@ def _summarise(reader: Reader, survey: Survey, fingerprint: bool) -> DatabaseRep
     report = DatabaseReport(
         backend=reader.backend,
         count=len(survey),
-        bytes=sum(map(_size_on_disk, parts)),
+        bytes=ReaderViews(reader).size_on_disk,
         shards=0 if is_single else len(parts),
         shapes=shapes,
         formats=formats,
@@ -128,11 +128,6 @@ def _summarise(reader: Reader, survey: Survey, fingerprint: bool) -> DatabaseRep
     if not survey.annotated:  # whose classes are in the annotations
         report.problems += findings.label_problems(labels, report.labels, "copy --shuffle")
     return report
-
-
-def _size_on_disk(database: Path) -> int:
-    files = database.iterdir() if database.is_dir() else [database]
-    return sum(file.stat().st_size for file in files if file.is_file())
 
 
 def _key_gaps(survey: Survey, is_shard: bool) -> Gaps | None:
