@@ -1,10 +1,11 @@
 import os
+import pickle
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from caffetools import io, proto
@@ -44,15 +45,17 @@ def test_sums_stay_exact_where_caffes_drift(cli):
     assert io.read_mean("mean").tolist() == [[[255, 255]]]
 
 
-@given(st.lists(st.lists(st.sampled_from([1, 1, 1, 2, 300]), min_size=1, max_size=300), max_size=3))
-def test_sums_are_exact_however_they_are_split(parts):
+@settings(max_examples=30)
+@given(st.lists(st.lists(st.sampled_from([1, 2, 257, 30_000]), min_size=1, max_size=3), max_size=3))
+def test_sums_are_exact_however_they_are_split_and_sent(parts):
+    white = np.full((1, 1, 2), 255, np.uint8)
     total = PixelSums()
-    total.add(np.full((1, 1, 1, 2), 255, np.uint8))
+    total.add(white[None])
     for sizes in parts:
         part = PixelSums()
         for size in sizes:
-            part.add(np.full((size, 1, 1, 2), 255, np.uint8))
-        total.merge(part)
+            part.add([white] * size)
+        total.merge(pickle.loads(pickle.dumps(part)))
     assert total.total().tolist() == [[[255 * (1 + sum(map(sum, parts)))] * 2]]
 
 

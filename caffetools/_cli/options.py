@@ -19,9 +19,9 @@ class _NamedPath(click.Path):
         return super().convert(value, param, ctx)
 
 
-# The jobs explain what else is wrong with a path. Caffe's scripts pass "" as a root.
+# The jobs explain what else is wrong with a path. Caffe's scripts pass "" for no root or mean.
 PATH = _NamedPath(readable=False, allow_dash=True)
-ROOT = click.Path(readable=False)
+PATH_OR_EMPTY = click.Path(readable=False)
 BACKEND = click.Choice(["lmdb", "leveldb"], case_sensitive=False)
 
 
@@ -74,7 +74,10 @@ overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace an existing output, once the new one is complete."
 )
 root = click.option(
-    "--root", type=ROOT, metavar="DIR", help="The folder that the paths in a list start from."
+    "--root",
+    type=PATH_OR_EMPTY,
+    metavar="DIR",
+    help="The folder that the paths in a list start from.",
 )
 labels_file = click.option(
     "--labels_file", type=PATH, metavar="FILE", help="Class names, one a line, numbered from 0."

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from caffetools._jobs.sums import ChannelSums, PixelSums
+from caffetools._jobs.sums import Batch, ChannelSums, PixelSums
 from caffetools._parallel import Progress, map_ordered, no_progress
 from caffetools._staging import refuse_overlap, staged_file
 from caffetools.db import Reader
@@ -20,11 +20,11 @@ from caffetools.errors import DatabaseError, FormatError, OptionError
 from caffetools.io._codec_log import capturing_codec_messages
 from caffetools.io._images import Colour, record_planes
 from caffetools.io._mean import mean_format, serialize_mean
-from caffetools.io._wire import Array, Buffer, Shape, parse_record, shape_text, stack_raw
+from caffetools.io._wire import Array, Buffer, Shape, parse_record, shape_text, stack_raw, view_raw
 
 _STACK_BELOW_BYTES = 32 << 10  # above this, copying records together costs more than it saves
-_CHUNK_BYTES = 512 << 10  # small records are copied together, and should stay in the cache
-_PIECE_BYTES = 32 << 20
+_CHUNK_BYTES = 1 << 20  # it is read several times, so it should stay in the cache
+_PIECE_BYTES = 64 << 20
 _MOST_PIECES = 1024
 _MAX_PCA_CHANNELS = 16
 _CHANNEL_ORDERS = {1: "gray", 3: "BGR", 4: "BGRA"}
@@ -196,19 +196,19 @@ def _sum_piece(
 
 def _batches(
     summing: Summing, chunk: list[tuple[Buffer, Buffer]], warnings: list[str]
-) -> Iterator[Array]:
-    if len(chunk[0][1]) < _STACK_BELOW_BYTES:
-        stacked = stack_raw([value for _, value in chunk])
-        if stacked and stacked[0].shape[1:] == summing.shape:
-            yield stacked[0]
-            return
+) -> Iterator[Batch]:
+    values = [value for _, value in chunk]
+    together = stack_raw(values) if len(values[0]) < _STACK_BELOW_BYTES else view_raw(values)
+    if together and together[0][0].shape == summing.shape:
+        yield together[0]
+        return
     for key, value in chunk:
         planes, warning = _planes(summing.name, key, value, summing.colour)
         if warning:
             warnings.append(warning)
         if planes.shape != summing.shape and (summing.per_pixel or len(planes) != summing.shape[0]):
             raise FormatError(_mixed_shapes(summing, bytes(key), planes.shape))
-        yield planes[None]
+        yield [planes]
 
 
 def _planes(name: str, key: Buffer, value: Buffer, colour: Colour) -> tuple[Array, str | None]:

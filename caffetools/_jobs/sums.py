@@ -9,6 +9,11 @@ import numpy as np
 from caffetools.io._wire import Array, Shape
 
 _UINT16_CAPACITY = 257  # 257 × 255 = 65,535
+_FLOAT32_CAPACITY = 65_793  # and this × 255 is below 2²⁴
+_TILE = 1 << 16
+
+Batch = Array | list[Array]
+"""N×C×H×W values, or large C×H×W ones of one shape and type, which stay where they are."""
 
 
 class PixelSums:
@@ -17,17 +22,15 @@ class PixelSums:
     def __init__(self, total: Array | None = None, count: int = 0) -> None:
         self.count = count
         self._total = total
-        # Bytes gather in 16 bits first, which adds twice as fast and is a quarter the size to send.
-        self._recent: Array | None = None
+        self._recent: Array | None = None  # bytes gather in float32, to which OpenCV adds fastest
         self._recent_count = 0
 
-    def add(self, batch: Array) -> None:
-        """Add N×C×H×W values."""
+    def add(self, batch: Batch) -> None:
         self.count += len(batch)
-        if batch.dtype != np.uint8:
-            self._add_wide(batch.sum(0, np.float64))
-        elif len(batch) == 1:
-            self._add_narrow(batch[0], 1)
+        if batch[0].dtype != np.uint8:
+            self._add_wide(np.asarray(batch).sum(0, np.float64))
+        elif isinstance(batch, list):
+            self._add_narrow(batch, len(batch))
         else:
             rows = batch.reshape(len(batch), -1)
             total = cv2.reduce(rows, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
@@ -36,7 +39,7 @@ class PixelSums:
     def merge(self, other: Self) -> None:
         self.count += other.count
         if other._recent is not None:
-            self._add_narrow(other._recent, other._recent_count)
+            self._add_narrow([other._recent], other._recent_count)
         if other._total is not None:
             self._add_wide(other._total)
 
@@ -49,18 +52,27 @@ class PixelSums:
         """This equals Caffe's float32 arithmetic for as long as that is exact."""
         return (self.total() / self.count).astype(np.float32)
 
-    def _add_narrow(self, values: Array, count: int) -> None:
-        if self._recent_count + count > _UINT16_CAPACITY:
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker's few records are sent at half the size."""
+        if self._recent is None or self._recent_count > _UINT16_CAPACITY:
+            return vars(self)
+        return {**vars(self), "_recent": self._recent.astype(np.uint16)}
+
+    def _add_narrow(self, addends: list[Array], count: int) -> None:
+        if self._recent_count + count > _FLOAT32_CAPACITY:
             self._fold()
-        if self._recent is None:
-            self._recent = values.astype(np.uint16)
-        else:
-            self._recent += values
+        recent = np.zeros(addends[0].shape, np.float32) if self._recent is None else self._recent
+        self._recent = recent.astype(np.float32, copy=False)
         self._recent_count += count
+        sums, *rows = (values.reshape(1, -1) for values in (self._recent, *addends))
+        for start in range(0, sums.size, _TILE):  # so that the sums stay in the cache
+            tile = np.s_[:, start : start + _TILE]
+            for row in rows:
+                cv2.accumulate(row[tile], sums[tile])
 
     def _fold(self) -> None:
         if self._recent is not None:
-            self._add_wide(self._recent)
+            self._add_wide(self._recent.astype(np.int64))
         self._recent, self._recent_count = None, 0
 
     def _add_wide(self, values: Array) -> None:
@@ -83,16 +95,24 @@ class ChannelSums:
         pairs = itertools.combinations(range(channels), 2) if covariance else ()
         self._distances: dict[tuple[int, int], Any] = dict.fromkeys(pairs, 0)
 
-    def add(self, batch: Array, *, with_sums: bool) -> None:
-        """Add N×C×H×W values. Without `with_sums`, `take_sums` has to supply those."""
-        count, channels, height, width = batch.shape
+    def add(self, batch: Batch, *, with_sums: bool) -> None:
+        """Without `with_sums`, `take_sums` has to supply those."""
+        count, (channels, height, width) = len(batch), batch[0].shape
         self.count += count
         self.pixels += count * height * width
         self.shapes.add((channels, height, width))
-        if count == 1 and batch.dtype == np.uint8 and not with_sums and not self._distances:
-            for channel, plane in enumerate(batch[0]):  # a large record: the least work for each
-                self._squares[channel] += round(cv2.norm(plane, cv2.NORM_L2SQR))
-            return
+        if not isinstance(batch, list):
+            self._add_stack(batch, with_sums)
+        elif batch[0].dtype != np.uint8 or channels > 4 or with_sums or self._distances:
+            for image in batch:
+                self._add_stack(image[None], with_sums)
+        else:
+            for image in batch:
+                for channel, plane in enumerate(image):
+                    self._squares[channel] += round(cv2.norm(plane, cv2.NORM_L2SQR))
+
+    def _add_stack(self, batch: Array, with_sums: bool) -> None:
+        count, channels = batch.shape[:2]
         planes = batch.reshape(count, channels, -1).swapaxes(0, 1)
         if with_sums:
             wide = np.int64 if batch.dtype == np.uint8 else np.float64

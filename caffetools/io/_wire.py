@@ -117,6 +117,24 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
     return rows[:, start:end].reshape(-1, *shape), list(map(labels.__getitem__, tails))
 
 
+def view_raw(values: Sequence[Buffer]) -> tuple[list[Array], list[int]] | None:
+    """As `stack_raw`, but with a view of each record: for large ones, which cost more to copy."""
+    if not values or not (layout := _raw_layout(values[0])):
+        return None
+    shape, start, end = layout
+    head = bytes(values[0][:start])
+    views, labels = [], []
+    for value in values:
+        if value[:start] != head or not 0 <= len(value) - end <= _LONGEST_TAIL:
+            return None
+        label, encoded = _parse_tail(bytes(value[end:])) or (0, True)
+        if encoded:
+            return None
+        views.append(np.ndarray(shape, np.uint8, value, start))
+        labels.append(label)
+    return views, labels
+
+
 def _raw_layout(value: Buffer) -> tuple[Shape, int, int] | None:
     """The shape, and where the pixels start and end."""
     head = _RAW_HEAD.match(value)

@@ -14,6 +14,7 @@ from caffetools.io._wire import (
     serialize_blob,
     serialize_encoded,
     stack_raw,
+    view_raw,
 )
 
 labels = st.integers(-(2**31), 2**31 - 1) | st.integers(0, 300)
@@ -75,12 +76,15 @@ def test_any_bytes_are_read_as_protobuf_reads_them(value, data):
 
 
 @given(st.lists(sound_values, max_size=2), st.lists(optional_fields, min_size=1, max_size=5))
-def test_stacking_gives_the_same_records_or_declines(strangers, fields):
+@pytest.mark.parametrize("together", [stack_raw, view_raw])
+def test_reading_together_gives_the_same_records_or_declines(together, strangers, fields):
     pixels = np.arange(len(fields) * 6, dtype=np.uint8).reshape(-1, 1, 2, 3)
     values = [as_datum(p, **f).SerializeToString() for p, f in zip(pixels, fields, strict=True)]
-    if stacked := stack_raw(values + strangers):
+    if stacked := together(values + strangers):
         records = list(map(parse_with_protobuf, values + strangers))
-        assert stacked[0].tolist() == [record.pixels.tolist() for record in records]
+        assert [pixels.tolist() for pixels in stacked[0]] == [
+            record.pixels.tolist() for record in records
+        ]
         assert stacked[1] == [record.label for record in records]
     else:
         assert strangers or any(not f or f.get("encoded") for f in fields)

@@ -34,7 +34,12 @@ Example:
     type=options.Numbers(int, "H,W"),
     help="Resize images to this before they are cropped.  [default: 256,256]",
 )
-@click.option("--mean_file", **_FILE, help="Subtract this .npy or binaryproto.  [default: none]")
+@click.option(
+    "--mean_file",
+    type=options.PATH_OR_EMPTY,
+    metavar="FILE",
+    help="Subtract this .npy or binaryproto.  [default: none]",
+)
 @options.mean_value
 @click.option(
     "--mean_fit",

@@ -33,7 +33,7 @@ Example:
   caffetools convert_imageset --resize_height 256 --resize_width 256 --shuffle \\
       --mean_file train_mean.binaryproto photos lists/train.txt shuffled_lmdb""",
 )
-@click.argument("root", type=options.ROOT)
+@click.argument("root", type=options.PATH_OR_EMPTY)
 @click.argument("image_list", metavar="LIST", type=options.PATH)
 @click.argument("database", metavar="DB", type=options.PATH)
 @options.backend_to_write

@@ -92,7 +92,7 @@ class Converter:
             if self.with_mean:
                 if isinstance(content, bytes):  # the mean is of what is stored, after any loss
                     content = _images.to_planes(_images.decode(content, "native").image)
-                chunk.sums.add(content[None])
+                chunk.sums.add([content])
         tally.done, tally.shapes = chunk.done, Counter(shapes)
         return chunk
 
