@@ -17,6 +17,7 @@ from caffetools.io._headers import Header, open_with_pillow, read_header
 from caffetools.io._wire import Array, Buffer, Record
 
 MAX_PIXELS = 1 << 28
+_SPLIT_FROM_VALUES = 8192  # below this, a call to OpenCV costs more than it saves
 
 Colour = Literal["color", "gray", "native", "check"]
 """Forced colour and gray apply EXIF rotation. `check` reads every block, but makes a thumbnail."""
@@ -160,7 +161,7 @@ def to_planes(image: Array) -> Array:
     """H×W×C or H×W as a C×H×W array, which is contiguous if `image` is."""
     if image.ndim == 2:
         return image[None]
-    if image.dtype != np.uint8 or not 1 < image.shape[2] <= 4:
+    if image.size < _SPLIT_FROM_VALUES or image.dtype != np.uint8 or not 1 < image.shape[2] <= 4:
         return np.ascontiguousarray(image.transpose(2, 0, 1))
     planes = np.empty((image.shape[2], *image.shape[:2]), np.uint8)
     cv2.split(image, list(planes))  # four times as fast as NumPy's transpose
