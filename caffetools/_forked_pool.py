@@ -5,6 +5,7 @@ a long message on it hangs the executor.
 """
 
 import contextlib
+import gc
 import itertools
 import multiprocessing
 import os
@@ -38,6 +39,8 @@ class ForkedPool(Generic[Task, Result]):
         self._executor = ProcessPoolExecutor(
             workers, multiprocessing.get_context("fork"), _start_worker, start
         )
+        # A worker must not collect our garbage: a destructor may wait for threads that it lacks.
+        gc.freeze()
 
     def submit(self, task: Task) -> Callable[[], Result]:
         slot = self._next_slot.popleft()
@@ -57,6 +60,7 @@ class ForkedPool(Generic[Task, Result]):
         return result
 
     def close(self) -> None:
+        gc.unfreeze()
         os.close(self._lifeline[1])
         self._executor.shutdown()
         self._collector.shutdown()

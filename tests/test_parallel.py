@@ -1,4 +1,6 @@
+import gc
 import itertools
+import os
 import types
 
 import pytest
@@ -36,3 +38,23 @@ def test_large_items_travel_one_at_a_time():
 def test_a_workers_exception_reaches_the_consumer(parallel_map):
     with pytest.raises(ZeroDivisionError), parallel_map(lambda _: 1 / 0, range(9), jobs=2) as out:
         next(out)
+
+
+def test_workers_leave_their_parents_garbage_alone(tmp_path):
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    gc.collect()
+    gc.disable()
+    try:
+        Cycle()
+        with map_ordered(lambda _: gc.collect(), range(4), jobs=2, fork=True) as results:
+            list(results)
+    finally:
+        gc.enable()
+    gc.collect()
+    assert [path.name for path in tmp_path.iterdir()] == [str(os.getpid())]
