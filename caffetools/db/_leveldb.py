@@ -32,8 +32,12 @@ class LevelDbReader(StoreReader):
         self._check_journals(folder)
         self._links = Path(tempfile.mkdtemp(prefix="caffetools-"))
         opened: list[Any] = []
+        # plyvel finds the cursors to close by weak references, which the cycle collector clears
+        # first. A cursor that outlives its database crashes, so the finaliser holds them too.
+        self._cursors: set[Any] = set()
+        held = (opened, self._cursors, self._links)
         # Unlike atexit, this also runs when a multiprocessing worker ends, and only in its owner.
-        self._release = Finalize(self, _release, (opened, self._links), exitpriority=0)
+        self._release = Finalize(self, _release, held, exitpriority=0)
         for file in folder.resolve().iterdir():
             if file.suffix in (".ldb", ".sst"):
                 # LevelDB reads either extension but writes .ldb: so never through a link.
@@ -69,10 +73,8 @@ class LevelDbReader(StoreReader):
         return (at.key() for at in self._walk(b""))
 
     def _walk(self, start: bytes) -> Iterator[Any]:
-        # The plain iterator ends silently at a damaged table; the raw one raises.
         count = 0
-        with self._reporting():
-            cursor = self._db.raw_iterator(verify_checksums=True, fill_cache=False)
+        with self._cursor() as cursor:
             cursor.seek(start)
             while cursor.valid():
                 yield cursor
@@ -82,8 +84,7 @@ class LevelDbReader(StoreReader):
             self.known_count = count
 
     def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
-        with self._reporting():
-            cursor = self._db.raw_iterator(verify_checksums=True, fill_cache=False)
+        with self._cursor() as cursor:
             cursor.seek(keys[0])
             first = cursor.key() if cursor.valid() else b""
             if keys[1]:
@@ -99,6 +100,18 @@ class LevelDbReader(StoreReader):
         self._release()
 
     @contextlib.contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        with self._reporting():
+            # The plain iterator ends silently at a damaged table; the raw one raises.
+            cursor = self._db.raw_iterator(verify_checksums=True, fill_cache=False)
+            self._cursors.add(cursor)
+            try:
+                yield cursor
+            finally:
+                cursor.close()
+                self._cursors.discard(cursor)
+
+    @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
@@ -107,9 +120,9 @@ class LevelDbReader(StoreReader):
             raise DatabaseError(f"{self._name} is damaged or unreadable ({cause}).") from None
 
 
-def _release(opened: list[Any], links: Path) -> None:
-    for db in opened:
-        db.close()
+def _release(opened: list[Any], cursors: set[Any], links: Path) -> None:
+    for handle in [*cursors, *opened]:
+        handle.close()
     shutil.rmtree(links, ignore_errors=True)
 
 

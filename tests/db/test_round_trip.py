@@ -122,6 +122,17 @@ def test_a_read_only_folder_is_read_by_two_processes_at_once(database):
         assert subprocess.check_output(command, preexec_fn=without_root_powers) == b"100\n"
 
 
+def test_a_reader_dropped_in_mid_scan_survives_the_cycle_collector(database):
+    script = (
+        "import gc; from caffetools.db import Reader\n"
+        "cycle = [iter(Reader('db'))]; cycle.append(cycle); next(cycle[0])\n"
+        "del cycle; gc.collect(); print('collected')"
+    )
+    environment = {**os.environ, "MALLOC_PERTURB_": "85"}  # using freed memory then crashes
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    assert output == b"collected\n"
+
+
 def test_one_path_opens_twice_and_through_a_link(database):
     os.symlink(database, "link")
     with Reader(database) as first, Reader("link") as second:
