@@ -15,7 +15,7 @@ show() {
   printf '\n$ %s\n' "$*"
   "$@"
 }
-show caffetools make_list --overwrite --val_fraction 0.2 --seed 1 photos lists
+show caffetools make_list --overwrite photos lists
 show caffetools convert_imageset --overwrite --resize_height 256 --resize_width 256 \
   --shuffle --seed 1 photos lists/train.txt train_lmdb
 show caffetools compute_image_mean train_lmdb mean.binaryproto

@@ -49,7 +49,8 @@ def load_image(filename: StrPath | bytes | BinaryIO, color: bool = True) -> Arra
 def with_channels(image: Array, channels: int) -> Array:
     """RGB as gray, or gray as RGB. Any other image stays as it is."""
     if (image.shape[2], channels) == (3, 1):
-        return np.atleast_3d(image @ _LUMINANCE)
+        gray: Array = image @ _LUMINANCE
+        return np.atleast_3d(gray)
     return image.repeat(3, axis=2) if (image.shape[2], channels) == (1, 3) else image
 
 

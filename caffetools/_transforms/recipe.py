@@ -21,7 +21,7 @@ Stream = np.random.RandomState  # classic MT19937, whose sequences NumPy never c
 
 def draw_words(stream: Stream, *shape: int) -> Array:
     """The generator's next raw 32-bit outputs."""
-    return stream.randint(0, 2**32, shape, np.uint32)
+    return stream.randint(0, 2**32, shape, dtype=np.uint32)
 
 
 def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:

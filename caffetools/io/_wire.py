@@ -104,8 +104,8 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
         rows = np.frombuffer(b"".join(values), np.uint8).reshape(len(values), -1)
         tails = rows[:, end:].copy().view(f"V{max(lengths) - end}").ravel().tolist()
     else:
-        rows = np.frombuffer(b"".join([value[:end] for value in values]), np.uint8)
-        rows = rows.reshape(len(values), -1)
+        heads = b"".join([value[:end] for value in values])
+        rows = np.frombuffer(heads, np.uint8).reshape(len(values), -1)
         tails = [bytes(value[end:]) for value in values]
     labels = {}
     for tail in set(tails):
