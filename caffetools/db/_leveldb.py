@@ -31,13 +31,11 @@ class LevelDbReader(StoreReader):
         self._name = name
         self._check_journals(folder)
         self._links = Path(tempfile.mkdtemp(prefix="caffetools-"))
-        opened: list[Any] = []
         # plyvel finds the cursors to close by weak references, which the cycle collector clears
         # first. A cursor that outlives its database crashes, so the finaliser holds them too.
-        self._cursors: set[Any] = set()
-        held = (opened, self._cursors, self._links)
+        self._handles: list[Any] = []  # the database, then its open cursors
         # Unlike atexit, this also runs when a multiprocessing worker ends, and only in its owner.
-        self._release = Finalize(self, _release, held, exitpriority=0)
+        self._release = Finalize(self, _release, (self._handles, self._links), exitpriority=0)
         for file in folder.resolve().iterdir():
             if file.suffix in (".ldb", ".sst"):
                 # LevelDB reads either extension but writes .ldb: so never through a link.
@@ -50,7 +48,7 @@ class LevelDbReader(StoreReader):
         with self._reporting():
             # Without paranoid_checks, the records of a damaged log are dropped in silence.
             self._db = plyvel.DB(str(self._links), paranoid_checks=True, max_open_files=100)
-        opened.append(self._db)
+        self._handles.append(self._db)
 
     def _check_journals(self, folder: Path) -> None:
         """LevelDB takes a lost or cut-off journal for a crash, and carries on without it."""
@@ -104,12 +102,12 @@ class LevelDbReader(StoreReader):
         with self._reporting():
             # The plain iterator ends silently at a damaged table; the raw one raises.
             cursor = self._db.raw_iterator(verify_checksums=True, fill_cache=False)
-            self._cursors.add(cursor)
+            self._handles.append(cursor)
             try:
                 yield cursor
             finally:
                 cursor.close()
-                self._cursors.discard(cursor)
+                self._handles.remove(cursor)
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -120,8 +118,8 @@ class LevelDbReader(StoreReader):
             raise DatabaseError(f"{self._name} is damaged or unreadable ({cause}).") from None
 
 
-def _release(opened: list[Any], cursors: set[Any], links: Path) -> None:
-    for handle in [*cursors, *opened]:
+def _release(handles: list[Any], links: Path) -> None:
+    for handle in handles[::-1]:
         handle.close()
     shutil.rmtree(links, ignore_errors=True)
 
