@@ -1,0 +1,67 @@
+"""All that release 0.1.0 offered is still there. Additions are free."""
+
+import json
+
+import pytest
+
+from tests.released import surface
+
+PINNED = json.loads(surface.PINNED.read_text())
+
+
+def test_public_names_remain():
+    assert set(PINNED["names"]) - set(surface.public_names()) == set()
+
+
+def test_calls_keep_their_meaning():
+    def positional(parameters):
+        return [p for p in parameters if "POSITIONAL" in p.split()[0]]
+
+    def accepts(now, before):
+        """A required parameter may gain a default, and a keyword may gain a position."""
+        widened = before.replace("KEYWORD_ONLY", "POSITIONAL_OR_KEYWORD")
+        return bool({before, widened} & {now, now.partition("=")[0]})
+
+    today = surface.signatures()
+    for name, before in PINNED["signatures"].items():
+        now = today[name]
+        for old in before:
+            assert any(accepts(new, old) for new in now), f"{name} lost {old}"
+        assert all(map(accepts, positional(now), positional(before))), f"{name} changed its order"
+        for new in now:
+            is_optional = "=" in new or new.startswith("VAR")
+            assert is_optional or new in before, f"{name} now needs {new}"
+
+
+@pytest.mark.parametrize("command", PINNED["commands"])
+def test_arguments_and_flags_remain(command):
+    before, now = PINNED["commands"][command], surface.commands()[command]
+    assert before.keys() - now.keys() == set()
+    for name, new in now.items():
+        old = before.get(name, {})
+        assert old.get("required") or not new.get("required"), f"{name} is now required"
+        if not old:
+            continue
+        assert new.get("switch") == old.get("switch"), name
+        assert new["nargs"] in (old["nargs"], -1), name
+        assert new.get("multiple") or not old.get("multiple"), name
+        # Choices and defaults may be left to the code behind Click.
+        if "choices" in new:
+            assert set(old.get("choices", ())) <= set(new["choices"]), name
+        if "default" in new and "default" in old:
+            assert new["default"] == old["default"], name
+
+
+@pytest.mark.parametrize("command", PINNED["json"])
+def test_json_fields_remain(cli, command):
+    outcome = cli(*command.split(), "--json", status=surface.JSON_COMMANDS[command])
+    now = surface.json_fields(outcome.out)
+    # A field that was null may gain a value.
+    now += [f"{field.rpartition(': ')[0]}: NoneType" for field in now]
+    assert set(PINNED["json"][command]) - set(now) == set()
+
+
+def test_every_released_command_has_its_json_pinned():
+    assert {line.split()[0] for line in PINNED["json"]} == PINNED["commands"].keys() - {
+        "caffetools"
+    }
