@@ -6,6 +6,7 @@ that it reads.
 
 import os
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -24,20 +25,13 @@ _CHUNK_SECONDS = 0.05
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-Progress = Callable[[int, int | None], None]
-"""Told how many items are done, and of how many if that is known."""
-
-
-def no_progress(done: int, total: int | None) -> None:
-    """The Progress of a job that nobody watches."""
-
 
 class SpanResult(Protocol):
     done: int  # how many of the span's indices it covers, from the first
     nbytes: int
 
 
-Chunk = TypeVar("Chunk", bound=SpanResult)
+Span = TypeVar("Span", bound=SpanResult)
 
 
 def resolve_jobs(jobs: int | None) -> int:
@@ -72,21 +66,21 @@ def map_ordered(
 
 
 def map_spans(
-    work: Callable[[range], Chunk], indices: range, *, jobs: int | None
-) -> AbstractContextManager[Generator[Chunk]]:
+    work: Callable[[range], Span], indices: range, *, jobs: int | None
+) -> AbstractContextManager[Generator[Span]]:
     """Run `work` over `indices` in forked processes, in spans sized by their time and bytes.
 
     `work` stops early once it holds CHUNK_BYTES; the rest of its span is handed out again.
     """
     workers = resolve_jobs(jobs)
 
-    def timed(span: range) -> tuple[Chunk, float]:
+    def timed(span: range) -> tuple[Span, float]:
         started = time.perf_counter()
         return work(span), time.perf_counter() - started
 
-    def results() -> Generator[Chunk]:
+    def results() -> Generator[Span]:
         with closing(_pool(timed, workers, fork=True)) as pool:
-            pending: deque[tuple[range, Callable[[], tuple[Chunk, float]]]] = deque()
+            pending: deque[tuple[range, Callable[[], tuple[Span, float]]]] = deque()
             waiting, size, window = indices, 1, workers
             while waiting or pending:
                 while waiting and len(pending) < window:
@@ -126,8 +120,16 @@ class _Threads(Generic[Task, Result]):
 def _pool(
     work: Callable[[Task], Result], workers: int, fork: bool
 ) -> "_Threads[Task, Result] | ForkedPool[Task, Result]":
-    if fork and workers > 1 and sys.platform == "linux":
+    if fork and workers > 1 and _may_fork():
         from caffetools._forked_pool import ForkedPool
 
         return ForkedPool(work, workers)
     return _Threads(work, workers)
+
+
+def _may_fork() -> bool:
+    """A child would inherit the locks that other threads hold, and a Pool's worker has none."""
+    from multiprocessing import current_process
+
+    alone = threading.active_count() == 1
+    return sys.platform == "linux" and alone and not current_process().daemon

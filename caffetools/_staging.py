@@ -5,24 +5,15 @@ That folder's lock keeps a second run out, and the next run clears what a killed
 """
 
 import contextlib
-import errno
 import fcntl
 import json
 import os
-import re
 import shutil
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
 
+from caffetools._types import StrPath
 from caffetools.errors import CaffeToolsError, OptionError
-
-StrPath = str | os.PathLike[str]
-
-DATABASE_FILE = re.compile(
-    r"(data|lock)\.mdb|CURRENT|LOCK|LOG(\.old)?|MANIFEST-\d+|\d{6,}\.(log|ldb|sst|dbtmp)"
-)
 
 # POSIX locks work on NFS and are not inherited by workers, but do not exclude our own process.
 _claimed: dict[Path, "Stage"] = {}
@@ -138,65 +129,6 @@ def publish(main: Stage, companions: Sequence[Stage] = ()) -> None:
             stage._undo_broken_publication()
     for parent in {stage.target.parent for stage in (*companions, main)}:
         sync(parent)
-
-
-def claim_file(path: StrPath) -> Stage:
-    """The stage of an output that is one file."""
-    if os.path.isdir(path):
-        raise CaffeToolsError(f"Cannot write {path}: it is a folder.")
-    if is_stream(path):
-        raise CaffeToolsError(f"Cannot write {path}: this output must be a regular file.")
-    place = Path(path).resolve()
-    if place.exists() and DATABASE_FILE.fullmatch(place.name):
-        raise OptionError(f"Cannot write {path}: it is part of a database.")
-    return Stage(path)
-
-
-def is_stream(path: StrPath) -> bool:
-    """Whether `path` is `-`, a device or a pipe, which must be written rather than replaced."""
-    name = os.fspath(path)
-    special = os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name)
-    return special or name in ("-", "/dev/stdout", "/dev/stderr") or name.startswith("/dev/fd/")
-
-
-@contextlib.contextmanager
-def staged_file(path: StrPath) -> Iterator[BinaryIO]:
-    """A binary file that replaces `path` when the block ends well. `-` is stdout."""
-    if os.fspath(path) == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    elif is_stream(path):
-        with naming_write_errors(path), open(path, "ab") as stream:
-            yield stream
-    else:
-        with contextlib.closing(claim_file(path)) as stage, naming_write_errors(path):
-            with stage.output.open("wb") as file:
-                yield file
-            publish(stage)
-
-
-@contextlib.contextmanager
-def naming_write_errors(path: StrPath) -> Iterator[None]:
-    """Name the output in a full disk's error, which comes with no file name."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise CaffeToolsError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-def refuse_overlap(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
-    """Refuse an output that is, or would replace the folder of, an input or another output."""
-    written = [(path, Path(path).resolve()) for path in outputs if path and not is_stream(path)]
-    read = [(path, Path(path).resolve()) for path in inputs if path and not is_stream(path)]
-    for index, (name, place) in enumerate(written):
-        for other_name, other in read:
-            if other.is_relative_to(place):
-                raise OptionError(f"The output {name} would replace the input {other_name}.")
-        for other_name, other in written[:index]:
-            if other.is_relative_to(place) or place.is_relative_to(other):
-                raise OptionError(f"The outputs {other_name} and {name} overlap.")
 
 
 def write_durably(path: Path, content: bytes) -> None:

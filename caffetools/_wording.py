@@ -1,6 +1,9 @@
-"""Phrases that messages share."""
+"""The one logger, and phrases that messages share."""
 
+import logging
 from collections.abc import Sequence
+
+log = logging.getLogger("caffetools")
 
 LFS_POINTER = "a Git LFS pointer; `git lfs pull` gets the data"
 
@@ -14,3 +17,20 @@ def first_few(items: Sequence[object], total: int | None = None) -> str:
     shown = items[:5]
     more = (len(items) if total is None else total) - len(shown)
     return ", ".join(map(str, shown)) + (f" and {more:,} more" if more else "")
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return "×".join(map(str, shape))
+
+
+def shape_remedy(shape: Sequence[int], expected: Sequence[int]) -> str:
+    if tuple(shape[1:]) == tuple(expected[1:]):
+        return "For encoded records and image files, force_color or force_gray sets the channels"
+    return "Resize the images to one size"
+
+
+def two_shapes(where: str, shape: Sequence[int], first: str, expected: Sequence[int]) -> str:
+    return (
+        f"{where} gives {shape_text(shape)}, but {first} gives {shape_text(expected)}, "
+        f"and one array holds one shape. {shape_remedy(shape, expected)}."
+    )

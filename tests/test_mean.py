@@ -19,7 +19,7 @@ def encoded(image):
 
 @pytest.mark.parametrize("shape", [(3, 8, 10), (1, 5, 5), (6, 4, 4), (3, 120, 120)])
 def test_the_mean_and_the_channel_figures(cli, backend, shape, monkeypatch):
-    monkeypatch.setattr("caffetools._jobs.mean._PIECE_BYTES", 50_000)  # so that workers share it
+    monkeypatch.setattr("caffetools._jobs.summing._PIECE_BYTES", 50_000)  # so that workers share it
     datums = raw_datums(300, shape)
     pixels = np.array([io.datum_to_array(datum) for datum in datums])
     write_database("db", datums, backend)
@@ -78,7 +78,7 @@ def test_mixed_shapes_are_named_and_per_channel_takes_them(cli):
     images = [picture(0, 32, 24), picture(1, 24, 32), picture(2, 5, 5)]
     write_database("db", map(io.image_to_datum, images))
     error = cli("compute_image_mean", "db", "mean", status=1).err
-    assert "'00000001' is 3×24×32, but '00000000' is 3×32×24" in error
+    assert "'00000001' is 3×24×32, but db: record '00000000' is 3×32×24" in error
     assert os.listdir() == ["db"]
     report = cli("compute_image_mean", "--per_channel", "--json", "db").json
     pixels = np.concatenate([image.reshape(-1, 3) for image in images])

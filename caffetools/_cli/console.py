@@ -3,13 +3,15 @@
 import contextlib
 import json
 import logging
-import math
+import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from caffetools._jobs.job import Report
+from caffetools._wording import log
 from caffetools.errors import OptionError
 
 _PLAIN_PROGRESS_SECONDS = 10
@@ -46,23 +48,25 @@ class Console(logging.Handler):
         if self.stdout_has_data and binary and sys.stdout.isatty():
             raise OptionError("This output is binary. Name a file, or redirect stdout.")
 
-    def result(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
-        """What the command was asked to find out: `fields` under --json, or else `lines`."""
+    def result(self, report: Report, lines: Iterable[str]) -> None:
+        """What the command was asked to find out: `report` under --json, or else `lines`."""
         self.end_progress()
         stream = sys.stderr if self.stdout_has_data else sys.stdout
-        for line in [_to_json(fields)] if self.as_json else map(escape, lines):
+        for line in [json.dumps(report.to_json())] if self.as_json else map(escape, lines):
             stream.write(line + "\n")
 
-    def summary(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
+    def summary(self, report: Report, lines: Iterable[str]) -> None:
         """A result that only says what was done, which --quiet leaves out."""
-        self.result(fields, () if self.quiet else lines)
+        self.result(report, () if self.quiet else lines)
 
-    def row(self, fields: Mapping[str, Any], columns: Iterable[object]) -> None:
+    def row(self, report: Report, columns: Iterable[object]) -> None:
         """One of many results: a line of JSON, or of tab-separated columns."""
         if self._bar is not None and sys.stdout.isatty():
             self._bar.clear()
         cells = (escape(str(column)) for column in columns)
-        sys.stdout.write((_to_json(fields) if self.as_json else "\t".join(cells)) + "\n")
+        sys.stdout.write(
+            (json.dumps(report.to_json()) if self.as_json else "\t".join(cells)) + "\n"
+        )
 
     def progress(self, done: int, total: int | None) -> None:
         if self.quiet:
@@ -93,35 +97,20 @@ class Console(logging.Handler):
     @contextlib.contextmanager
     def showing_log(self) -> Iterator[None]:
         """Print what the library logs during the block."""
-        logger = logging.getLogger("caffetools")
-        logger.addHandler(self)
-        logger.setLevel(self.level)
-        logger.propagate = False
+        log.addHandler(self)
+        # Dask logs tracebacks for the failures that we put in a sentence.
+        os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+        log.setLevel(self.level)
+        log.propagate = False
         try:
             yield
         finally:
-            logger.removeHandler(self)
-            logger.setLevel(logging.NOTSET)
-            logger.propagate = True
+            log.removeHandler(self)
+            log.setLevel(logging.NOTSET)
+            log.propagate = True
             self.end_progress()
 
     def _say(self, message: str) -> None:
         if self._bar is not None:
             self._bar.clear()
         sys.stderr.write(escape(message) + "\n")
-
-
-def _to_json(fields: Mapping[str, Any]) -> str:
-    try:
-        return json.dumps(fields, allow_nan=False)
-    except ValueError:
-        return json.dumps(_finite(fields))
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become null."""
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -8,13 +8,15 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import click
 
 from caffetools._cli.console import Console, escape
 from caffetools._cli.main import SETTINGS, cli, run_as_program
+from caffetools._jobs.job import Report
+from caffetools._wording import log
 from caffetools.errors import OptionError
 
 _GLOG_SWITCHES = ("logtostderr", "alsologtostderr", "colorlogtostderr", "log_prefix")
@@ -37,16 +39,16 @@ class GlogConsole(Console):
         self.setLevel(logging.INFO)
         self.lowest_shown = logging.INFO
 
-    def result(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
+    def result(self, report: Report, lines: Iterable[str]) -> None:
         """Caffe's own lines have said it, unless JSON is wanted."""
         if self.as_json:
-            super().result(fields, lines)
+            super().result(report, lines)
 
-    def summary(self, fields: Mapping[str, Any], lines: Iterable[str]) -> None:
-        self.result(fields, lines)
+    def summary(self, report: Report, lines: Iterable[str]) -> None:
+        self.result(report, lines)
         if not self.as_json:
             for line in lines:
-                logging.getLogger(__name__).info("%s", line)
+                log.info("%s", line)
 
     def progress(self, done: int, total: int | None) -> None:
         """Caffe's `Processed N files.` lines come through the log."""

@@ -1,16 +1,15 @@
-"""The reports of inspect, as lines for people and as fields for programs."""
+"""The reports of inspect as lines for people."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from caffetools._cli.console import counted, escape
-from caffetools._jobs.inspect.database import DatabaseReport
-from caffetools._jobs.inspect.files import ListReport, MeanReport
+from caffetools._jobs.inspect.dataset import DatasetReport
+from caffetools._jobs.inspect.files import ListReport, MeanFileReport
 from caffetools._jobs.inspect.records import Detail, Row
-from caffetools._wording import first_few
+from caffetools._jobs.inspect.run import Inspection
+from caffetools._wording import first_few, shape_text
 from caffetools.io._class_names import ClassNames
-from caffetools.io._wire import shape_text
 
 _MOST_ROWS = 20
 _BAR_WIDTH = 30
@@ -22,30 +21,29 @@ _LABEL_KINDS = {
 }
 
 
-def database_fields(report: DatabaseReport) -> dict[str, Any]:
-    gaps, groups = report.key_gaps, report.identical
-    return {
-        "kind": "database",
-        **vars(report),
-        "shapes": [{"shape": shape, "count": n} for shape, n in report.shapes.most_common()],
-        "key_gaps": gaps and {"count": gaps.count, "first_ranges": gaps.first_ranges},
-        "bad": [{"key": record.key, "cause": record.cause} for record in report.bad],
-        "identical": groups and list(map(vars, groups)),
-    }
+def report_lines(path: str, report: Inspection) -> Iterator[str]:
+    if isinstance(report, DatasetReport):
+        yield from _dataset_lines(path, report, report._names)
+    elif isinstance(report, ListReport):
+        yield from _list_lines(path, report, report._names)
+    elif isinstance(report, MeanFileReport):
+        yield from _mean_lines(path, report)
+    elif isinstance(report, Detail):
+        yield from _record_lines(report, report._names)
 
 
-def database_lines(path: str, report: DatabaseReport, names: ClassNames | None) -> Iterator[str]:
+def _dataset_lines(path: str, report: DatasetReport, names: ClassNames | None) -> Iterator[str]:
     shards = f" in {counted(report.shards, 'shard')}" if report.shards else ""
     count = ("the first " if report.count == report.limit else "") + counted(report.count, "record")
     yield f"{path}: {report.backend}{shards}, {count}, {_size(report.bytes)} on disk"
     formats = [
         f"{name if name in ('raw', 'float') else 'encoded ' + name} ({count:,})"
-        for name, count in report.formats.most_common()
+        for name, count in report.formats.items()
     ]
     yield from _section("formats", [", ".join(formats)] if formats else [])
     if report.annotated:
         yield from _section("wrapped", [f"in SSD's AnnotatedDatum ({report.annotated:,})"])
-    shapes = [f"{shape_text(shape)} ({count:,})" for shape, count in report.shapes.most_common()]
+    shapes = [f"{shape_text(row.shape)} ({row.count:,})" for row in report.shapes]
     yield from _section("shapes", [first_few(shapes)] if shapes else [])
     if gaps := report.key_gaps:
         missing = f"{counted(gaps.count, 'number')} missing: {gaps}"
@@ -66,16 +64,7 @@ def database_lines(path: str, report: DatabaseReport, names: ClassNames | None) 
     yield from _problems(report.problems)
 
 
-def list_fields(report: ListReport) -> dict[str, Any]:
-    return {
-        "kind": "list",
-        **vars(report),
-        "repeated": list(map(vars, report.repeated)),
-        "missing": report.missing and list(map(vars, report.missing)),
-    }
-
-
-def list_lines(path: str, report: ListReport, names: ClassNames | None) -> Iterator[str]:
+def _list_lines(path: str, report: ListReport, names: ClassNames | None) -> Iterator[str]:
     yield f"{path}: list, {counted(report.count, 'image')}"
     labels = (
         _histogram(report.labels, names) if report.labels else [_LABEL_KINDS[report.label_kind]]
@@ -89,13 +78,13 @@ def list_lines(path: str, report: ListReport, names: ClassNames | None) -> Itera
     yield from _problems(report.problems)
 
 
-def mean_lines(path: str, report: MeanReport) -> Iterator[str]:
+def _mean_lines(path: str, report: MeanFileReport) -> Iterator[str]:
     yield f"{path}: mean, {shape_text(report.shape)}"
     yield from _values(report)
     yield from _problems(report.problems)
 
 
-def record_lines(record: Detail, names: ClassNames | None) -> Iterator[str]:
+def _record_lines(record: Detail, names: ClassNames | None) -> Iterator[str]:
     name = names.names.get(record.label, "") if names and record.label is not None else ""
     facts = {
         "key": record.key,
@@ -116,7 +105,7 @@ def row_columns(row: Row) -> tuple[object, ...]:
     return (*columns, row.error) if row.error else columns
 
 
-def _values(report: MeanReport | Detail) -> Iterator[str]:
+def _values(report: MeanFileReport | Detail) -> Iterator[str]:
     if report.mean:
         yield from _section("range", [f"{report.min:.6g} to {report.max:.6g}"])
         yield from _section("means", [first_few([f"{mean:.6g}" for mean in report.mean])])
@@ -149,7 +138,8 @@ def _width(text: str) -> int:
 
 
 def _with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[str]:
-    return [*first_rows, *["and more, which --json lists"] * (len(everything) > _MOST_ROWS)]
+    rest = ["and more, which --json lists"] if len(everything) > _MOST_ROWS else []
+    return [*first_rows, *rest]
 
 
 def _problems(problems: list[str]) -> Iterator[str]:

@@ -8,6 +8,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -39,8 +40,17 @@ class _LazyGroup(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
-        command.short_help = (command.help or "").partition("\n")[0]  # Click would cut it short
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """From the modules' text, since importing every job would take a second."""
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, _first_line(name)) for name in self.list_commands(ctx)])
+
+
+def _first_line(name: str) -> str:
+    text = Path(commands.__path__[0], f"{name}.py").read_text("utf-8")
+    return text.partition("def command(")[2].split('"""')[1].partition("\n")[0]
 
 
 @click.group(
@@ -102,8 +112,6 @@ def run_as_program(
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(1 << 28))
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # its errors name no file; ours do
     warnings.filterwarnings("ignore", module="PIL")
-    # Jobs take descriptor 2 to catch the codecs' messages, so ours need another.
-    sys.stderr = open(os.dup(2), "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Freeing one large block makes glibc keep image-sized ones, instead of mapping each afresh.
     bytes(30 << 20)

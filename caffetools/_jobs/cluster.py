@@ -1,6 +1,5 @@
 """Running tasks on the Dask scheduler that the user names, and on no other."""
 
-import logging
 import os
 import time
 import uuid
@@ -9,14 +8,15 @@ from typing import Any, TypeVar
 
 from caffetools import __version__
 from caffetools._extras import require
-from caffetools._parallel import Progress
+from caffetools._types import Progress
+from caffetools._wording import log
 from caffetools.errors import CaffeToolsError
+from caffetools.io._codec_log import capturing_codec_messages
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _REPORT_SECONDS = 0.5
-_log = logging.getLogger(__name__)
 _dask: Any = require("distributed", "dask")
 
 
@@ -24,8 +24,6 @@ class Cluster:
     def __init__(self, address: str) -> None:
         self._address = address
         self._topic = f"caffetools-{uuid.uuid4()}"
-        # Dask logs tracebacks for the failures that we put in a sentence.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
         try:
             _dask.comm.get_address_host(address)  # the client would wait on an unknown scheme
             self._client = _dask.Client(address, set_as_default=False)
@@ -86,7 +84,7 @@ class Cluster:
                     f"The worker {worker} needs caffetools {__version__}, but has {version}."
                 )
         if not versions:
-            _log.warning("The scheduler at %s has no workers yet. Waiting.", self._address)
+            log.warning("The scheduler at %s has no workers yet. Waiting.", self._address)
 
     def close(self) -> None:
         self._client.close()
@@ -114,7 +112,8 @@ class _Call:
                     f"The worker {_dask.get_worker().address} cannot see {os.fsdecode(path)}. "
                     "Inputs and outputs must be on storage that every worker has at the same path."
                 )
-        return self._work(self._task, self._report)
+        with capturing_codec_messages():
+            return self._work(self._task, self._report)
 
     def _report(self, done: int, total: int | None) -> None:
         if done == total or time.monotonic() > self._next_report:

@@ -1,66 +1,91 @@
 """A mean file in another format, size or channel order."""
 
-import logging
-import os
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
-from caffetools._staging import StrPath, is_stream, refuse_overlap
+from caffetools._jobs.job import Report, job
+from caffetools._options import Options, flag, whole_numbers
+from caffetools._outputs import Outputs, refuse_overlap
+from caffetools._types import Array, StrPath
+from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._mean import PICTURE_EXTENSIONS, mean_format, read_mean, write_mean
-from caffetools.io._mean_size import crop_mean, resize_mean
-from caffetools.io._wire import Array, shape_text
+from caffetools.io._mean import (
+    MEAN,
+    PICTURE_EXTENSIONS,
+    channel_means,
+    crop_mean,
+    mean_format,
+    mean_problems,
+    read_mean,
+    resize_mean,
+    serialize_mean,
+)
 
-Size = tuple[int, int]
 
-_log = logging.getLogger(__name__)
+@dataclasses.dataclass
+class ConvertMeanOptions(Options):
+    source: StrPath
+    output: StrPath | None = None
+    _: dataclasses.KW_ONLY
+    crop: int | Sequence[int] | None = flag(
+        None, "Keep the centre, as Caffe's TEST phase does.", "N|H,W"
+    )
+    resize: int | Sequence[int] | None = flag(
+        None, "Resize bilinearly, as convert_imageset does.", "N|H,W"
+    )
+    swap_channels: bool = flag(False, "Turn BGR into RGB, or RGB into BGR.")
+    channels_last: bool = flag(False, "IN is an H×W×C array, not C×H×W.")
+    overwrite: bool = False
 
 
+@dataclasses.dataclass
+class ConvertMeanReport(Report):
+    shape: list[int]
+    mean: list[float]
+
+
+@job(ConvertMeanOptions)
 @np.errstate(all="ignore")  # NaN and infinity get a warning of our own
-def convert_mean(
-    source: StrPath,
-    output: StrPath | None = None,
-    *,
-    crop: Size | None = None,
-    resize: Size | None = None,
-    swap_channels: bool = False,
-    channels_last: bool = False,
-) -> Array:
-    """The converted C×H×W mean, which is also written if there is an `output`."""
+def convert_mean(options: ConvertMeanOptions) -> ConvertMeanReport:
+    """Convert a mean between binaryproto, .npy and a picture."""
+    source, output = options.source, options.output
+    crop, resize = _size("crop", options.crop), _size("resize", options.resize)
     if crop and resize:
         raise OptionError("--crop and --resize exclude each other.")
-    if os.fspath(source) == "-":
+    if source == "-":
         raise OptionError("IN must be a file, since its extension tells its format.")
     refuse_overlap([output], [source])
-    if output:
-        _check_replaceable(output)
     mean = read_mean(source)
-    if channels_last:
+    if options.channels_last:
         mean = _channels_first(mean, source)
     for problem in mean_problems(mean):
-        _log.warning("%s: %s", source, problem)
+        log.warning("%s: %s", source, problem)
     if crop:
         mean = crop_mean(mean, *crop)
     if resize:
         mean = resize_mean(mean, *resize)
-    if swap_channels and len(mean) > 1:
+    if options.swap_channels and len(mean) > 1:
         if len(mean) not in (3, 4):
             raise FormatError(f"{source} has {len(mean)} channels, so it is neither BGR nor RGB.")
         mean = mean[[2, 1, 0, 3][: len(mean)]]
     if output:
         if mean_format(output) in PICTURE_EXTENSIONS and not 0 <= mean.min() <= mean.max() <= 255:
-            _log.warning("%s: a picture cuts the values off at 0 and 255.", output)
-        write_mean(output, mean)
-    return mean
+            log.warning("%s: a picture cuts the values off at 0 and 255.", output)
+        with Outputs(overwrite=options.overwrite) as outputs:
+            outputs.open(output, MEAN).write(serialize_mean(mean, mean_format(output)))
+            outputs.publish()
+    return ConvertMeanReport(list(mean.shape), channel_means(mean))
 
 
-def _check_replaceable(output: StrPath) -> None:
-    if not is_stream(output) and os.path.isfile(output) and os.path.getsize(output):
-        try:
-            read_mean(output)
-        except FormatError:
-            raise FormatError(f"{output} exists and is no mean, so it is never replaced.") from None
+def _size(name: str, value: object) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    sides = whole_numbers(name, value)
+    if len(sides) not in (1, 2) or min(sides) < 1:
+        raise OptionError(f"--{name}: Give a side or a height and a width, as in 227 or 224,320.")
+    return sides[0], sides[-1]
 
 
 def _channels_first(mean: Array, source: StrPath) -> Array:
@@ -71,18 +96,3 @@ def _channels_first(mean: Array, source: StrPath) -> Array:
             "Leave out --channels_last."
         )
     return mean.transpose(2, 0, 1)
-
-
-@np.errstate(invalid="ignore")  # infinities of both signs
-def channel_means(planes: Array) -> list[float]:
-    return list(map(float, planes.mean((1, 2), float)))
-
-
-def mean_problems(mean: Array) -> Iterator[str]:
-    if not np.isfinite(mean).all():
-        yield "It holds NaN or infinity, which spoils every image that it is subtracted from."
-    if len(mean) > 4 and mean.shape[2] == 3:
-        yield (
-            f"Its shape {shape_text(mean.shape)} looks like H×W×C, but a mean is C×H×W. "
-            "convert_mean --channels_last reorders it."
-        )

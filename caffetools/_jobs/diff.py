@@ -1,31 +1,39 @@
-"""The records that two databases do not have in common."""
+"""The records that two datasets do not have in common."""
 
 import dataclasses
+import functools
 import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from caffetools import proto
-from caffetools._jobs.record_facts import format_of
-from caffetools._parallel import CHUNK_BYTES, Progress, map_ordered, no_progress
-from caffetools._staging import StrPath
-from caffetools.db._reader import Reader, ReaderViews
+from caffetools._formats.database import DatabaseSource
+from caffetools._formats.recognise import open_source, refuse_unused
+from caffetools._formats.source import Reading, Source
+from caffetools._jobs.job import Report, job
+from caffetools._options import flag
+from caffetools._parallel import CHUNK_BYTES, map_ordered
+from caffetools._types import Array, Progress, Shape, StrPath
 from caffetools.errors import FormatError
-from caffetools.io._codec_log import capturing_codec_messages
-from caffetools.io._wire import Array, Record, Shape, parse_record
+from caffetools.io._record_facts import format_of
+from caffetools.io._wire import Record
 
 _BATCH_RECORDS = 1000
+_FILE_BYTES = 64 << 10  # a guess, for a record that is not read yet
 _SLICE_VALUES = 1 << 20
+_STATUSES = ("missing", "added", "changed")
+_FIRST = 10  # of each status
 
-Side = tuple[bytes, bytes] | None
+Side = tuple[bytes, Any] | None  # a key and an item
 Pair = tuple[Side, Side]
 
 
 @dataclasses.dataclass
-class Difference:
+class Difference(Report):
     """Each pair is the value in A and in B, or None where they agree."""
 
     key: str
@@ -38,40 +46,65 @@ class Difference:
 
 
 @dataclasses.dataclass
-class Totals:
+class DiffOptions(Reading):
+    first: StrPath
+    second: StrPath
+    _: dataclasses.KW_ONLY
+    by_index: bool = flag(False, "Pair the records by position, whatever their keys.")
+    list: bool = flag(False, "Print a line for every difference.")
+    on_row: Callable[[Difference], object] | None = None  # gets those instead of the report
+    jobs: int | None = None
+
+
+@dataclasses.dataclass
+class DiffReport(Report):
+    equal: bool = True
     same: int = 0
-    statuses: Counter[str] = dataclasses.field(default_factory=Counter)
+    missing: int = 0
+    added: int = 0
+    changed: int = 0
     max_pixel_difference: float | None = None
+    differences: list[Difference] = dataclasses.field(default_factory=list)
 
 
-def diff(
-    first: StrPath,
-    second: StrPath,
-    found: Callable[[Difference], None],
-    *,
-    by_index: bool = False,
-    jobs: int | None = None,
-    progress: Progress = no_progress,
-) -> Totals:
-    """Pair the records by key, or by position, and hand each difference to `found` in order."""
-    totals = Totals()
-    with Reader(first) as a, Reader(second) as b:
-        pairs = itertools.zip_longest(a, b) if by_index else _pair_by_key(iter(a), iter(b))
-        batches = _unequal_batches(pairs, totals, ReaderViews(a).known_count, progress)
-        with capturing_codec_messages(), map_ordered(_compare_all, batches, jobs=jobs) as results:
+@job(DiffOptions)
+def diff(options: DiffOptions) -> DiffReport:
+    """Find the records that are missing from the second dataset, added in it or changed."""
+    refuse_unused(options, [options.first, options.second])
+    report, counts = DiffReport(), Counter[str]()
+    with open_source(options.first, options) as a, open_source(options.second, options) as b:
+        rows = _rows(a), _rows(b)
+        pairs = itertools.zip_longest(*rows) if options.by_index else _pair_by_key(*rows)
+        batches = _unequal_batches(pairs, report, a.free_size, options.progress)
+        with map_ordered(
+            functools.partial(_compare_all, a, b), batches, jobs=options.jobs
+        ) as results:
             for difference in itertools.chain.from_iterable(results):
                 if difference is None:
-                    totals.same += 1
+                    report.same += 1
                     continue
-                totals.statuses[difference.status] += 1
+                counts[difference.status] += 1
                 if (gap := difference.max_pixel_difference) is not None:
-                    totals.max_pixel_difference = max(gap, totals.max_pixel_difference or 0)
-                found(difference)
-    return totals
+                    report.max_pixel_difference = max(gap, report.max_pixel_difference or 0)
+                if options.list:
+                    (options.on_row or report.differences.append)(difference)
+                elif counts[difference.status] <= _FIRST:
+                    report.differences.append(difference)
+    if not options.list:
+        report.differences.sort(key=lambda difference: _STATUSES.index(difference.status))
+    report.equal = not counts
+    report.missing, report.added, report.changed = (counts[status] for status in _STATUSES)
+    return report
+
+
+def _rows(source: Source) -> Iterator[tuple[bytes, Any]]:
+    if isinstance(source, DatabaseSource):  # bytes compare faster than views
+        return iter(source.reader)
+    return ((bytes(k), i) for c in source.chunks() for k, i in zip(c.keys, c.items, strict=True))
 
 
 def _pair_by_key(
-    first: Iterator[tuple[bytes, bytes]], second: Iterator[tuple[bytes, bytes]]
+    first: Iterator[tuple[bytes, Any]], second: Iterator[tuple[bytes, Any]]
 ) -> Iterator[Pair]:
     a, b = next(first, None), next(second, None)
     while a or b:
@@ -87,59 +120,67 @@ def _pair_by_key(
 
 
 def _unequal_batches(
-    pairs: Iterator[Pair], totals: Totals, count: int | None, progress: Progress
+    pairs: Iterator[Pair], report: DiffReport, count: int | None, progress: Progress
 ) -> Iterator[list[Pair]]:
     """Equal bytes are counted here, and never parsed."""
     batch: list[Pair] = []
     size = done = 0
-    for index, (a, b) in enumerate(pairs):
+    for a, b in pairs:
         done += a is not None
-        if not index % 64:
+        if not done % 64:
             progress(done, count)
-        if a and b and a[1] == b[1]:
-            totals.same += 1
+        if a and b and isinstance(a[1], bytes) and a[1] == b[1]:
+            report.same += 1
             continue
         batch.append((a, b))
-        size += sum(len(side[1]) for side in (a, b) if side)
+        size += sum(len(s[1]) if isinstance(s[1], bytes) else _FILE_BYTES for s in (a, b) if s)
         if size >= CHUNK_BYTES or len(batch) == _BATCH_RECORDS:
             yield batch
             batch, size = [], 0
     yield batch
 
 
-def _compare_all(pairs: list[Pair]) -> list[Difference | None]:
+def _compare_all(first: Source, second: Source, pairs: list[Pair]) -> list[Difference | None]:
     differences: list[Difference | None] = []
     for a, b in pairs:
         if a and b:
-            differences.append(_compare(os.fsdecode(a[0]), a[1], b[1]))
+            differences.append(_compare(os.fsdecode(a[0]), (first, a[1]), (second, b[1])))
         elif lone := a or b:
             differences.append(Difference(os.fsdecode(lone[0]), "missing" if a else "added"))
     return differences
 
 
-def _compare(key: str, first: bytes, second: bytes) -> Difference | None:
-    """Two values whose bytes differ. None if they are two spellings of one Datum."""
-    from caffetools.io._images import record_planes
-
-    change = Difference(key, "changed")
+def _compare(key: str, *sides: tuple[Source, Any]) -> Difference | None:
+    """None for two spellings of one Datum. Outside a database, only label and pixels count."""
+    change, are_stored = Difference(key, "changed"), all(source.holds_values for source, _ in sides)
     try:
-        a, b = parse_record(first), parse_record(second)
+        a, b = (source.parse(item) for source, item in sides)
         if a.label != b.label:
             change.label = (a.label, b.label)
-        elif _respelled(first) == _respelled(second):
+        elif are_stored and _respelled(sides[0][1]) == _respelled(sides[1][1]):
             return None
-        if (formats := (format_of(a), format_of(b)))[0] != formats[1]:
+        if are_stored and (formats := (format_of(a), format_of(b)))[0] != formats[1]:
             change.format = formats
         if a.encoded is not None and bytes(a.encoded) == bytes(b.encoded or b""):
             change.max_pixel_difference = 0
-        elif (old := record_planes(a)[0]).shape == (new := record_planes(b)[0]).shape:
-            change.max_pixel_difference = _largest_difference(old, new)
         else:
-            change.shape = (old.shape, new.shape)
+            is_gray = any(r.pixels is not None and len(r.pixels) == 1 for r in (a, b))
+            old, new = (
+                source.sample(
+                    item, "gray" if is_gray and not source.holds_values else "native"
+                ).planes
+                for source, item in sides
+            )
+            if old.shape == new.shape:
+                change.max_pixel_difference = _largest_difference(old, new)
+            else:
+                change.shape = (old.shape, new.shape)
     except FormatError as error:
         change.note = f"other bytes, which cannot be compared as images ({error})"
         return change
     if not (change.label or change.shape or change.format or change.max_pixel_difference):
+        if not are_stored:
+            return None
         change.note = f"the same pixels, but {_other_part(a, b)}"
     return change
 

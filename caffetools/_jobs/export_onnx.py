@@ -1,25 +1,64 @@
 """export_onnx: a trained net as an ONNX file."""
 
-import logging
-from typing import Any
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
 
-from caffetools._nets.graph import Tensor
+from caffetools._jobs.job import Report, job
+from caffetools._nets.graph import Graph, Tensor
 from caffetools._nets.model import Model
 from caffetools._nets.onnx_model import OPSET, to_onnx
-from caffetools._staging import refuse_overlap, staged_file
+from caffetools._options import Options, flag, whole_numbers
+from caffetools._outputs import Outputs, file_kind
+from caffetools._types import StrPath
+from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._messages import MAX_BINARY_BYTES
-from caffetools.io._wire import shape_text
 
-_log = logging.getLogger(__name__)
+_ONNX = file_kind("no ONNX model", rb"\x08.[\x12\x1a\x22\x28\x32\x3a]")
 
 
-def export_onnx(
-    model_def: str, weights: str, output: str, *, images_dim: tuple[int, int] | None = None
-) -> dict[str, Any]:
-    """`images_dim` is the input's height and width, for a prototxt that does not state them."""
-    refuse_overlap([output], [model_def, weights])
-    model = Model(model_def, weights)
+@dataclasses.dataclass
+class OnnxOptions(Options):
+    model_def: StrPath
+    weights: StrPath
+    output: StrPath
+    _: dataclasses.KW_ONLY
+    images_dim: Sequence[int] | None = flag(
+        None, "The input's size, for a training prototxt that does not state it.", "H,W"
+    )
+    overwrite: bool = False
+
+
+@dataclasses.dataclass
+class OnnxReport(Report):
+    output: str
+    opset: int
+    inputs: dict[str, list[int | None]]  # None for a free size
+    outputs: dict[str, list[int | None]]
+
+
+@job(OnnxOptions)
+def export_onnx(options: OnnxOptions) -> OnnxReport:
+    """Save a trained net as ONNX, with a free batch size."""
+    with Outputs(options.model_def, options.weights, overwrite=options.overwrite) as outputs:
+        file = outputs.open(options.output, _ONNX)
+        graph = _graph(options)
+        file.write(to_onnx(graph, graph.outputs).SerializeToString())
+        outputs.publish()
+
+    def shapes(tensors: Iterable[Tensor]) -> dict[str, list[int | None]]:
+        is_fixed = graph.fixed_by is not None
+        return {t.name: [*t.shape] if is_fixed else [None, *t.shape[1:]] for t in tensors}
+
+    ends = shapes(graph.blobs[blob] for blob in graph.outputs)
+    return OnnxReport(os.fspath(options.output), OPSET, shapes(graph.inputs.values()), ends)
+
+
+def _graph(options: OnnxOptions) -> Graph:
+    model_def, size = options.model_def, options.images_dim
+    images_dim = None if size is None else whole_numbers("images_dim", size, 2)
+    model = Model(model_def, options.weights)
     shapes = model.input_shapes(images_dim)
     if images_dim and shapes[model.input][2:] != images_dim:
         raise OptionError(
@@ -28,23 +67,10 @@ def export_onnx(
         )
     graph = model.graph(shapes)
     if graph.fixed_by is not None:
-        _log.warning(
+        log.warning(
             "The layer '%s' works across the batch, so its size is fixed at %d.",
             *(graph.fixed_by, graph.batch),
         )
     if sum(array.nbytes for array in graph.constants.values()) > MAX_BINARY_BYTES - (1 << 24):
         raise FormatError(f"{model_def} has more weights than the 2 GB that an ONNX file holds.")
-    content = to_onnx(graph, graph.outputs).SerializeToString()
-    with staged_file(output) as file:
-        file.write(content)
-
-    def shape(tensor: Tensor) -> list[int | None]:
-        return [*tensor.shape] if graph.fixed_by is not None else [None, *tensor.shape[1:]]
-
-    outputs = (graph.blobs[blob] for blob in graph.outputs)
-    return {
-        "output": output,
-        "opset": OPSET,
-        "inputs": {tensor.name: shape(tensor) for tensor in graph.inputs.values()},
-        "outputs": {tensor.name: shape(tensor) for tensor in outputs},
-    }
+    return graph

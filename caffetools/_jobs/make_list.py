@@ -1,69 +1,79 @@
 """Class folders to train.txt, val.txt and labels.txt."""
 
-import contextlib
 import dataclasses
 import filecmp
 import hashlib
-import logging
 import os
 from collections.abc import Iterator
 
-from caffetools._jobs.output_folder import check_output_folder
-from caffetools._parallel import Progress, no_progress
-from caffetools._staging import (
-    Stage,
-    StrPath,
-    claim_file,
-    naming_write_errors,
-    publish,
-    refuse_overlap,
-)
-from caffetools._wording import first_few
-from caffetools.errors import CaffeToolsError, OptionError
+from caffetools._jobs.job import Report, job
+from caffetools._options import Options, flag
+from caffetools._outputs import Kind, Outputs, check_place, naming_write_errors, refuse_overlap
+from caffetools._staging import Stage
+from caffetools._types import StrPath
+from caffetools._wording import first_few, log
+from caffetools.db._detect import is_database
+from caffetools.errors import CaffeToolsError, FormatError, OptionError
 from caffetools.io._class_names import read_class_names
 from caffetools.io._folders import ClassFolder, read_folder
 from caffetools.io._image_files import Root
 from caffetools.io._list_writing import list_line, write_class_names
 
-_log = logging.getLogger(__name__)
 
-
-@dataclasses.dataclass(frozen=True)
-class ClassSplit:
+@dataclasses.dataclass
+class ClassSplit(Report):
     label: int
     name: str
     train: int
     val: int
 
 
-@dataclasses.dataclass(frozen=True)
-class Lists:
+@dataclasses.dataclass
+class Lists(Report):
     train: int
     val: int
     classes: list[ClassSplit]
     skipped: int  # files that are neither listed nor hidden
 
 
-def make_list(
-    root: StrPath,
-    out_dir: StrPath,
-    *,
-    val_fraction: float = 0.2,
-    seed: int = 0,
-    labels_file: StrPath | None = None,
-    list_encoding: str | None = None,
-    overwrite: bool = False,
-    progress: Progress = no_progress,
-) -> Lists:
+@dataclasses.dataclass
+class MakeListOptions(Options):
+    root: StrPath
+    out_dir: StrPath
+    _: dataclasses.KW_ONLY
+    val_fraction: float = flag(0.2, "The share of each class that goes to val.txt.")
+    seed: int | None = None
+    labels_file: StrPath | None = None
+    list_encoding: str | None = None
+    overwrite: bool = False
+
+
+def _is_unchanged(stage: Stage) -> bool:
+    """Another split would let a trained net be tested on its own training images."""
+    return not stage.output.exists() or filecmp.cmp(stage.target, stage.output, shallow=False)
+
+
+_SAME_LIST = Kind("a file with other content", _is_unchanged)
+
+
+@job(MakeListOptions)
+def make_list(options: MakeListOptions) -> Lists:
+    """Turn class folders into train.txt, val.txt and labels.txt."""
+    root, out_dir, labels_file = options.root, options.out_dir, options.labels_file
+    val_fraction, seed = options.val_fraction, options.seed or 0
     if not 0 <= val_fraction <= 1:
         raise OptionError(f"--val_fraction lies between 0 and 1, not at {val_fraction}.")
-    check_output_folder(out_dir, databases=[])
+    check_place(out_dir, dataclasses.replace(_SAME_LIST, is_folder=True))
     if os.path.isfile(out_dir):
         raise CaffeToolsError(f"{out_dir} is a file. Name a folder for the three lists.")
-    outputs = [os.path.join(out_dir, name) for name in files_to_write(out_dir, labels_file)]
-    refuse_overlap(outputs, [root, labels_file])
-    given_names = read_class_names(labels_file, list_encoding) if labels_file else None
-    folder = read_folder(root, class_names=given_names, progress=progress)
+    if is_database(root):
+        raise FormatError(
+            f"{root} is a database, which has no files to list. `export` writes them."
+        )
+    paths = [os.path.join(out_dir, name) for name in files_to_write(out_dir, labels_file)]
+    refuse_overlap(paths, [root, labels_file])
+    given_names = read_class_names(labels_file, options.list_encoding) if labels_file else None
+    folder = read_folder(root, class_names=given_names, progress=options.progress)
     place = Root(os.path.join(root, ""))
 
     train: list[bytes] = []
@@ -77,10 +87,10 @@ def make_list(
         classes.append(ClassSplit(found.label, found.name, len(lines) - held_out, held_out))
     unlisted = sum(len(found.paths) for found in folder.classes) - len(train) - len(val)
     if val_fraction and (lone := [split.name for split in classes if not split.val]):
-        _log.warning("val.txt lacks the classes that have one image only: %s.", first_few(lone))
+        log.warning("val.txt lacks the classes that have one image only: %s.", first_few(lone))
 
-    with contextlib.ExitStack() as cleanup, naming_write_errors(out_dir):
-        stages = [cleanup.enter_context(contextlib.closing(claim_file(path))) for path in outputs]
+    with Outputs(overwrite=options.overwrite) as outputs, naming_write_errors(out_dir):
+        stages = [outputs.claim(path, _SAME_LIST) for path in paths]
         for stage, lines in zip(stages, (train, val), strict=False):
             # Caffe trains in the order of the list, so the classes are mixed here.
             lines.sort(key=lambda line: _rank(b"order", seed, line))
@@ -89,9 +99,7 @@ def make_list(
         names = given_names.names if given_names else {c.label: c.name for c in classes}
         for stage in stages[2:]:
             write_class_names(stage.output, names)
-        if not overwrite:
-            _refuse_changes(stages)
-        publish(stages[0], stages[1:])
+        outputs.publish()
     return Lists(len(train), len(val), classes, folder.skipped + unlisted)
 
 
@@ -107,7 +115,7 @@ def _lines(folder: ClassFolder, root: Root, seed: int) -> Iterator[bytes]:
         if line := list_line(path, folder.label, root):
             yield line
         else:
-            _log.warning("Left out %s: a list cannot hold this name.", os.fsdecode(path))
+            log.warning("Left out %s: a list cannot hold this name.", os.fsdecode(path))
 
 
 def _rank(purpose: bytes, seed: int, item: bytes) -> bytes:
@@ -120,12 +128,3 @@ def _val_count(size: int, fraction: float) -> int:
     if fraction in (0, 1):
         return int(size * fraction)
     return max(0, min(max(1, int(size * fraction + 0.5)), size - 1))
-
-
-def _refuse_changes(stages: list[Stage]) -> None:
-    """Another split would let a trained net be tested on its own training images."""
-    for stage in stages:
-        if stage.target.exists() and not filecmp.cmp(stage.target, stage.output, shallow=False):
-            raise CaffeToolsError(
-                f"{stage.name} exists with other content. Pass --overwrite to replace it."
-            )

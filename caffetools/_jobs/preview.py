@@ -7,22 +7,31 @@ from collections.abc import Iterable
 import numpy as np
 
 from caffetools._loader.blocks import Block
+from caffetools._types import Array
+from caffetools._wording import shape_text
+from caffetools.errors import OptionError
 from caffetools.io._images import Colour
-from caffetools.io._sheet import draw_sheet, levels_of, shrink_to_cell, viewable, write_picture
-from caffetools.io._wire import Array, shape_text
+from caffetools.io._sheet import draw_sheet, levels_of, shrink_to_cell, viewable
 
 PREVIEW_RECORDS = 12  # unless --limit says otherwise
 MAX_PREVIEW_TILES = 1_000
 _MOST_COLUMNS = 12
 
 
-def write_preview(path: str, blocks: Iterable[Block], copies: int, colour: Colour) -> None:
+def check_preview_size(tiles: int) -> None:
+    if tiles > MAX_PREVIEW_TILES:
+        raise OptionError(
+            f"A preview holds up to {MAX_PREVIEW_TILES:,} pictures, not {tiles:,}. Lower --limit."
+        )
+
+
+def draw_preview(blocks: Iterable[Block], copies: int, colour: Colour) -> Array:
     """`blocks` hold unnormalised BGR results, with `copies` of each record in a row."""
     tiles: list[tuple[Array, str]] = []
     for block in blocks:
         for row, index in enumerate(block.indices.tolist()):
             if len(tiles) % (copies + 1) == 0:
-                planes, label, _, _ = next(block.source.samples([index], colour))
+                planes, label, _, _ = block.source.sample_at(index, colour)
                 title = _tail(os.fsdecode(block.source.title(index)))
                 caption = f"{title}\nlabel {label}, {shape_text(planes.shape)}"
                 levels = levels_of(planes)
@@ -32,7 +41,7 @@ def write_preview(path: str, blocks: Iterable[Block], copies: int, colour: Colou
             tiles.append((_tile(block[row], levels), caption))
     groups_in_a_row = max(1, round(math.sqrt(1.5 * len(tiles)) / (copies + 1)))
     columns = groups_in_a_row * (copies + 1) if copies < _MOST_COLUMNS else None
-    write_picture(path, draw_sheet(tiles, columns))
+    return draw_sheet(tiles, columns)
 
 
 def _tail(title: str) -> str:

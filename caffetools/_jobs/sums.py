@@ -6,14 +6,11 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from caffetools.io._wire import Array, Shape
+from caffetools._types import Array, Batch, Shape
 
 _UINT16_CAPACITY = 257  # 257 × 255 = 65,535
 _FLOAT32_CAPACITY = 65_793  # and this × 255 is below 2²⁴
 _TILE = 1 << 16
-
-Batch = Array | list[Array]
-"""N×C×H×W values, or large C×H×W ones of one shape and type, which stay where they are."""
 
 
 class PixelSums:

@@ -2,113 +2,128 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator
-from typing import Any
+import os
+from collections.abc import Iterable, Iterator, Sequence
 
-from caffetools._jobs import tensor_outputs
-from caffetools._jobs.preview import MAX_PREVIEW_TILES, PREVIEW_RECORDS, write_preview
+from caffetools._formats.keys import DIGITS, numbered_key
+from caffetools._formats.numpy import NpySink
+from caffetools._formats.recognise import format_named, open_sink, open_source, refuse_unused
+from caffetools._formats.sink import Sink, drain
+from caffetools._formats.source import Chunk, Codec, Reading
+from caffetools._jobs.job import Report
+from caffetools._jobs.preview import PREVIEW_RECORDS, check_preview_size, draw_preview
 from caffetools._loader.blocks import Block
 from caffetools._loader.loader import Loader
-from caffetools._loader.sources import Source, open_source
-from caffetools._parallel import Progress, no_progress
-from caffetools._staging import is_stream, refuse_overlap
+from caffetools._options import flag
+from caffetools._outputs import Outputs
 from caffetools._transforms.recipe import Recipe
-from caffetools.db import Writer
+from caffetools._types import Batch, StrPath
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._codec_log import capturing_codec_messages
-from caffetools.io._images import extension_of
-from caffetools.io._list_lines import IMAGE_EXTENSIONS
+from caffetools.io._image_files import extension_of
 from caffetools.io._resize import Resize
+from caffetools.io._sheet import open_picture
+from caffetools.io._wire import Record
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class TensorJob:
-    source: str
-    output: str
-    root: str | None = None
-    labels_file: str | None = None
-    list_encoding: str | None = None
-    resize: Resize = dataclasses.field(default_factory=Resize)
+@dataclasses.dataclass
+class TensorOptions(Reading):
+    source: StrPath
+    output: StrPath
+    _: dataclasses.KW_ONLY
+    seed: int | None = None
     limit: int | None = None
-    copies: int = 1
-    backend: str = "lmdb"
+    backend: str = flag("lmdb", "The database to write.")
     overwrite: bool = False
     jobs: int | None = None
 
-    def run(
-        self, recipe: Recipe, inputs: Iterable[str | None], progress: Progress = no_progress
-    ) -> dict[str, Any]:
-        """`inputs` are the other files that were read, which the output must not replace."""
-        kind = self._output_format()
-        refuse_overlap([self.output], [self.source, self.root, self.labels_file, *inputs])
-        with contextlib.ExitStack() as cleanup:
-            if kind == self.backend:  # first, since it may refuse
-                writer = Writer(self.output, backend=self.backend, overwrite=self.overwrite)
-                cleanup.enter_context(writer)
-            cleanup.enter_context(capturing_codec_messages())
-            source = cleanup.enter_context(contextlib.closing(self._open(kind)))
-            if not len(source):
-                raise FormatError(f"{self.source} is empty: it has no records.")
-            refuse_overlap([self.output], source.files_like(self.output))
-            if kind == "png":
-                recipe = recipe._for_display()
-            elif kind == self.backend:
-                recipe = recipe._in_stored_order()
-            loader = Loader(source, transform=recipe, jobs=self.jobs)
-            tally = _Tally(len(source) * self.copies, progress)
-            epoch = cleanup.enter_context(contextlib.closing(loader._blocks(self.copies)))
-            blocks = tally.count(epoch)
-            if kind == "npy":
-                tensor_outputs.write_npy(self.output, blocks, tally.total)
-            elif kind == "npz":
-                tensor_outputs.write_npz(self.output, blocks, tally.total)
-            elif kind == "png":
-                write_preview(self.output, blocks, self.copies, recipe._colour)
-            else:
-                tensor_outputs.write_database(writer, blocks, tally.total, self.copies > 1)
-        shape = list(tally.shapes.pop()) if len(tally.shapes) == 1 else None
-        return {"output": self.output, "format": kind, "count": tally.total, "shape": shape}
 
-    def _output_format(self) -> str:
-        extension = extension_of(self.output)
-        if extension in ("npy", "npz", "png"):
-            return extension
-        if extension in IMAGE_EXTENSIONS:
-            raise OptionError(f"{self.output}: a preview is a .png file.")
-        return "npy" if is_stream(self.output) else self.backend
-
-    def _open(self, kind: str) -> Source:
-        limit = self.limit
-        if kind == "png":
-            limit = limit or PREVIEW_RECORDS
-        source = open_source(
-            self.source,
-            root=self.root,
-            labels_file=self.labels_file,
-            list_encoding=self.list_encoding,
-            resize=self.resize,
-            limit=limit,
-        )
-        if kind == "png" and (tiles := len(source) * (self.copies + 1)) > MAX_PREVIEW_TILES:
-            source.close()
-            raise OptionError(
-                f"A preview holds up to {MAX_PREVIEW_TILES:,} pictures, not {tiles:,}. "
-                "Lower --limit."
-            )
-        return source
+@dataclasses.dataclass
+class TensorReport(Report):
+    output: str
+    format: str
+    count: int
+    shape: list[int] | None  # None if the shapes are mixed
 
 
-class _Tally:
-    def __init__(self, total: int, progress: Progress) -> None:
-        self.total = total
-        self.shapes: set[tuple[int, ...]] = set()
-        self._progress = progress
+def write_tensors(
+    options: TensorOptions,
+    recipe: Recipe,
+    inputs: Iterable[StrPath | None],
+    *,
+    resize: Resize | None = None,
+    copies: int = 1,
+) -> TensorReport:
+    """`inputs` are the other files that were read, which the output must not replace."""
+    output, shapes = os.fspath(options.output), set[tuple[int, ...]]()
+    is_preview = format_named(output) == "image"
+    if is_preview and extension_of(output) != "png":
+        raise OptionError(f"{output}: a preview is a .png file.")
+    refuse_unused(options, [options.source])
+    limit = options.limit or (PREVIEW_RECORDS if is_preview else None)
+    read = options.source, options.root, options.labels_file, *inputs
+    with (
+        open_source(options.source, options, resize=resize, limit=limit) as source,
+        Outputs(*read, source.files_like, overwrite=options.overwrite) as outputs,
+    ):
+        sink = None if is_preview else open_sink(outputs, output, options.backend)
+        if not (total := len(source) * copies):
+            raise FormatError(f"{source.name} is empty: it has no records.")
+        if not sink:
+            recipe = recipe._for_display()
+        elif not isinstance(sink, NpySink):
+            recipe = recipe._in_stored_order()
+        epoch = Loader(source, transform=recipe, jobs=options.jobs)._blocks(copies)
 
-    def count(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        done = 0
-        for block in blocks:
-            yield block
-            if len(self.shapes) < 2:
-                self.shapes.update(map(block.shape, range(len(block) if block.misfits else 1)))
-            done += len(block)
-            self._progress(done, self.total)
+        def counted_blocks() -> Iterator[Block]:
+            done = 0
+            for block in outputs.enter_context(contextlib.closing(epoch)):
+                yield block
+                if len(shapes) < 2:
+                    shapes.update(map(block.shape, range(len(block) if block.misfits else 1)))
+                done += len(block)
+                options.progress(done, total)
+
+        if sink:
+            sink.begin(total)
+            drain(_chunks(counted_blocks(), sink, total if copies > 1 else 0), sink)
+            sink.finish()
+        else:
+            check_preview_size(total + len(source))
+            open_picture(outputs, output)(draw_preview(counted_blocks(), copies, recipe._colour))
+        outputs.publish()
+    shape = list(shapes.pop()) if len(shapes) == 1 else None
+    return TensorReport(output, sink.format if sink else "png", total, shape)
+
+
+class _Results(Codec):
+    """Its items are the rows of a block."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+
+    def parse(self, item: int) -> Record:
+        return Record(int(self._block.labels[item]), self._block[item], None)
+
+    def place(self, key: bytes, item: int) -> str:
+        return self._block.source.where(self._block.indices[item])
+
+    def stack(self, items: Sequence[int]) -> tuple[Batch, Sequence[int]] | None:
+        block = self._block
+        return None if block.misfits else (block.batch(0, len(block)), block.labels.data)
+
+
+def _chunks(blocks: Iterable[Block], sink: Sink, renumber: int) -> Iterator[Chunk]:
+    """Records keep their keys, unless there are `renumber` copies to keep in order."""
+    done, digits = 0, max(DIGITS, len(str(renumber - 1)))
+    for block in blocks:
+        source, indices = block.source, block.indices.tolist()
+        if not sink.needs_keys:
+            keys = [b""] * len(block)
+        elif renumber:
+            keys = [numbered_key(n, source.title(i), digits) for n, i in enumerate(indices, done)]
+        else:
+            keys = source.keys(indices)
+        done += len(block)
+        chunk = Chunk(_Results(block), keys, range(len(block)))
+        # Misfits may be huge, and are made one at a time.
+        yield from (chunk.select([row]) for row in chunk.items) if block.misfits else [chunk]

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._formats.source import Source
 from caffetools._loader.dataset import Transform, apply_transform, colour_for, warn_of_damage
 from caffetools._loader.memory import ArrayPool
-from caffetools._loader.sources import Source
 from caffetools._parallel import CHUNK_BYTES, map_ordered
-from caffetools._transforms.arrays import dense_planes
-from caffetools._transforms.data_transformer import shape_remedy
 from caffetools._transforms.recipe import Recipe, Stream, draw_words
+from caffetools._types import Array
+from caffetools._wording import two_shapes
 from caffetools.errors import FormatError
-from caffetools.io._wire import Array, shape_text
+from caffetools.io._images import dense_planes
 
 _STACKED_VALUES = 20_000  # up to this size, Python's cost for each record outweighs a copy
 _TINY_RECORD_BYTES = 16 << 10  # up to this size, threads lose more on the GIL than they gain
@@ -57,16 +57,10 @@ class Block:
             return self.data[start:stop]
         rows = range(start, min(stop, len(self)))
         for row in rows:
-            self.require_shape(row, self.shape(start), self.indices[start])
+            if self.shape(row) != self.shape(start):
+                this, first = (self.source.where(self.indices[r]) for r in (row, start))
+                raise FormatError(two_shapes(this, self.shape(row), first, self.shape(start)))
         return np.stack([self[row] for row in rows])
-
-    def require_shape(self, row: int, expected: tuple[int, ...], like: int) -> None:
-        if (shape := self.shape(row)) != expected:
-            raise FormatError(
-                f"{self.source.where(self.indices[row])} gives {shape_text(shape)}, but "
-                f"{self.source.where(like)} gives {shape_text(expected)}, and one array holds "
-                f"one shape. {shape_remedy(shape, expected)}."
-            )
 
 
 class _Task(NamedTuple):
@@ -114,7 +108,7 @@ class _Work:
         self._colour = colour_for(transform)
         self._recipe = transform if isinstance(transform, Recipe) else None
         try:
-            planes, _, _, decoded = next(source.samples([first], self._colour))
+            planes, _, _, decoded = source.sample_at(first, self._colour)
             self._shape, self._dtype = self._result_form(planes)
         except FormatError as error:
             raise source.located(error, first) from None
@@ -158,11 +152,12 @@ class _Work:
         if self._stacks and self._run_stacked(task, indices):
             return task, {}
         damages, room, previous = {}, _MOST_TASK_BYTES, None
-        samples = self._reading.samples(list(dict.fromkeys(indices)), self._colour)
+        items = iter(self._reading.items(list(dict.fromkeys(indices))))
         for row, (index, drawn) in enumerate(zip(indices, words.tolist(), strict=True), rows.start):
             try:
                 if index != previous:  # copies of a record are neighbours, and share a decode
-                    (planes, label, damage, _), previous = next(samples), index
+                    planes, label, damage, _ = self._source.sample(next(items), self._colour)
+                    previous = index
                 block.labels[row] = label
                 room -= self._place(block, row, planes, drawn, room)
             except FormatError as error:
@@ -173,12 +168,12 @@ class _Work:
 
     def _run_stacked(self, task: _Task, indices: list[int]) -> bool:
         block, rows, words = task
-        stacked = self._reading.stack(indices)
-        if block.data is None or not stacked or stacked[0].shape[1:] != self._input_shape:
+        stacked = self._source.stack(self._reading.items(indices))
+        if block.data is None or not stacked or stacked[0][0].shape != self._input_shape:
             return False
         stack, block.labels[rows] = stacked
         if self._recipe:
-            self._recipe._apply_stack(stack, words, block.data[rows])
+            self._recipe._apply_stack(np.asarray(stack), words, block.data[rows])
         else:
             block.data[rows] = stack
         return True
@@ -202,5 +197,5 @@ class _Work:
         return result.nbytes
 
     def _make_alone(self, index: int, words: list[int]) -> Array:
-        sample = next(self._source.samples([index], self._colour))
+        sample = self._source.sample_at(index, self._colour)
         return np.asarray(apply_transform(self._transform, sample.planes, words))

@@ -1,22 +1,20 @@
 """Random access to a dataset, in the form that PyTorch's DataLoader takes."""
 
-import logging
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from caffetools._loader.sources import Source, open_source
-from caffetools._staging import StrPath
-from caffetools._transforms.arrays import dense_planes
-from caffetools._transforms.recipe import Recipe, check_whole
+from caffetools._formats.recognise import open_source, refuse_unused
+from caffetools._formats.source import Reading, Source
+from caffetools._options import check_whole
+from caffetools._transforms.recipe import Recipe
+from caffetools._types import Array, StrPath
+from caffetools._wording import log
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._images import Colour
+from caffetools.io._images import Colour, dense_planes
 from caffetools.io._resize import Resize
-from caffetools.io._wire import Array
 
 Transform = Callable[[Array], Any] | Recipe
-
-_log = logging.getLogger(__name__)
 
 
 class Dataset:
@@ -39,13 +37,8 @@ class Dataset:
     ) -> None:
         check_transform(transform)
         self._transform = transform
-        self._source = open_source(
-            source,
-            root=root,
-            labels_file=labels_file,
-            list_encoding=list_encoding,
-            resize=checked_resize(resize_height, resize_width),
-        )
+        reading = Reading(root=root, labels_file=labels_file, list_encoding=list_encoding)
+        self._source = open_resized(source, reading, resize_height, resize_width)
         self._source.prepare_random_access()
 
     def __len__(self) -> int:
@@ -56,7 +49,7 @@ class Dataset:
             raise IndexError(f"{self._source.name} has {len(self):,} records, so none at {index}.")
         index = operator.index(index) % len(self)
         try:
-            sample = next(self._source.samples([index], colour_for(self._transform)))
+            sample = self._source.sample_at(index, colour_for(self._transform))
             result = apply_transform(self._transform, sample.planes)
         except FormatError as error:
             raise self._source.located(error, index) from None
@@ -69,13 +62,14 @@ def check_transform(transform: object) -> None:
         raise OptionError(f"transform must be callable, not a {type(transform).__name__}.")
 
 
-def checked_resize(height: int, width: int) -> Resize:
+def open_resized(path: StrPath, reading: Reading, height: int, width: int) -> Source:
     """Resize's own errors name the command line's flags."""
     check_whole("resize_height", height, 0)
     check_whole("resize_width", width, 0)
     if bool(height) != bool(width):
         raise OptionError("resize_height and resize_width go together.")
-    return Resize(height=int(height), width=int(width))
+    refuse_unused(reading, [path])
+    return open_source(path, reading, resize=Resize(height=int(height), width=int(width)))
 
 
 def colour_for(transform: Transform | None) -> Colour:
@@ -94,4 +88,4 @@ def apply_transform(
 
 def warn_of_damage(source: Source, index: int, damage: str | None) -> None:
     if damage:
-        _log.warning("%s: %s.", source.where(index), damage)
+        log.warning("%s: %s.", source.where(index), damage)

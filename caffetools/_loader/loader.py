@@ -6,14 +6,14 @@ from collections.abc import Generator
 
 import numpy as np
 
+from caffetools._formats.source import Reading, Source
 from caffetools._loader.blocks import Block, transformed_blocks
-from caffetools._loader.dataset import Transform, check_transform, checked_resize
+from caffetools._loader.dataset import Transform, check_transform, open_resized
 from caffetools._loader.memory import ArrayPool
-from caffetools._loader.sources import Source, open_source
+from caffetools._options import check_whole
 from caffetools._parallel import resolve_jobs
-from caffetools._staging import StrPath
-from caffetools._transforms.recipe import Recipe, Stream, check_seed, check_whole
-from caffetools.io._wire import Array
+from caffetools._transforms.recipe import Recipe, Stream, check_seed
+from caffetools._types import Array, StrPath
 
 _FOR_ORDER, _FOR_TRANSFORM = range(2)
 
@@ -50,13 +50,8 @@ class Loader:
         check_transform(transform)
         self._jobs = resolve_jobs(jobs)
         if not isinstance(source, Source):
-            source = open_source(
-                source,
-                root=root,
-                labels_file=labels_file,
-                list_encoding=list_encoding,
-                resize=checked_resize(resize_height, resize_width),
-            )
+            reading = Reading(root=root, labels_file=labels_file, list_encoding=list_encoding)
+            source = open_resized(source, reading, resize_height, resize_width)
         self._source = source
         self._batch_size = int(batch_size)
         self._transform = transform

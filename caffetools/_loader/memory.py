@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from caffetools.io._wire import Array
+from caffetools._types import Array
 
 
 class ArrayPool:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from caffetools import proto
 from caffetools._nets.transform_param import move_old_fields
-from caffetools._staging import StrPath
+from caffetools._types import StrPath
 from caffetools.errors import FormatError
 from caffetools.io._messages import read_proto_binary, read_proto_text, read_prototxt
 

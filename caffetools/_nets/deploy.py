@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from caffetools import proto
 from caffetools._nets.definition import read_net, unsupported
 from caffetools._nets.graph import Dims
-from caffetools._nets.phases import is_included
+from caffetools._nets.phases import image_layer, is_included
 from caffetools._nets.translate import TRANSLATIONS
-from caffetools._staging import StrPath
+from caffetools._types import StrPath
 from caffetools.errors import FormatError
 
 _DATA = ("Data", "ImageData", "MemoryData", "WindowData", "HDF5Data")
@@ -42,11 +42,12 @@ def read_deploy_net(path: StrPath) -> DeployNet:
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
     inputs = _declared_inputs(layers, path)
-    # DIGITS chooses its data layers by stage, and some nets have one for TRAIN alone.
-    candidates = () if inputs else (*layers, *reversed(net.layer))
-    sources = [layer for layer in candidates if layer.type in _DATA and layer.top]
+    sources = [] if inputs else [layer for layer in net.layer if layer.type in _DATA and layer.top]
+    readers = [(layer.type, layer.bottom[0]) for layer in layers if layer.bottom]
     labels = {top for layer in net.layer if layer.type in _DATA for top in layer.top}
-    data_layer = _image_source(sources, layers)
+    training = proto.NetState(phase=proto.TRAIN)  # some nets have a data layer for that alone
+    data_layer = image_layer(sources, readers, net.state) or image_layer(sources, readers, training)
+    data_layer = data_layer or next(reversed(sources), None)
     if data_layer:
         inputs[data_layer.top[0]] = None
     if not inputs:
@@ -81,19 +82,6 @@ def _declared_inputs(
                 raise FormatError(f"{path} must give each input a name and one shape.")
             inputs.update(zip(layer.top, shapes, strict=True))
     return inputs
-
-
-def _image_source(
-    sources: Sequence[proto.LayerParameter], layers: Sequence[proto.LayerParameter]
-) -> proto.LayerParameter | None:
-    """Labels may have a data layer of their own, so prefer one that feeds a computing layer."""
-    read = [layer.bottom[0] for layer in layers if layer.type in TRANSLATIONS and layer.bottom]
-    weighted = [layer.bottom[0] for layer in layers if layer.type == "Convolution" and layer.bottom]
-    for wanted in (weighted, read):
-        for source in sources:
-            if source.top[0] in wanted:
-                return source
-    return sources[0] if sources else None
 
 
 def _replace_losses(net: DeployNet, losses: Sequence[proto.LayerParameter]) -> list[str]:

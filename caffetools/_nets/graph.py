@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._types import Array
+from caffetools._wording import shape_text
 from caffetools.errors import FormatError
-from caffetools.io._wire import Array, shape_text
 
 Dims = tuple[int, ...]
 

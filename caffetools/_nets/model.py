@@ -4,16 +4,16 @@ import math
 import os
 from collections.abc import Mapping
 
-from caffetools import db
+from caffetools._formats.database import DatabaseSource
+from caffetools._formats.source import first_size
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.translate import translate
 from caffetools._nets.weights import read_weights
-from caffetools._staging import StrPath
+from caffetools._types import StrPath
+from caffetools._wording import shape_text
 from caffetools.db._detect import is_database
 from caffetools.errors import FormatError
-from caffetools.io._images import record_planes
-from caffetools.io._wire import parse_record, shape_text
 
 
 class Model:
@@ -67,13 +67,9 @@ class Model:
         source = self.net.data_layer.data_param.source if self.net.data_layer else ""
         if not source or not is_database(source):
             return None
-        with db.Reader(source) as reader:
-            for _, value in reader:
-                try:
-                    return tuple(record_planes(parse_record(value))[0].shape[1:])
-                except FormatError as error:
-                    raise FormatError(f"{source}, first record: {error}.") from None
-        return None
+        with DatabaseSource(source) as records:
+            records.limit = 1
+            return first_size(records) if len(records) else None
 
     def _channels(self, blob: str, size: Dims) -> int:
         """A data layer never states its channels, but the first weights that meet them do."""

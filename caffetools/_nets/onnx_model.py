@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from caffetools._extras import require
 from caffetools._nets.graph import Graph, Tensor
-from caffetools.io._wire import Array
+from caffetools._types import Array
 
 if TYPE_CHECKING:
     from onnx import ModelProto

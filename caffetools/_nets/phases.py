@@ -1,7 +1,12 @@
 """Which layers a net keeps in a given phase, level and set of stages."""
 
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
 from caffetools import proto
 from caffetools.errors import FormatError
+
+AnyLayer = TypeVar("AnyLayer", bound="proto.LayerParameter | proto.V1LayerParameter")
 
 
 def is_included(
@@ -24,3 +29,24 @@ def _meets(state: proto.NetState, rule: proto.NetStateRule) -> bool:
         and stages.issuperset(rule.stage)
         and stages.isdisjoint(rule.not_stage)
     )
+
+
+def image_layer(
+    data_layers: Sequence[AnyLayer], readers: Iterable[tuple[str, str]], state: proto.NetState
+) -> AnyLayer | None:
+    """The data layer that gives the images, since labels may have one of their own.
+
+    `readers` has the type and the first bottom of each other layer.
+    """
+    staged = proto.NetState(phase=state.phase, level=state.level, stage=state.stage)
+    staged.stage.append("train" if state.phase == proto.TRAIN else "val")  # as DIGITS does
+    found = [layer for layer in data_layers if is_included(layer, state)]
+    found = found or [layer for layer in data_layers if is_included(layer, staged)]
+    read = {(kind.lower().replace("_", ""), blob) for kind, blob in readers}
+
+    def likeness(layer: AnyLayer) -> tuple[bool, ...]:
+        kinds = {kind for kind, blob in read if blob in layer.top[:1]}
+        weighted = bool(kinds & {"convolution", "conv", "innerproduct"})
+        return weighted, "data" in layer.top, layer.HasField("transform_param"), bool(kinds)
+
+    return max(found, key=likeness, default=None)

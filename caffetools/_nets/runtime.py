@@ -11,8 +11,8 @@ import numpy as np
 from caffetools._extras import require
 from caffetools._nets.graph import Graph
 from caffetools._nets.onnx_model import to_onnx
+from caffetools._types import Array
 from caffetools.errors import CaffeToolsError
-from caffetools.io._wire import Array
 
 _CUDA = "CUDAExecutionProvider"
 _FATAL_ONLY = 4  # the rest reaches us as exceptions

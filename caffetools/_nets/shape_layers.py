@@ -4,8 +4,8 @@ import itertools
 import math
 
 from caffetools._nets.graph import Step, Tensor
+from caffetools._wording import shape_text
 from caffetools.errors import FormatError
-from caffetools.io._wire import shape_text
 
 
 def copies(step: Step) -> list[Tensor]:

@@ -1,13 +1,12 @@
 """What a net's data layer does to its images, from a modern, V1 or V0 prototxt."""
 
-import logging
 from typing import Any, NamedTuple, TypeAlias
 
 from caffetools import proto
 from caffetools._nets.loose_text import Field, fill, read_fields
-from caffetools._nets.phases import is_included
-from caffetools._staging import StrPath
-from caffetools._wording import first_few
+from caffetools._nets.phases import image_layer, is_included
+from caffetools._types import StrPath
+from caffetools._wording import first_few, log
 from caffetools.errors import FormatError
 
 Layer: TypeAlias = proto.LayerParameter | proto.V1LayerParameter
@@ -18,9 +17,6 @@ _V0_NAMES = {"scale": "scale", "meanfile": "mean_file", "cropsize": "crop_size",
 # They say where the records are and how they are grouped, which changes no tensor.
 _PLUMBING = {"source", "backend", "batch_size", "batchsize", "prefetch"}
 _IMAGE_FIELDS = {"new_height", "new_width", "is_color", "root_folder"}
-_DIGITS_STAGES = {"train": "train", "test": "val"}
-
-_log = logging.getLogger(__name__)
 
 
 class Preprocessing(NamedTuple):
@@ -67,7 +63,7 @@ def read_preprocessing(path: StrPath, phase: str) -> Preprocessing:
         found = f", only {first_few(sorted(names))}" if names else ""
         raise FormatError(f"{path} has neither layers nor a field of transform_param{found}.")
     if ignored := list(dict.fromkeys(unknown + _unapplied(layer))):
-        _log.warning("%s: not applied: %s.", path, ", ".join(ignored))
+        log.warning("%s: not applied: %s.", path, ", ".join(ignored))
     size = (layer.image_data_param.new_height, layer.image_data_param.new_width)
     if isinstance(layer, proto.V1LayerParameter) and layer.HasField("layer"):
         size = (layer.layer.new_height, layer.layer.new_width)
@@ -83,18 +79,20 @@ def _data_layer(fields: list[Field], path: StrPath, phase: str) -> tuple[Layer, 
     net = proto.NetParameter()
     fill(net, (field for field in fields if field.name == "state"), path)
     net.state.phase = proto.TRAIN if phase == "train" else proto.TEST
+    readers = [(_first_text(field, "type"), _first_text(field, "bottom")) for field in fields]
     try:
-        chosen = [entry for entry in layers if is_included(entry[0], net.state)]
-        net.state.stage.append(_DIGITS_STAGES[phase])
-        chosen = chosen or [entry for entry in layers if is_included(entry[0], net.state)]
+        layer = image_layer([layer for layer, _ in layers], readers, net.state)
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
-    if not chosen:
+    if layer is None:
         raise FormatError(f"{path} has no data layer in the {phase} phase. Try another --phase.")
-    layer, unknown = next((entry for entry in chosen if "data" in entry[0].top), chosen[0])
-    if len(chosen) > 1:
-        _log.warning("%s has %d data layers; using '%s'.", path, len(chosen), layer.name)
-    return layer, unknown
+    if (count := sum(is_included(other, net.state) for other, _ in layers)) > 1:
+        log.warning("%s has %d data layers; using '%s'.", path, count, layer.name)
+    return next(entry for entry in layers if entry[0] is layer)
+
+
+def _first_text(field: Field, name: str) -> str:
+    return next((inner.text.strip("\"'") for inner in field.fields or () if inner.name == name), "")
 
 
 def _is_data_layer(field: Field) -> bool:

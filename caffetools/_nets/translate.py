@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from caffetools import proto
 from caffetools._nets import arithmetic_layers, shape_layers, window_layers
 from caffetools._nets.graph import Dims, Graph, Node, Step, Tensor
+from caffetools._types import Array
 from caffetools.errors import FormatError
-from caffetools.io._wire import Array
 
 TRANSLATIONS: dict[str, Callable[[Step], list[Tensor]]] = {
     "AbsVal": functools.partial(arithmetic_layers.unary, "Abs"),

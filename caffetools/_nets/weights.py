@@ -2,11 +2,10 @@
 
 from caffetools import proto
 from caffetools._nets.definition import refuse_v0
-from caffetools._staging import StrPath
+from caffetools._types import Array, StrPath
 from caffetools.errors import FormatError
 from caffetools.io._mean import blob_to_array
 from caffetools.io._messages import read_proto_binary
-from caffetools.io._wire import Array
 
 Weights = dict[str, list[Array]]
 

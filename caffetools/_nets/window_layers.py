@@ -7,8 +7,9 @@ import numpy as np
 
 from caffetools import proto
 from caffetools._nets.graph import Dims, Step, Tensor
+from caffetools._types import Array
+from caffetools._wording import shape_text
 from caffetools.errors import FormatError
-from caffetools.io._wire import Array, shape_text
 
 _LOWEST = float(np.finfo(np.float32).min)
 

@@ -1,7 +1,6 @@
 """The array operations that the transforms share."""
 
 import contextlib
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,24 +8,11 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from caffetools._types import Array
+from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError
-from caffetools.io._images import Colour, decode, to_image, to_planes
-from caffetools.io._wire import Array, Record, datum_record, parse_record, shape_text
-
-_log = logging.getLogger(__name__)
-
-
-def planes_view(image: Array) -> Array:
-    """H×W×C or H×W as C×H×W, without a copy."""
-    return image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
-
-
-def dense_planes(planes: Array) -> Array:
-    """Contiguous C×H×W values, copied only if they are not so already."""
-    if planes.flags.c_contiguous:
-        return planes
-    image = planes.transpose(1, 2, 0)
-    return to_planes(image) if image.flags.c_contiguous else np.ascontiguousarray(planes)
+from caffetools.io._images import Colour, decoded_view, planes_view, to_image
+from caffetools.io._wire import datum_record, parse_record
 
 
 def dense_image(planes: Array) -> Array:
@@ -62,14 +48,6 @@ def subtract(pixels: Array, mean: Array, out: Array) -> None:
     cv2.subtract(pixels[None], mean[None], out[None], dtype=cv2.CV_32F)
 
 
-def decoded_view(record: Record, colour: Colour) -> tuple[Array, str | None]:
-    """A record's C×H×W values, which may be a view, and any damage."""
-    if record.pixels is not None:
-        return record.pixels, None
-    image, _, damage = decode(record.encoded or b"", colour)
-    return planes_view(image), damage
-
-
 def is_datum(item: object) -> bool:
     """Whether it is a Datum of any copy of Caffe's schema, or a database's value."""
     return isinstance(item, bytes) or hasattr(item, "float_data")
@@ -79,7 +57,7 @@ def datum_planes(datum: Any, colour: Colour) -> Array:
     record = parse_record(datum) if isinstance(datum, bytes) else datum_record(datum)
     planes, damage = decoded_view(record, colour)
     if damage:
-        _log.warning("The encoded Datum with label %d: %s", record.label, damage)
+        log.warning("The encoded Datum with label %d: %s", record.label, damage)
     return planes
 
 

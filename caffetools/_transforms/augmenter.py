@@ -11,13 +11,14 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from caffetools._staging import StrPath
+from caffetools._options import check_whole
 from caffetools._transforms import arrays, colour, geometry
-from caffetools._transforms.recipe import Recipe, check_whole, finite_numbers
+from caffetools._transforms.recipe import Recipe, finite_numbers
 from caffetools._transforms.stats import read_stats
+from caffetools._types import Array, Shape, StrPath
+from caffetools._wording import shape_text
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images import MAX_PIXELS
-from caffetools.io._wire import Array, Shape, shape_text
 
 Values = bool | float | Sequence[float] | Array | None
 

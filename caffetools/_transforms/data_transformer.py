@@ -8,13 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from caffetools._staging import StrPath
+from caffetools._options import check_whole
 from caffetools._transforms import arrays
-from caffetools._transforms.recipe import Recipe, Stream, check_whole, draw_words, finite_numbers
+from caffetools._transforms.recipe import Recipe, Stream, draw_words, finite_numbers
+from caffetools._types import Array, Shape, StrPath
+from caffetools._wording import shape_remedy, shape_text
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._images import forced_colour
+from caffetools.io._images import dense_planes, forced_colour
 from caffetools.io._mean import read_mean
-from caffetools.io._wire import Array, Shape, shape_text
 
 _PHASES = {"train": "train", "test": "test", "0": "train", "1": "test"}  # Caffe's enum too
 _MOST_SCALE = 1e36  # a pixel times this still fits in float32
@@ -167,7 +168,7 @@ class DataTransformer(Recipe):
         return side - (self._crop_size or side)
 
     def _apply(self, planes: Array, words: Sequence[int], out: Array) -> None:
-        planes = arrays.dense_planes(planes)
+        planes = dense_planes(planes)
         if planes.dtype != np.uint8:
             planes = planes.astype(np.float32, copy=False)
         mirrored, top, _, left = self._choose(words, *planes.shape[1:])
@@ -219,9 +220,3 @@ class DataTransformer(Recipe):
         plain._mean_images = plain._channel_means = None
         plain._per_image_mean, plain._scale = False, np.ones(1, np.float32)
         return plain
-
-
-def shape_remedy(shape: Sequence[int], expected: Sequence[int]) -> str:
-    if tuple(shape[1:]) == tuple(expected[1:]):
-        return "For encoded records and image files, force_color or force_gray sets the channels"
-    return "Resize the images to one size"

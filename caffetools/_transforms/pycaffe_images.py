@@ -1,6 +1,5 @@
 """Images as pycaffe has them: H×W×C float32 arrays, in RGB order, from 0 to 1."""
 
-import logging
 import os
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
@@ -8,13 +7,10 @@ from typing import BinaryIO
 import cv2
 import numpy as np
 
-from caffetools._staging import StrPath
-from caffetools.errors import FormatError, ImageError, OptionError
-from caffetools.io._image_files import read_file
-from caffetools.io._images import decode
-from caffetools.io._wire import Array, shape_text
-
-_log = logging.getLogger(__name__)
+from caffetools._types import Array, StrPath
+from caffetools._wording import shape_text
+from caffetools.errors import FormatError, OptionError
+from caffetools.io._images import decode_file
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], "f")  # scikit-image's weights, not OpenCV's
 
@@ -23,19 +19,14 @@ def load_image(filename: StrPath | bytes | BinaryIO, color: bool = True) -> Arra
     """A file as H×W×3, or H×W×1 without `color`. As in pycaffe, EXIF rotation is not applied."""
     if isinstance(filename, bytes) and b"\0" not in filename:  # a path, not a file's content
         filename = os.fsdecode(filename)
-    if not isinstance(filename, str | os.PathLike) and not hasattr(filename, "read"):
+    if isinstance(filename, bytes) or not (
+        isinstance(filename, str | os.PathLike) or hasattr(filename, "read")
+    ):
         raise OptionError(
             f"load_image takes a path or an open file, not this {type(filename).__name__}. "
             "Wrap a file's content in io.BytesIO."
         )
-    name = filename if isinstance(filename, str | os.PathLike) else "The image"
-    try:
-        file = read_file(filename) if isinstance(filename, str | os.PathLike) else filename.read()
-        pixels, _, damage = decode(file, "native")
-    except ImageError as error:
-        raise ImageError(f"{name}: {error}.") from None
-    if damage:
-        _log.warning("%s: %s.", name, damage)
+    _, pixels = decode_file(filename, "native")
     if pixels.ndim == 3 and pixels.shape[2] >= 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)  # this drops alpha too
     else:

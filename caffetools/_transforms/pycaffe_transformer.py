@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from caffetools._transforms.pycaffe_images import centre_crop, ten_crops
 from caffetools._transforms.pycaffe_resize import resize_image
+from caffetools._types import Array
+from caffetools._wording import shape_text
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._wire import Array, shape_text
 
 
 class Transformer:

@@ -3,18 +3,17 @@
 Drawing happens in record order on one thread, so results never depend on who applies them.
 """
 
-import math
 import os
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 
+from caffetools._options import check_whole
+from caffetools._types import Array, Shape
 from caffetools.errors import OptionError
 from caffetools.io._images import Colour
-from caffetools.io._wire import Array, Shape
 
 Stream = np.random.RandomState  # classic MT19937, whose sequences NumPy never changes
 
@@ -22,13 +21,6 @@ Stream = np.random.RandomState  # classic MT19937, whose sequences NumPy never c
 def draw_words(stream: Stream, *shape: int) -> Array:
     """The generator's next raw 32-bit outputs."""
     return stream.randint(0, 2**32, shape, dtype=np.uint32)
-
-
-def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
-    highest = math.inf if most is None else most
-    if not isinstance(value, Integral) or not least <= int(value) <= highest:
-        bounds = f"at least {least}" if most is None else f"from {least} to {most:,}"
-        raise OptionError(f"{name} must be a whole number, {bounds}, not {value!r}.")
 
 
 def check_seed(seed: int | None) -> None:

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffetools._staging import StrPath
+from caffetools._types import Array, StrPath
 from caffetools.errors import FormatError
 from caffetools.io._messages import MAX_TEXT_BYTES, read_limited
-from caffetools.io._wire import Array
 
 _CHANNELS = {"BGR": 3, "BGRA": 4, "gray": 1}
 

@@ -1,10 +1,12 @@
 """Telling what is at a path from file names and first bytes: a failed open leaves files behind."""
 
+import itertools
 import os
 from pathlib import Path
 from typing import Literal
 
-from caffetools._staging import DATABASE_FILE, StrPath
+from caffetools._outputs import DATABASE_FILE
+from caffetools._types import StrPath
 from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.db._shards import NOTE_NAME, shard_folders
 from caffetools.db._store import StoreReader
@@ -34,6 +36,12 @@ def is_database(path: StrPath) -> bool:
     """Whether a Reader is the way to open `path`, be it sound or damaged."""
     place = Path(path)
     return bool(backend_of(place) or shard_folders(place) or any(place.glob("MANIFEST-[0-9]*")))
+
+
+def holds_databases(folder: Path) -> bool:
+    """Whether a folder has databases where class folders would be, which a Reader explains."""
+    children = list(itertools.islice(folder.glob("[!.]*/"), 100))
+    return bool(children) and all(map(backend_of, children))
 
 
 def foreign_file(folder: Path) -> Path | None:

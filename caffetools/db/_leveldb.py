@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from caffetools._staging import sync
-from caffetools.db._store import KeyRange, StoreReader, StoreWriter, Value
+from caffetools._types import Buffer
+from caffetools.db._store import KeyRange, StoreReader, StoreWriter
 from caffetools.errors import DatabaseError
 
 try:
@@ -64,7 +65,7 @@ class LevelDbReader(StoreReader):
                     f"{self._name} is damaged: {journal.name} ends in the middle of a record."
                 )
 
-    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Value, Value]]:
+    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
         return ((at.key(), at.value()) for at in self._walk(start))
 
     def keys(self) -> Iterator[bytes]:
@@ -90,7 +91,7 @@ class LevelDbReader(StoreReader):
             cursor.prev() if keys[1] and cursor.valid() else cursor.seek_to_last()
             return first, cursor.key() if cursor.valid() else b""
 
-    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]:
+    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]:
         with self._reporting():
             return [self._db.get(key, verify_checksums=True) for key in keys]
 
@@ -162,7 +163,7 @@ class LevelDbWriter(StoreWriter):
                     self._db.delete(key)
                 self.last_key = resume_after
 
-    def _commit(self, records: list[tuple[bytes, Value]], ascending: bool) -> None:
+    def _commit(self, records: list[tuple[bytes, Buffer]], ascending: bool) -> None:
         with self._reporting():
             if not ascending:
                 seen: set[bytes] = set()

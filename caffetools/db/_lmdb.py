@@ -15,9 +15,9 @@ from typing import Any
 
 import lmdb
 
-from caffetools._parallel import Progress
 from caffetools._staging import sync, write_durably
-from caffetools.db._store import KeyRange, StoreReader, StoreWriter, Value
+from caffetools._types import Buffer, Progress
+from caffetools.db._store import KeyRange, StoreReader, StoreWriter
 from caffetools.errors import DatabaseError
 
 # lmdb refuses to open one file twice in a process, so readers share by inode.
@@ -60,10 +60,10 @@ class LmdbReader(StoreReader):
             )
         return env
 
-    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Value, Value]]:
+    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
         return self._scan(views, values=True, start=start)
 
-    def values(self, start: bytes) -> Iterator[Value]:
+    def values(self, start: bytes) -> Iterator[Buffer]:
         with self._reporting():
             cursor = self._env.begin(buffers=True).cursor()
             if cursor.set_range(start):
@@ -91,7 +91,7 @@ class LmdbReader(StoreReader):
             last.prev() if keys[1] and last.set_range(keys[1]) else last.last()
             return bytes(first.key()), bytes(last.key())
 
-    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]:
+    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]:
         with self._reporting(), self._env.begin(buffers=views) as transaction:
             return list(map(transaction.get, keys))
 
@@ -174,7 +174,7 @@ class LmdbWriter(StoreWriter):
             self._transact(lambda cursor: _delete_after(cursor, resume_after))
             self.last_key = resume_after
 
-    def _commit(self, records: list[tuple[bytes, Value]], ascending: bool) -> None:
+    def _commit(self, records: list[tuple[bytes, Buffer]], ascending: bool) -> None:
         def put(cursor: Any) -> None:
             # lmdb drops a repeated or out-of-order key without raising.
             if ascending:

@@ -1,16 +1,17 @@
 """Reading a database, or a folder of shards as one."""
 
+import copy
 import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
-from caffetools._parallel import CHUNK_BYTES, Progress
-from caffetools._staging import StrPath
+from caffetools._parallel import CHUNK_BYTES
+from caffetools._types import Buffer, Progress, StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
-from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader, Value
+from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader
 from caffetools.errors import DatabaseError
 
 # A forked child must never close its parent's LevelDB: it would wait for a thread that it lacks.
@@ -116,6 +117,12 @@ class ReaderViews:
         files = (file for part in self.parts for file in (part, *part.glob("*")) if file.is_file())
         return sum(file.stat().st_size for file in files)
 
+    def only(self, part: int) -> Reader:
+        """A Reader of one of `parts`, which opens when it is first used."""
+        reader = copy.copy(self._reader)
+        reader._parts = [reader._parts[part]]
+        return reader
+
     def split(self, pieces: int) -> list[tuple[int, KeyRange]]:
         """The records in about that many runs, each within one of `parts`. It reads few of them."""
         stores = self._reader._stores
@@ -128,9 +135,9 @@ class ReaderViews:
 
     def chunks(
         self, max_bytes: int = CHUNK_BYTES, *, part: int | None = None, keys: KeyRange = (b"", None)
-    ) -> Iterator[list[tuple[Value, Value]]]:
+    ) -> Iterator[list[tuple[Buffer, Buffer]]]:
         """All records, in lists of about `max_bytes`. Keys may be views too."""
-        chunk: list[tuple[Value, Value]] = []
+        chunk: list[tuple[Buffer, Buffer]] = []
         size = 0
         start, stop = keys
         stores = self._reader._stores if part is None else [self._reader._stores[part]]
@@ -151,7 +158,7 @@ class ReaderViews:
         if chunk:
             yield chunk
 
-    def values(self, start: bytes) -> Iterator[Value]:
+    def values(self, start: bytes) -> Iterator[Buffer]:
         """The values from the key `start` on. The caller checks that it gets them all."""
         return itertools.chain.from_iterable(store.values(start) for store in self._reader._stores)
 
@@ -160,8 +167,8 @@ class ReaderViews:
         store, *others = self._reader._stores
         return not others and store.copy_pages(data_file, progress)
 
-    def get_many(self, keys: Sequence[bytes], *, views: bool = True) -> list[Value | None]:
-        values: list[Value | None] = [None] * len(keys)
+    def get_many(self, keys: Sequence[bytes], *, views: bool = True) -> list[Buffer | None]:
+        values: list[Buffer | None] = [None] * len(keys)
         longest = MAX_KEY_BYTES if self._reader.backend == "lmdb" else float("inf")
         wanted = [index for index, key in enumerate(keys) if 0 < len(key) <= longest]
         for store in self._reader._stores:

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from caffetools._parallel import CHUNK_BYTES, Progress
+from caffetools._parallel import CHUNK_BYTES
+from caffetools._types import Buffer, Progress
 from caffetools.errors import DatabaseError
 
 MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend
 
-Value = bytes | memoryview
 KeyRange = tuple[bytes, bytes | None]  # from the first, up to but without the second
 
 
@@ -20,10 +20,10 @@ class StoreReader(ABC):
     known_count: int | None = None
 
     @abstractmethod
-    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Value, Value]]:
+    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
         """Every record from the key `start` on, or an error. `views` allows mapped pages."""
 
-    def values(self, start: bytes) -> Iterator[Value]:
+    def values(self, start: bytes) -> Iterator[Buffer]:
         """The values alone, maybe as views, for a caller that counts them itself."""
         return (value for _, value in self.records(views=True, start=start))
 
@@ -35,7 +35,7 @@ class StoreReader(ABC):
         """The first and the last key of a range that is not empty."""
 
     @abstractmethod
-    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Value | None]: ...
+    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]: ...
 
     def copy_pages(self, data_file: Path, progress: Progress) -> bool:
         """Write all records to a new LMDB file as `mdb_copy -c` does, if that can be done."""
@@ -52,11 +52,11 @@ class StoreWriter(ABC):
         self.folder = folder
         self.name = name
         self.last_key = b""  # the greatest so far
-        self._pending: list[tuple[bytes, Value]] = []
+        self._pending: list[tuple[bytes, Buffer]] = []
         self._pending_bytes = 0
         self._ascending = True
 
-    def put_many(self, records: Iterable[tuple[bytes, Value]]) -> None:
+    def put_many(self, records: Iterable[tuple[bytes, Buffer]]) -> None:
         for record in records:
             key, value = record
             if not 0 < len(key) <= MAX_KEY_BYTES:
@@ -87,7 +87,7 @@ class StoreWriter(ABC):
         return DatabaseError(f"{self.name}: the key '{os.fsdecode(key)}' is written twice.")
 
     @abstractmethod
-    def _commit(self, records: list[tuple[bytes, Value]], ascending: bool) -> None: ...
+    def _commit(self, records: list[tuple[bytes, Buffer]], ascending: bool) -> None: ...
 
     @abstractmethod
     def checkpoint(self) -> None:

@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Self
 
-from caffetools._staging import Stage, StrPath, publish
+from caffetools._outputs import Kind, Outputs, also_holds
+from caffetools._staging import Stage
+from caffetools._types import StrPath
 from caffetools.db._detect import check_backend_name, foreign_file, is_database
 from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError
@@ -20,10 +21,9 @@ class Writer:
 
     def __init__(self, path: StrPath, *, backend: str = "lmdb", overwrite: bool = False) -> None:
         check_backend_name(backend)
-        self._overwrite = overwrite
         with contextlib.ExitStack() as cleanup:
-            self._stage = claim_database(path, overwrite=overwrite)
-            cleanup.callback(self._stage.close)
+            self._outputs = cleanup.enter_context(Outputs(overwrite=overwrite))
+            self._stage = self._outputs.claim(path, DATABASE)
             self._store = open_store_writer(self._stage, backend)
             cleanup.callback(self._store.close)
             self._cleanup: contextlib.ExitStack | None = cleanup.pop_all()
@@ -45,9 +45,7 @@ class Writer:
         self._require_open()
         try:
             self._store.finish()
-            # Something may have appeared there in the meantime.
-            check_replaceable(self._stage.target, self._stage.name, overwrite=self._overwrite)
-            publish(self._stage)
+            self._outputs.publish()
         finally:
             self.abort()
 
@@ -75,33 +73,21 @@ def _as_bytes(buffer: bytes | memoryview) -> bytes:
     return buffer if isinstance(buffer, bytes) else memoryview(buffer).tobytes()
 
 
-def claim_database(path: StrPath, *, overwrite: bool, keep_leftovers: bool = False) -> Stage:
-    """The stage of a new database, if its place is free or may be taken."""
-    stage = Stage(path, keep_leftovers=True)
-    try:
-        check_replaceable(stage.target, stage.name, overwrite=overwrite)
-        if not keep_leftovers:
-            stage.clear()
-    except BaseException:
-        stage.close(keep=stage.output.exists())
-        raise
-    return stage
+def _obstacle(stage: Stage) -> str | None:
+    if stage.target.name == "data.mdb":
+        return f"{stage.name} is one file of a database. Name its folder instead."
+    foreign = foreign_file(stage.target) if stage.target.is_dir() else None
+    return also_holds(stage, foreign and foreign.relative_to(stage.target))
 
 
-def check_replaceable(place: Path, name: str, *, overwrite: bool) -> None:
-    if not place.exists() or (place.is_dir() and not any(place.iterdir())):
-        return
-    if not is_database(place):
-        raise DatabaseError(f"{name} exists and is not a database, so it is never replaced.")
-    if not overwrite:
-        raise DatabaseError(f"{name} exists. Pass --overwrite to replace it.")
-    if place.name == "data.mdb":
-        raise DatabaseError(f"{name} is one file of a database. Name its folder instead.")
-    if place.is_dir() and (foreign := foreign_file(place)):
-        raise DatabaseError(
-            f"{name} also holds {foreign.relative_to(place)}, which replacing it would delete. "
-            "Move that away first."
-        )
+DATABASE = Kind(
+    "not a database",
+    lambda stage: is_database(stage.target),
+    is_dataset=True,
+    is_folder=True,
+    obstacle=_obstacle,
+    error=DatabaseError,
+)
 
 
 def open_store_writer(stage: Stage, backend: str, resume_after: bytes | None = None) -> StoreWriter:

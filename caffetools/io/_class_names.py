@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from caffetools._staging import StrPath
+from caffetools._types import StrPath
 from caffetools.errors import FormatError
 from caffetools.io._list_lines import NUMBER, is_blank, unquote
 from caffetools.io._text_files import display_name, read_lines

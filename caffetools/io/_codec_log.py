@@ -1,72 +1,68 @@
 """Catching what libjpeg and libpng print, the only sign of damage in the middle of a file.
 
-They write to descriptor 2, which all threads share. So a decode just notes whether anything was
-written meanwhile, and in that rare case runs again alone to learn whether it was the cause.
+They print to C's `stderr` stream. While a job runs, that variable names a stream of ours, which
+keeps what a decoding thread writes and passes all else on. Descriptor 2 is never touched.
 """
 
 import contextlib
+import ctypes
+import functools
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
-
-class _Capture:
-    def __init__(self) -> None:
-        with tempfile.TemporaryFile() as file:
-            os.dup2(file.fileno(), 2)
-        self._turn = threading.Condition()
-        self._decoding: set[int] = set()
-        self._one_runs_alone = False
-
-    def run(self, decode: Callable[[], Result]) -> tuple[Result, str]:
-        thread = threading.get_ident()
-        with self._turn:
-            while self._one_runs_alone:
-                self._turn.wait()
-            self._decoding.add(thread)
-        try:
-            start = os.lseek(2, 0, os.SEEK_CUR)
-            result = decode()
-            quiet = os.lseek(2, 0, os.SEEK_CUR) == start
-        finally:
-            self._decoding.discard(thread)
-            if self._one_runs_alone:
-                with self._turn:
-                    self._turn.notify_all()
-        return (result, "") if quiet else self._run_alone(decode)
-
-    def _run_alone(self, decode: Callable[[], Result]) -> tuple[Result, str]:
-        with self._turn:
-            self._turn.wait_for(lambda: not self._one_runs_alone)
-            self._one_runs_alone = True
-            try:
-                self._turn.wait_for(lambda: not self._decoding)
-                os.ftruncate(2, 0)
-                os.lseek(2, 0, os.SEEK_SET)
-                return decode(), os.pread(2, 4096, 0).decode(errors="replace")
-            finally:
-                self._one_runs_alone = False
-                self._turn.notify_all()
-
-
-_capture: _Capture | None = None
+_UNBUFFERED = _NO_LOCK = 2
+_decoding = threading.local()
 _users = 0
-_real_stderr = -1
+_real_stream: int | None = None
 _switching = threading.Lock()
+
+
+def _write(cookie: object, address: int, size: int) -> int:
+    text = ctypes.string_at(address, size)
+    if (messages := getattr(_decoding, "messages", None)) is not None:
+        messages.append(text)
+    else:
+        with contextlib.suppress(OSError):
+            os.write(2, text)
+    return size
+
+
+_WRITE = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)(_write)
+
+
+class _Functions(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_void_p) for name in ("read", "write", "seek", "close")]
+
+
+@functools.cache
+def _streams() -> tuple[ctypes.c_void_p, int | None]:
+    """C's variable, and our stream. A C library that has no such variable gets a dummy."""
+    libc, write = ctypes.CDLL(None), ctypes.cast(_WRITE, ctypes.c_void_p)
+    if hasattr(libc, "gnu_get_libc_version"):
+        libc.fopencookie.restype, name = ctypes.c_void_p, "stderr"
+        stream = ctypes.c_void_p(libc.fopencookie(None, b"w", _Functions(write=write)))
+        # `_write` waits for the GIL, whose holder must not be waiting for this stream.
+        libc["__fsetlocking"](stream, _NO_LOCK)
+    elif hasattr(libc, "__stderrp"):  # macOS and the BSDs
+        libc.funopen.restype, name = ctypes.c_void_p, "__stderrp"
+        stream = ctypes.c_void_p(libc.funopen(None, None, write, None, None))
+    else:
+        return ctypes.c_void_p(), None
+    libc.setvbuf(stream, None, _UNBUFFERED, ctypes.c_size_t(0))
+    return ctypes.c_void_p.in_dll(libc, name), stream.value
 
 
 @contextlib.contextmanager
 def capturing_codec_messages() -> Iterator[None]:
-    """Take descriptor 2 for the block. Jobs do this; code in a user's program does not."""
-    global _capture, _users, _real_stderr
+    global _users, _real_stream
     with _switching:
+        variable, ours = _streams()
         if not _users:
-            _real_stderr = os.dup(2)
-            _capture = _Capture()
+            _real_stream, variable.value = variable.value, ours
         _users += 1
     try:
         yield
@@ -74,21 +70,14 @@ def capturing_codec_messages() -> Iterator[None]:
         with _switching:
             _users -= 1
             if not _users:
-                _capture = None
-                os.dup2(_real_stderr, 2)
-                os.close(_real_stderr)
+                variable.value = _real_stream
 
 
 def with_codec_messages(decode: Callable[[], Result]) -> tuple[Result, str]:
     """The result of `decode`, and what it printed if that is being captured."""
-    capture = _capture
-    return capture.run(decode) if capture else (decode(), "")
-
-
-def _capture_apart_from_parent() -> None:
-    global _capture
-    if _capture:
-        _capture = _Capture()
-
-
-os.register_at_fork(after_in_child=_capture_apart_from_parent)
+    messages: list[bytes] = []
+    _decoding.messages = messages
+    try:
+        return decode(), b"".join(messages).decode(errors="replace")
+    finally:
+        _decoding.messages = None

@@ -1,20 +1,18 @@
 """The public conversions between image files, images, arrays and Datum messages."""
 
-import logging
 import os
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
-from caffetools._staging import StrPath
+from caffetools._types import Array, StrPath
+from caffetools._wording import log
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io import _images
 from caffetools.io._image_files import read_file
 from caffetools.io._resize import Resize
-from caffetools.io._wire import Array, datum_record, serialize_array
-
-_log = logging.getLogger(__name__)
+from caffetools.io._wire import datum_record, serialize_array
 
 
 def read_image(path: StrPath, *, height: int = 0, width: int = 0, color: bool = True) -> Array:
@@ -49,14 +47,8 @@ def read_image_to_datum(
 def _read(path: StrPath, height: int, width: int, color: bool) -> tuple[bytes, Array]:
     if (height > 0) != (width > 0):
         raise OptionError(f"height and width go together; they are {height} and {width}.")
-    try:
-        file = read_file(path)
-        image, _, damage = _images.decode(file, "color" if color else "gray")
-        if damage:
-            _log.warning("%s: %s", path, damage)
-        return file, Resize(height=height, width=width).apply(image)
-    except ImageError as error:
-        raise ImageError(f"{path}: {error}") from None
+    file, image = _images.decode_file(path, "color" if color else "gray")
+    return file, Resize(height=height, width=width).apply(image)
 
 
 def file_to_datum(path: StrPath, *, label: int = 0) -> proto.Datum:
@@ -94,7 +86,7 @@ def datum_to_array(
     colour = _images.forced_colour(force_color, force_gray)
     planes, damage = _images.record_planes(datum_record(datum), colour)
     if damage:
-        _log.warning("The encoded Datum with label %d: %s", datum.label, damage)
+        log.warning("The encoded Datum with label %d: %s", datum.label, damage)
     return planes if planes.flags.writeable else planes.copy()
 
 

@@ -1,14 +1,12 @@
 """A folder of images as a dataset: each folder in it is a class."""
 
 import dataclasses
-import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from caffetools._parallel import Progress, no_progress
-from caffetools._staging import StrPath
-from caffetools._wording import first_few
+from caffetools._types import Progress, StrPath, no_progress
+from caffetools._wording import first_few, log
 from caffetools.errors import FormatError
 from caffetools.io._class_names import ClassNames
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
@@ -16,8 +14,6 @@ from caffetools.io._list_lines import IMAGE_EXTENSIONS
 _EXTENSIONS = tuple(f".{extension}".encode() for extension in IMAGE_EXTENSIONS)
 _SYSTEM_FOLDERS = (b"__MACOSX", b"@eaDir")  # hidden by the systems that make them
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
-
-_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,16 +60,16 @@ def read_folder(
             "Give each class a folder in it, as in cat/1.jpg and dog/1.jpg."
         )
     if empty := [name for name in map(os.fsdecode, walker.top_folders) if name not in images]:
-        _log.warning("Folders without images are no classes: %s.", first_few(empty))
+        log.warning("Folders without images are no classes: %s.", first_few(empty))
     for cause, paths in walker.left_out.items():
         if paths:
-            _log.warning("Left out, %s: %s.", cause, first_few(list(map(os.fsdecode, paths))))
+            log.warning("Left out, %s: %s.", cause, first_few(list(map(os.fsdecode, paths))))
     return ImageFolder(classes, sum(map(len, walker.left_out.values())))
 
 
 def _number_classes(names: list[str], given: ClassNames | None) -> dict[str, int]:
     if len(names) > 1 and {name.lower() for name in names} <= _SPLIT_NAMES:
-        _log.warning("The classes are %s. If those are splits, name just one.", first_few(names))
+        log.warning("The classes are %s. If those are splits, name just one.", first_few(names))
     if given is None:
         # Sorted as text, folder 10 would become class 2.
         numeric = all(name.isascii() and name.isdigit() for name in names)

@@ -4,7 +4,7 @@ import io
 import struct
 from typing import Any, NamedTuple
 
-from caffetools.io._wire import Buffer
+from caffetools._types import Buffer
 
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 4, 6: 4}
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}

@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 
-from caffetools._staging import StrPath
+from caffetools._types import StrPath
 from caffetools.errors import ImageError
 
 MAX_FILE_BYTES = 1 << 30
@@ -79,3 +79,7 @@ def read_file(path: str | bytes | os.PathLike[str]) -> bytes:
         raise ImageError(f"unreadable ({error.strerror})") from None
     finally:
         os.close(descriptor)
+
+
+def extension_of(path: StrPath) -> str:
+    return os.path.splitext(path)[1][1:].lower()

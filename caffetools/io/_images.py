@@ -5,16 +5,18 @@ The messages here are causes alone ("empty file"): the caller knows the line or 
 
 import os
 import re
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import cv2
 import numpy as np
 
-from caffetools._wording import LFS_POINTER, is_lfs_pointer
+from caffetools._types import Array, Buffer, StrPath
+from caffetools._wording import LFS_POINTER, is_lfs_pointer, log
 from caffetools.errors import ImageError, OptionError
 from caffetools.io._codec_log import with_codec_messages
 from caffetools.io._headers import Header, open_with_pillow, read_header
-from caffetools.io._wire import Array, Buffer, Record
+from caffetools.io._image_files import extension_of, read_file
+from caffetools.io._wire import Record
 
 MAX_PIXELS = 1 << 28
 _SPLIT_FROM_VALUES = 8192  # below this, a call to OpenCV costs more than it saves
@@ -70,6 +72,19 @@ def decode(file: Buffer, colour: Colour) -> Decoded:
         raise ImageError(_why_undecodable(file, header))
     damage = _DAMAGE.search(messages) if messages else None
     return Decoded(image, header, f"damaged ({damage[0].strip()})" if damage else None)
+
+
+def decode_file(source: StrPath | BinaryIO, colour: Colour) -> tuple[bytes, Array]:
+    """A file's content and its image, for the library's readers: damage is a warning."""
+    name = source if isinstance(source, str | os.PathLike) else "The image"
+    try:
+        file = read_file(source) if isinstance(source, str | os.PathLike) else source.read()
+        image, _, damage = decode(file, colour)
+    except ImageError as error:
+        raise ImageError(f"{name}: {error}.") from None
+    if damage:
+        log.warning("%s: %s.", name, damage)
+    return file, image
 
 
 def _decode(file: Buffer, flag: int) -> tuple[Array | None, str]:
@@ -153,10 +168,6 @@ def extension_matches(path: str, encoding: str) -> bool:
     return extension == encoding or (encoding, extension) == ("jpg", "jpeg")
 
 
-def extension_of(path: str) -> str:
-    return os.path.splitext(path)[1][1:].lower()
-
-
 def to_planes(image: Array) -> Array:
     """H×W×C or H×W as a C×H×W array, which is contiguous if `image` is."""
     if image.ndim == 2:
@@ -179,7 +190,26 @@ def to_image(planes: Array) -> Array:
 
 def record_planes(record: Record, colour: Colour = "native") -> tuple[Array, str | None]:
     """A record's C×H×W values and any damage. As in Caffe, only an encoded one can be forced."""
+    planes, damage = decoded_view(record, colour)
+    return dense_planes(planes), damage
+
+
+def planes_view(image: Array) -> Array:
+    """H×W×C or H×W as C×H×W, without a copy."""
+    return image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
+
+
+def dense_planes(planes: Array) -> Array:
+    """Contiguous C×H×W values, copied only if they are not so already."""
+    if planes.flags.c_contiguous:
+        return planes
+    image = planes.transpose(1, 2, 0)
+    return to_planes(image) if image.flags.c_contiguous else np.ascontiguousarray(planes)
+
+
+def decoded_view(record: Record, colour: Colour) -> tuple[Array, str | None]:
+    """A record's C×H×W values, which may be a view, and any damage."""
     if record.pixels is not None:
         return record.pixels, None
     image, _, damage = decode(record.encoded or b"", colour)
-    return to_planes(image), damage
+    return planes_view(image), damage

@@ -2,13 +2,13 @@
 
 import hashlib
 import itertools
-import logging
 import os
 import re
 from array import array
 from collections.abc import Iterable, Iterator
 
-from caffetools._staging import StrPath
+from caffetools._types import StrPath
+from caffetools._wording import log
 from caffetools.errors import FormatError
 from caffetools.io._class_names import ClassNames
 from caffetools.io._image_files import Root
@@ -28,8 +28,6 @@ from caffetools.io._text_files import display_name, read_lines
 MAX_LINES = 100_000_000  # keys of more than eight digits would sort out of order
 _HEADING_LINES = 50
 _PATH_AND_LABEL = re.compile(r"(\S*[^\d\s,;]\S* |.*\.[A-Za-z]\w{1,4}[\s,;]+)-?\d+\s*")
-
-_log = logging.getLogger(__name__)
 
 
 class PackedBytes:
@@ -63,6 +61,7 @@ class ImageList:
         self.masks = PackedBytes()  # with `wide_labels`: one for each entry, or none
         self.vectors = array("f")  # with `wide_labels`: `vector_size` for each entry
         self.vector_size = 0
+        self.has_labels = True
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -87,7 +86,7 @@ class ImageList:
         for index in indices:
             part.paths.append(self.paths[index])
             part.labels.append(self.labels[index])
-            part.lines.append(self.lines[index])
+            part.lines += self.lines[index : index + 1]  # a folder's entries have none
             part.positions.append(self.positions[index])
             part.vectors += self.vectors[index * size : (index + 1) * size]
             if self.masks:
@@ -152,7 +151,8 @@ def read_list(
     if not entries:
         raise FormatError(f"{entries.name} lists no images.")
     if labeller.form == "no label":
-        _log.warning("%s has no labels, so every image gets label 0.", entries.name)
+        entries.has_labels = False
+        log.warning("%s has no labels, so every image gets label 0.", entries.name)
     return entries
 
 
@@ -176,7 +176,7 @@ def _lines_after_heading(
         heading = []
     if not heading:
         return enumerate(itertools.chain(start, lines), 1)
-    _log.warning("%s: skipped the heading %s.", name, ", ".join(f"'{h[:80]}'" for h in heading))
+    log.warning("%s: skipped the heading %s.", name, ", ".join(f"'{h[:80]}'" for h in heading))
     body = enumerate(itertools.chain(start[index:], lines), index + 1)
     # Joined tables repeat their header row.
     return ((number, text) for number, text in body if text.strip() != heading[-1])

@@ -1,19 +1,23 @@
-"""BlobProto messages and mean files."""
+"""BlobProto messages and means: their files, their size and their problems."""
 
 import contextlib
 import io
 import math
-import os
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
-from caffetools._staging import StrPath, staged_file
+from caffetools._outputs import Kind, write_file
+from caffetools._staging import Stage
+from caffetools._types import Array, StrPath
+from caffetools._wording import shape_text
 from caffetools.errors import FormatError, ImageError
+from caffetools.io._image_files import extension_of
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
 from caffetools.io._npy import NPY_MAGIC, parse_npy
-from caffetools.io._wire import Array, serialize_blob, shape_text
+from caffetools.io._wire import serialize_blob
 
 PICTURE_EXTENSIONS = ("png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "ppm", "pgm")
 _LEGACY_DIMS = ("num", "channels", "height", "width")
@@ -44,7 +48,7 @@ def array_to_blob(array: ArrayLike, *, diff: ArrayLike | None = None) -> "proto.
 
 def mean_format(path: StrPath) -> str:
     """What an output's name asks for: npy, a picture's extension, or else binaryproto."""
-    extension = os.path.splitext(path)[1][1:].lower()
+    extension = extension_of(path)
     return extension if extension in ("npy", *PICTURE_EXTENSIONS) else "binaryproto"
 
 
@@ -96,9 +100,16 @@ def _as_planes(mean: Array) -> Array:
 
 def write_mean(path: StrPath, mean: ArrayLike) -> None:
     """Write a C×H×W mean as .npy or a picture, by the extension, or else as a binaryproto."""
-    content = serialize_mean(mean, mean_format(path))
-    with staged_file(path) as file:
-        file.write(content)
+    write_file(path, serialize_mean(mean, mean_format(path)))
+
+
+def _is_mean(stage: Stage) -> bool:
+    with contextlib.suppress(FormatError):
+        return bool(read_mean(stage.target).size)
+    return False
+
+
+MEAN = Kind("no mean", _is_mean)
 
 
 def serialize_mean(mean: ArrayLike, file_format: str) -> bytes:
@@ -123,3 +134,37 @@ def serialize_mean(mean: ArrayLike, file_format: str) -> bytes:
         if decode(content, "native").image.size == image.size:
             return content
     raise FormatError(f"A {shape_text(planes.shape)} mean cannot be a {file_format} picture.")
+
+
+@np.errstate(invalid="ignore")  # infinities of both signs
+def channel_means(planes: Array) -> list[float]:
+    return list(map(float, planes.mean((1, 2), float)))
+
+
+def mean_problems(mean: Array) -> Iterator[str]:
+    if not np.isfinite(mean).all():
+        yield "It holds NaN or infinity, which spoils every image that it is subtracted from."
+    if len(mean) > 4 and mean.shape[2] == 3:
+        yield (
+            f"Its shape {shape_text(mean.shape)} looks like H×W×C, but a mean is C×H×W. "
+            "convert_mean --channels_last reorders it."
+        )
+
+
+def crop_mean(mean: Array, height: int, width: int) -> Array:
+    """The centre, where Caffe's TEST phase crops."""
+    if height > mean.shape[1] or width > mean.shape[2]:
+        raise FormatError(
+            f"A {shape_text(mean.shape)} mean is too small to crop to {height}×{width}. "
+            "convert_mean --resize enlarges it."
+        )
+    top, left = (mean.shape[1] - height) // 2, (mean.shape[2] - width) // 2
+    return mean[:, top : top + height, left : left + width]
+
+
+def resize_mean(mean: Array, height: int, width: int) -> Array:
+    """Bilinear, as convert_imageset resizes the images that a mean is made of."""
+    from caffetools.io._resize import Resize
+
+    resize = Resize(height=height, width=width)
+    return np.stack([resize.apply(np.ascontiguousarray(plane)) for plane in mean])

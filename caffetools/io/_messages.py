@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from caffetools._staging import StrPath, staged_file
+from caffetools._outputs import write_file
+from caffetools._types import StrPath
 from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError
 
@@ -72,10 +73,8 @@ def read_proto_binary(path: StrPath, message_type: type[AnyMessage]) -> AnyMessa
 def write_proto_text(path: StrPath, message: "Message") -> None:
     from google.protobuf import text_format
 
-    with staged_file(path) as file:
-        file.write(text_format.MessageToString(message, as_utf8=True).encode())
+    write_file(path, text_format.MessageToString(message, as_utf8=True).encode())
 
 
 def write_proto_binary(path: StrPath, message: "Message") -> None:
-    with staged_file(path) as file:
-        file.write(message.SerializeToString())
+    write_file(path, message.SerializeToString())

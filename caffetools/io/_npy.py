@@ -2,11 +2,15 @@
 
 import io
 import warnings
+from collections.abc import Sequence
+from typing import IO
 
 import numpy as np
 
-from caffetools.errors import FormatError
-from caffetools.io._wire import Array
+from caffetools._outputs import file_kind
+from caffetools._types import Array
+from caffetools._wording import shape_text
+from caffetools.errors import FormatError, ImageError
 
 NPY_MAGIC = b"\x93NUMPY"
 
@@ -23,3 +27,24 @@ def parse_npy(content: bytes) -> Array:
     if array.dtype.kind not in "uif":
         raise FormatError(f"it holds {array.dtype} values, not numbers")
     return array
+
+
+def npy_planes(file: bytes) -> Array:
+    """A listed .npy file as the C×H×W values of a record."""
+    planes = parse_npy(file)
+    planes = planes[None] if planes.ndim == 2 else planes
+    if planes.ndim != 3 or not planes.size:
+        raise ImageError(f"an array of the shape {shape_text(planes.shape)}, not C×H×W")
+    if planes.dtype == np.uint8:
+        return planes
+    if np.abs(planes).max(initial=0, where=np.isfinite(planes)) > np.finfo(np.float32).max:
+        raise ImageError("an array with values too large for float_data")
+    return planes.astype(np.float32)
+
+
+def write_npy_header(file: IO[bytes], shape: Sequence[int], dtype: str = "<f4") -> None:
+    header = {"descr": dtype, "fortran_order": False, "shape": tuple(shape)}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+NPY = file_kind("no .npy file", NPY_MAGIC)

@@ -5,9 +5,10 @@ import dataclasses
 import cv2
 import numpy as np
 
+from caffetools._options import Options, flag
+from caffetools._types import Array
 from caffetools.errors import ImageError, OptionError
 from caffetools.io._images import MAX_PIXELS
-from caffetools.io._wire import Array
 
 _INTERPOLATIONS = {
     "nearest": cv2.INTER_NEAREST,
@@ -78,3 +79,24 @@ def _resize(image: Array, height: int, width: int, interpolation: int) -> Array:
         return cv2.resize(image, (width, height), interpolation=interpolation)
     except cv2.error as error:
         raise ImageError(f"cannot be resized ({error.err})") from None
+
+
+@dataclasses.dataclass(kw_only=True)
+class Resizing(Options):
+    resize_height: int = flag(0, "Resize to this height.")
+    resize_width: int = flag(0, "Resize to this width.")
+    resize_short: int = flag(0, "Resize the shorter side to N, keeping the aspect ratio.")
+    resize_mode: str = flag(
+        "squash", "Stretch to that size, keep the centre, or add black borders."
+    )
+    interpolation: str = flag("linear", "How to resize.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.resize = Resize(
+            height=self.resize_height,
+            width=self.resize_width,
+            short=self.resize_short,
+            mode=self.resize_mode,
+            interpolation=self.interpolation,
+        )

@@ -1,19 +1,20 @@
 """Contact sheets: many images with their captions in one picture."""
 
 import math
-import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from caffetools._staging import StrPath, is_stream, staged_file
+from caffetools._outputs import Kind, Outputs, is_stream
+from caffetools._types import Array, StrPath
 from caffetools.errors import OptionError
-from caffetools.io._images import encode, extension_of, to_image
+from caffetools.io._headers import read_header
+from caffetools.io._image_files import extension_of, read_file
+from caffetools.io._images import encode, to_image
 from caffetools.io._mean import PICTURE_EXTENSIONS
-from caffetools.io._wire import Array
 
 LARGEST_CELL = 192
 _SMALLEST_CELL = 96
@@ -80,16 +81,18 @@ def viewable(planes: Array, levels: tuple[float, float] | None = None) -> Array:
     return to_image(np.array(shown, np.uint8, order="C"))
 
 
-def check_picture_name(path: StrPath) -> None:
-    if not is_stream(path) and extension_of(os.fspath(path)) not in PICTURE_EXTENSIONS:
+_PICTURE = Kind("no picture", lambda stage: bool(read_header(read_file(stage.target))))
+
+
+def open_picture(
+    outputs: Outputs, path: StrPath, outside: Iterable[StrPath] = ()
+) -> Callable[[Array], object]:
+    """Claim a picture, to be written in the format of its extension, or as a PNG to a stream."""
+    extension = "png" if is_stream(path) else extension_of(path)
+    if extension not in PICTURE_EXTENSIONS:
         raise OptionError(f"{path} needs a picture's extension, such as .png or .jpg.")
-
-
-def write_picture(path: StrPath, image: Array) -> None:
-    """In the format of the extension, or as a PNG to a stream."""
-    content = encode(image, "png" if is_stream(path) else extension_of(os.fspath(path)))
-    with staged_file(path) as file:
-        file.write(content)
+    file = outputs.open(path, _PICTURE, outside=outside)
+    return lambda image: file.write(encode(image, extension))
 
 
 def _font() -> Font:

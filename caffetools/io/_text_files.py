@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from caffetools._staging import StrPath
+from caffetools._types import StrPath
 from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError, OptionError
 

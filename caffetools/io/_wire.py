@@ -6,17 +6,15 @@ The fast paths know only the field order that Caffe writes. Protobuf reads every
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._types import Array, Buffer, Shape
+from caffetools._wording import shape_text
 from caffetools.errors import FormatError
-
-Array = NDArray[Any]
-Buffer = bytes | memoryview
-Shape = tuple[int, int, int]
 
 _SIZE = rb"([\x80-\xff]{0,3}[\x00-\x7f])"
 _RAW_HEAD = re.compile(rb"\x08" + _SIZE + rb"\x10" + _SIZE + rb"\x18" + _SIZE + rb"\x22" + _SIZE)
@@ -34,10 +32,6 @@ class Record(NamedTuple):
     pixels: Array | None
     encoded: Buffer | None
     annotated: bool = False  # it came wrapped in SSD's AnnotatedDatum
-
-
-def shape_text(shape: Sequence[int]) -> str:
-    return "×".join(map(str, shape))
 
 
 def parse_record(value: Buffer) -> Record:
@@ -173,6 +167,12 @@ def serialize_array(pixels: Array, label: int) -> bytes:
     fields["tag"] = 0x35
     fields["value"] = pixels.ravel()
     return b"".join((_dims(pixels.shape), b"\x28", _varint(label), fields.data, b"\x38\0"))
+
+
+def serialize_record(record: Record) -> bytes:
+    if record.pixels is None:
+        return serialize_encoded(record.encoded or b"", record.label)
+    return serialize_array(record.pixels, record.label)
 
 
 def serialize_encoded(file: Buffer, label: int) -> bytes:

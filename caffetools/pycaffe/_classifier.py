@@ -6,10 +6,9 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike
 
-from caffetools._staging import StrPath
 from caffetools._transforms.pycaffe_transformer import Transformer, preprocess_crops
+from caffetools._types import Array, StrPath
 from caffetools.errors import FormatError
-from caffetools.io._wire import Array
 from caffetools.pycaffe._net import Net
 
 _CROP_VALUES = 1 << 24  # held at one time

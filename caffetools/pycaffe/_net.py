@@ -13,9 +13,9 @@ from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
 from caffetools._nets.runtime import Session
 from caffetools._parallel import resolve_jobs
-from caffetools._staging import StrPath
+from caffetools._types import Array, StrPath
+from caffetools._wording import shape_text
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._wire import Array, shape_text
 from caffetools.pycaffe._mode import chosen_gpu
 
 

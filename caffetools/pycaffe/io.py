@@ -9,7 +9,7 @@ from caffetools import io as _io
 from caffetools._transforms.pycaffe_images import load_image, oversample
 from caffetools._transforms.pycaffe_resize import resize_image
 from caffetools._transforms.pycaffe_transformer import Transformer
-from caffetools.io._wire import Array
+from caffetools._types import Array
 from caffetools.pycaffe.proto import caffe_pb2
 
 __all__ = [

@@ -84,7 +84,7 @@ def test_a_picture_that_would_change_the_channels_is_refused(cli, channels, outp
 @pytest.mark.parametrize("output", ["train.txt", "out.npy", "out.png"])
 def test_only_a_mean_or_an_empty_file_is_replaced(cli, output):
     Path(output).write_text("a.jpg 0\n")
-    assert "never replaced" in cli("convert_mean", "mean.npy", output, status=1).err
+    assert "is no mean" in cli("convert_mean", "mean.npy", output, status=1).err
     assert Path(output).read_text() == "a.jpg 0\n"
     Path(output).write_text("")
     for side in (4, 2):

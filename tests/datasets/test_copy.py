@@ -205,7 +205,7 @@ def test_labels_shuffle_and_several_sources_together(cli):
         (["empty"], 1, "no records to copy"),
         (["--labels=1,7", "a"], 1, "No record has the label 7"),
         (["--labels=1,7", "--limit=2", "a"], 1, "No record has the label 7"),
-        (["--labels=1", "text"], 1, "text: 00000000: not a Datum"),
+        (["--labels=1", "text"], 1, "text: record '00000000': not a Datum"),
         (["a", "typo"], 1, "typo does not exist"),
         (["--range=5", "a"], 2, "START:STOP"),
         (["--append", "--overwrite", "a"], 2, "exclude each other"),

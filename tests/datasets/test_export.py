@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caffetools import io, proto
-from caffetools._jobs.export.names import file_names
+from caffetools._formats.export import file_names
 from caffetools.io._lists import read_list
 from tests.datasets.samples import annotated, encoded, image_file, write_files, write_keyed
 from tests.support import picture, raw_datums, records, snapshot, write_database
@@ -116,7 +116,7 @@ def test_what_one_command_cannot_rebuild_is_said(cli):
 def test_records_that_are_no_datum_stop_it_unless_allowed(cli):
     write_database("db", [*raw_datums(2), b"text", *raw_datums(1)])
     error = cli("export", "db", "out", status=1).err
-    assert "db: 00000002: not a Datum" in error
+    assert "db: record '00000002': not a Datum" in error
     assert "--max_errors" in error
     assert [path.name for path in Path().iterdir()] == ["db"]
     report = cli("export", "--json", "--max_errors=1", "db", "out").json

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caffetools import io, proto
+from caffetools._formats.source import Chunk
 from caffetools._jobs.inspect import fingerprint
 from tests.datasets.samples import annotated, convert_whole_and_in_shards, encoded, write_keyed
 from tests.support import picture, raw_datums, records, snapshot, write_database
@@ -192,6 +193,7 @@ def test_the_fingerprint_does_not_depend_on_how_records_arrive(chunks):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fingerprint, "_BLOCK_BYTES", 10)
         patch.setattr(fingerprint, "_BLOCK_RECORDS", 4)
-        digests = b"".join(map(fingerprint.block_digest, fingerprint.blocks(chunks)))
+        given = [Chunk(None, [k for k, _ in chunk], [v for _, v in chunk]) for chunk in chunks]
+        digests = b"".join(map(fingerprint.block_digest, fingerprint.blocks(given)))
     pairs = [pair for chunk in chunks for pair in chunk]
     assert fingerprint.fingerprint_of(digests) == documented_fingerprint(pairs, 10, 4)

@@ -145,7 +145,7 @@ def test_a_database_without_images_proves_nothing_disjoint(cli):
         ("db", "--sheet=sheet.txt"),
         ("db", "--expect_shape=3,8"),
         ("mean.npy", "--expect_count=1"),
-        ("list.txt", "--verify"),
+        ("mean.npy", "--verify"),
     ],
 )
 def test_a_flag_that_would_be_ignored_is_wrong_usage(cli, arguments):

@@ -10,7 +10,7 @@ import pytest
 
 from caffetools import DatabaseError, DataTransformer, FormatError, Loader, OptionError, db, io
 from caffetools._loader import blocks
-from caffetools._loader.numbering import Scan
+from caffetools.db._numbering import Scan
 from tests.support import picture, raw_datums, write_database
 
 TRAIN = {"crop_size": 5, "mirror": True, "phase": "train"}

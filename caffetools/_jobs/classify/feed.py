@@ -1,15 +1,16 @@
-"""What each kind of input gives the net."""
+"""What each kind of input gives the net, and what they share: the graph and the mean."""
 
-import logging
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.model import Model
+from caffetools._types import Array
+from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError
-from caffetools.io._wire import Array, shape_text
-
-_log = logging.getLogger(__name__)
+from caffetools.io._mean import crop_mean, mean_problems, resize_mean
 
 
 class Feed(NamedTuple):
@@ -36,9 +37,9 @@ def image_graph(model: Model, image_size: Dims | None) -> Graph:
             f"which is not a row for each of the batch's {graph.batch} images."
         )
     if others:
-        _log.warning("%s has %d outputs; using '%s'.", model.path, 1 + len(others), output)
+        log.warning("%s has %d outputs; using '%s'.", model.path, 1 + len(others), output)
     if graph.fixed_by is not None:
-        _log.warning(
+        log.warning(
             "%s: the layer '%s' works across the batch of %d, so a result may depend on the "
             "images beside it.",
             *(model.path, graph.fixed_by, graph.batch),
@@ -49,7 +50,33 @@ def image_graph(model: Model, image_size: Dims | None) -> Graph:
 def warn_of_small_crop(crop: Dims, size: Dims, whole: str, remedy: str) -> None:
     """A net for small images would classify a speck of each. `whole` names what has `size`."""
     if 2 * min(crop) <= min(size):
-        _log.warning(
+        log.warning(
             "The net sees only %s crops of %s %s. %s",
             *(shape_text(crop), whole, shape_text(size), remedy),
         )
+
+
+def fitted_mean(mean: Array, name: str, shape: Dims, uncropped: Dims, fit: str | None) -> Array:
+    """`mean` as C×H×W or C×1×1, for the C×H×W crops of images whose size is `uncropped`."""
+    channels, height, width = shape
+    if problem := next(mean_problems(mean), None):
+        raise FormatError(f"{name}: {problem}")
+    if mean.size == 1:
+        return np.tile(mean, (channels, 1, 1))
+    if len(mean) != channels:
+        raise FormatError(
+            f"{name} is a mean of {len(mean)} channels, but the net's input has {channels}."
+        )
+    if mean.shape[1:] in ((1, 1), (height, width)):
+        return mean
+    # A mean of the images' size is cropped with them, as in training.
+    if (fit or ("crop" if mean.shape[1:] == uncropped else "resize")) == "crop":
+        fitted, how, other = crop_mean(mean, height, width), "its centre", "resize"
+    else:
+        fitted, how, other = resize_mean(mean, height, width), "it resized", "crop"
+    log.warning(
+        "%s is %s, but the net takes %s: using %s.%s",
+        *(name, shape_text(mean.shape), shape_text(shape), how),
+        "" if fit else f" The other way is --mean_fit {other}.",
+    )
+    return fitted

@@ -1,6 +1,5 @@
-"""The images of classify.py: one file, a folder or an .npy batch."""
+"""The images of classify.py: one file, a folder or an .npy batch. And a list's."""
 
-import logging
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,39 +7,54 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._formats.images import open_list
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._transforms.pycaffe_images import load_image
-from caffetools._wording import first_few
-from caffetools.errors import FormatError
+from caffetools._types import Array
+from caffetools._wording import first_few, log, shape_text
+from caffetools.errors import FormatError, ImageError
 from caffetools.io._folders import read_folder
-from caffetools.io._images import extension_of
+from caffetools.io._image_files import MISSING, extension_of
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
 from caffetools.io._npy import NPY_MAGIC
-from caffetools.io._wire import Array, shape_text
-
-_log = logging.getLogger(__name__)
 
 
 class Images(NamedTuple):
     total: int
     name: Callable[[int], str]
     load: Callable[[int], Array]  # H×W×C
+    labels: Array | None = None
 
 
-def open_images(options: ClassifyOptions, channels: int) -> Images:
-    source = options.source
-    if extension_of(source) == "npy" and not os.path.isdir(source):
+def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
+    source = os.fspath(options.source)
+    if kind == "list":
+        return _listed_images(options)
+    if kind == "npy":
         batch = _map_batch(source, channels)[: options.limit]
         if options.raw_scale is None and (highest := batch[:16].max()) > 2:
-            _log.warning(
+            log.warning(
                 "%s holds values up to %g, but images run from 0 to 1 and are then multiplied "
                 "by 255. For pixels up to 255, pass --raw_scale 1.",
                 *(source, highest),
             )
         return Images(len(batch), lambda index: f"{source}[{index}]", batch.__getitem__)
-    paths = _folder_images(source, options.ext or "jpg") if os.path.isdir(source) else [source]
+    paths = _folder_images(source, options.ext or "jpg") if kind == "folder" else [source]
     paths = paths[: options.limit]
     return Images(len(paths), paths.__getitem__, lambda index: load_image(paths[index]))
+
+
+def _listed_images(options: ClassifyOptions) -> Images:
+    source = open_list(os.fspath(options.source), options)
+    source.limit, entries = options.limit, source.entries
+
+    def load(index: int) -> Array:
+        if not (path := entries.root.find(source.title(index))):
+            raise source.located(ImageError(MISSING), index)
+        return load_image(path)
+
+    labels = np.array(entries.labels) if entries.has_labels else None
+    return Images(len(source), lambda index: os.fsdecode(source.title(index)), load, labels)
 
 
 def _folder_images(folder: str, ext: str) -> Sequence[str]:
@@ -60,7 +74,7 @@ def _folder_images(folder: str, ext: str) -> Sequence[str]:
         remedy = f"--ext {','.join(sorted(set(map(extension_of, names))))}"
         if len(others) == len(names):
             raise FormatError(f"{folder} has no images that match --ext {ext}. Try {remedy}.")
-        _log.warning("Left out: %s. %s takes them too.", first_few(others), remedy)
+        log.warning("Left out: %s. %s takes them too.", first_few(others), remedy)
     return [os.path.join(folder, name) for name in names if extension_of(name) in wanted]
 
 

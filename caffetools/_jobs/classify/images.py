@@ -1,34 +1,32 @@
 """Feeding images to a net as classify.py does: resized, cropped and preprocessed by pycaffe."""
 
-import logging
+import os
 
 import numpy as np
 
-from caffetools._jobs.classify.feed import Feed, image_graph, warn_of_small_crop
+from caffetools._jobs.classify.feed import Feed, fitted_mean, image_graph, warn_of_small_crop
 from caffetools._jobs.classify.files import open_images
-from caffetools._jobs.classify.mean import fitted_mean
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
 from caffetools._nets.transform_param import layer_settings
 from caffetools._transforms.pycaffe_images import with_channels
 from caffetools._transforms.pycaffe_transformer import Transformer, preprocess_crops
+from caffetools._types import Array
+from caffetools._wording import log, shape_text
 from caffetools.errors import OptionError
 from caffetools.io._mean import read_mean
-from caffetools.io._wire import Array, shape_text
 
 _IMAGES_DIM = (256, 256)
 
-_log = logging.getLogger(__name__)
 
-
-def image_feed(options: ClassifyOptions, model: Model) -> Feed:
-    graph = image_graph(model, options.images_dim)
+def image_feed(options: ClassifyOptions, kind: str, model: Model) -> Feed:
+    graph = image_graph(model, tuple(options.images_dim or ()))
     shape = graph.inputs[model.input].shape
     size = _images_dim(options, shape[2:])
     transformer = _transformer(options, model.input, shape, size)
     _warn_of_data_layer(options, model)
-    images = open_images(options, shape[1])
+    images = open_images(options, kind, shape[1])
     crops = 1 if options.center_only else 10
     # A net that works across its batch must see the same batches as in pycaffe.
     span = graph.batch if graph.fixed_by is not None else max(1, graph.images_per_pass // crops)
@@ -39,15 +37,18 @@ def image_feed(options: ClassifyOptions, model: Model) -> Feed:
             with_channels(image, 1) if options.force_grayscale else image, shape[1]
         )
 
-    def prepare(start: int) -> tuple[Array, None]:
+    def prepare(start: int) -> tuple[Array, Array | None]:
         group = map(load, range(start, min(start + span, images.total)))
-        return preprocess_crops(transformer, model.input, group, size, shape[2:], crops > 1), None
+        batch = preprocess_crops(transformer, model.input, group, size, shape[2:], crops > 1)
+        return batch, None if images.labels is None else images.labels[start:][
+            : len(batch) // crops
+        ]
 
     return Feed(graph, images.total, crops, images.name, range(0, images.total, span), prepare)
 
 
 def _images_dim(options: ClassifyOptions, crop: Dims) -> Dims:
-    size, whole = options.images_dim or _IMAGES_DIM, f"--images_dim {crop[0]},{crop[1]}"
+    size, whole = tuple(options.images_dim or _IMAGES_DIM), f"--images_dim {crop[0]},{crop[1]}"
     if size[0] < crop[0] or size[1] < crop[1]:
         raise OptionError(
             f"The net takes {shape_text(crop)} crops, but the images are resized to "
@@ -68,7 +69,7 @@ def _transformer(options: ClassifyOptions, blob: str, shape: Dims, size: Dims) -
     if options.mean_file or options.mean_value:
         values = np.array(options.mean_value or (), np.float32)[:, None, None]
         mean = read_mean(options.mean_file) if options.mean_file else values
-        name = options.mean_file or "--mean_value"
+        name = os.fspath(options.mean_file or "") or "--mean_value"
         transformer.set_mean(blob, fitted_mean(mean, name, shape[1:], size, options.mean_fit))
     if options.input_scale:
         transformer.set_input_scale(blob, options.input_scale)
@@ -89,7 +90,7 @@ def _warn_of_data_layer(options: ClassifyOptions, model: Model) -> None:
         if values := settings.get("mean_value"):
             flags.append(f"--mean_value {','.join(f'{value:g}' for value in values)}")
     if flags:
-        _log.warning(
+        log.warning(
             "The data layer of %s applies to databases only. For the same on images, pass %s.",
             *(model.path, " ".join(flags)),
         )

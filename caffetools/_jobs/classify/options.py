@@ -3,37 +3,61 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Literal
 
+import numpy as np
+
+from caffetools._formats.source import Reading
+from caffetools._jobs.classify.tally import OnResult
+from caffetools._options import flag, whole_numbers
+from caffetools._types import StrPath
 from caffetools.errors import OptionError
 from caffetools.io._images import MAX_PIXELS
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ClassifyOptions:
+@dataclasses.dataclass
+class ClassifyOptions(Reading):
     """None stands for a flag that was not given: its default depends on the net and the input."""
 
-    source: str
-    output: str
-    model_def: str
-    pretrained_model: str
-    center_only: bool = False
-    images_dim: tuple[int, int] | None = None
-    mean_file: str | None = None  # empty for no mean
+    source: StrPath
+    output: StrPath
+    _: dataclasses.KW_ONLY
+    model_def: StrPath = flag(dataclasses.MISSING, "A deploy or training prototxt.")
+    pretrained_model: StrPath = flag(dataclasses.MISSING, "Its caffemodel.")
+    center_only: bool = flag(False, "Use the centre, not the average of ten crops.")
+    images_dim: Sequence[int] | None = flag(
+        None, "Resize images to this before they are cropped.  [default: 256,256]", "H,W"
+    )
+    mean_file: StrPath | None = flag(None, "Subtract this .npy or binaryproto.  [default: none]")
     mean_value: Sequence[float] | None = None
-    mean_fit: Literal["crop", "resize"] | None = None
-    input_scale: float | None = None
-    raw_scale: float | None = None
-    channel_swap: Sequence[int] | None = None  # empty for no swap
-    force_grayscale: bool = False
-    ext: str | None = None
-    labels_file: str | None = None
-    list_encoding: str | None = None
+    mean_fit: str | None = flag(
+        None,
+        "For a mean of another size than the net's input.  "
+        "[default: crop if it has the images' size, else resize]",
+    )
+    input_scale: float | None = flag(None, "Multiply by this, after the mean.")
+    raw_scale: float | None = flag(None, "The value of a white pixel.  [default: 255]")
+    channel_swap: Sequence[int] | None = flag(
+        None,
+        "Reorder an image's RGB; '' keeps it.  [default: 2,1,0 for a three-channel net]",
+        "ORDER",
+    )
+    force_grayscale: bool = flag(False, "Make images gray, for a colour net too.")
+    ext: str | None = flag(
+        None, "The files to take from a folder, as in jpg,png.  [default: jpg]", "EXT"
+    )
+    print_results: bool = flag(False, "Print each input's five best classes.")
+    on_row: OnResult | None = None  # gets those instead of the report
     limit: int | None = None
-    gpu: bool = False
+    gpu: bool = flag(False, "Run on a GPU. Without one, this is an error.")
     jobs: int | None = None
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.images_dim is not None:
+            self.images_dim = whole_numbers("images_dim", self.images_dim, 2)
+        if self.mean_value is not None:
+            self.mean_value = np.ravel(self.mean_value).tolist()
         if self.mean_file and self.mean_value:
             raise OptionError("--mean_file and --mean_value exclude each other.")
         if (size := self.images_dim) and (min(size) < 1 or math.prod(size) > MAX_PIXELS):

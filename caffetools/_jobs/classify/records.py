@@ -1,30 +1,28 @@
 """Feeding a database to a net as its data layer does in the TEST phase, without mirroring."""
 
 import contextlib
-import logging
 import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from caffetools._jobs.classify.feed import Feed, image_graph, warn_of_small_crop
-from caffetools._jobs.classify.mean import fitted_mean
+from caffetools._formats.recognise import open_source
+from caffetools._formats.source import first_size
+from caffetools._jobs.classify.feed import Feed, fitted_mean, image_graph, warn_of_small_crop
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._loader.loader import Loader
-from caffetools._loader.sources import Source, open_source
 from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
 from caffetools._nets.transform_param import layer_settings
 from caffetools._transforms.data_transformer import DataTransformer
+from caffetools._types import Array, Shape
+from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError
 from caffetools.io._mean import read_mean
-from caffetools.io._wire import Array, Shape, shape_text
 
 _FOR_IMAGES = ("images_dim", "channel_swap", "force_grayscale", "ext")
 _RESIZE_REMEDY = "`caffetools copy` can resize records."
-
-_log = logging.getLogger(__name__)
 
 
 class _CentreTransformer(DataTransformer):
@@ -46,9 +44,9 @@ class _CentreTransformer(DataTransformer):
 @contextlib.contextmanager
 def record_feed(options: ClassifyOptions, model: Model) -> Iterator[Feed]:
     if unused := ", ".join(f"--{name}" for name in _FOR_IMAGES if getattr(options, name)):
-        _log.warning("Not applied to a database, whose records are used as stored: %s.", unused)
-    with contextlib.closing(open_source(options.source, limit=options.limit)) as source:
-        size = _first_size(source)
+        log.warning("Not applied to a database, whose records are used as stored: %s.", unused)
+    with open_source(options.source, options, limit=options.limit) as source:
+        size = first_size(source)
         graph = image_graph(model, size)
         shape = graph.inputs[model.input].shape[1:]
         if not (model.net.data_layer and model.net.data_layer.transform_param.crop_size):
@@ -71,15 +69,6 @@ def record_feed(options: ClassifyOptions, model: Model) -> Iterator[Feed]:
 
         with contextlib.closing(iter(loader)) as batches:
             yield Feed(graph, len(source), 1, name, enumerate(batches), prepare)
-
-
-def _first_size(source: Source) -> Dims:
-    if not len(source):
-        raise FormatError(f"{source.name} is empty: it has no records.")
-    try:
-        return tuple(next(source.samples([0], "native")).planes.shape[1:])
-    except FormatError as error:
-        raise source.located(error, 0) from None
 
 
 def _transformer(
@@ -114,7 +103,7 @@ def _settings(options: ClassifyOptions, model: Model) -> dict[str, Any]:
     layer = layer_settings(model.net.data_layer) if model.net.data_layer else {}
     settings = {"scale": options.input_scale or layer.get("scale", 1)}
     if not options.input_scale and settings["scale"] != 1 and options.raw_scale not in (None, 255):
-        _log.warning(
+        log.warning(
             "The scale of %s, %g, applies after --raw_scale. --input_scale 1 turns it off.",
             *(model.path, settings["scale"]),
         )

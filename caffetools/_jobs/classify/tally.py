@@ -1,22 +1,20 @@
 """Each input's best classes, and the accuracy where there are labels."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from caffetools._types import Array
+from caffetools._wording import log
 from caffetools.io._class_names import ClassNames
-from caffetools.io._wire import Array
 
-OnResult = Callable[[dict[str, Any]], None]
+OnResult = Callable[[dict[str, Any]], object]
 
 _TOP = 5
 
-_log = logging.getLogger(__name__)
 
-
-class Tally:
+class Scoring:
     def __init__(
         self,
         classes: int,
@@ -25,7 +23,7 @@ class Tally:
         on_result: OnResult | None,
     ) -> None:
         if names and set(names.names) != set(range(classes)):
-            _log.warning(
+            log.warning(
                 "%s names classes from %d to %d, but the net's are 0 to %d.",
                 *(names.file_name, min(names.names), max(names.names), classes - 1),
             )
@@ -58,12 +56,12 @@ class Tally:
 
     def report(self) -> dict[str, Any]:
         if self._foreign_labels:
-            _log.warning(
+            log.warning(
                 "%d of %d labels are not among the net's classes, 0 to %d, and count as misses.",
                 *(self._foreign_labels, self.done, self._classes - 1),
             )
         if self._not_finite:
-            _log.warning("%d of %d results hold NaN or infinity.", self._not_finite, self.done)
+            log.warning("%d of %d results hold NaN or infinity.", self._not_finite, self.done)
         report: dict[str, Any] = {"count": self.done, "classes": self._classes}
         for rank in (1, _TOP):
             hits = int(self._hits[:rank].sum())

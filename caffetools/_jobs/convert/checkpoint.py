@@ -1,6 +1,7 @@
-"""The state from which --resume continues: one file beside the unfinished database."""
+"""What a conversion stores about itself: its identity, and the state that --resume continues."""
 
 import dataclasses
+import hashlib
 import io
 import json
 import os
@@ -9,12 +10,54 @@ from typing import Any
 
 import numpy as np
 
+from caffetools._jobs.convert.options import ConvertOptions
 from caffetools._jobs.convert.tally import Tally
 from caffetools._jobs.sums import PixelSums
 from caffetools._staging import Stage, write_durably
 from caffetools.errors import CaffeToolsError
+from caffetools.io._lists import ImageList
 
+# These are stored under these names, always.
+_FLAGS = (
+    *("gray", "unchanged", "encoded", "encode_type", "quality", "interpolation", "resize_height"),
+    *("resize_width", "resize_short", "resize_mode", "shuffle", "check_size", "backend"),
+)
+# Any other option that decides the output goes here, with its default. It is stored only when it
+# is set, so that a conversion that does not use it stays the same one in every release.
+_DEFAULTS: dict[str, object] = {}
 _VERSION = 1
+
+
+def identity(options: ConvertOptions, entries: ImageList, seed: int | None) -> dict[str, Any]:
+    """All that decides a conversion's output, under the names that a user knows it by."""
+    changed = [name for name, default in _DEFAULTS.items() if getattr(options, name) != default]
+    return {
+        "LIST": entries.digest(),
+        **{f"--{name}": getattr(options, name) for name in (*_FLAGS, *changed)},
+        "--seed": seed,
+        "--label_db": options.label_db and os.path.realpath(options.label_db),
+        "ROOT": os.path.realpath(options.root),
+    }
+
+
+def run_id(settings: dict[str, Any]) -> str:
+    """Equal in all shards of a conversion, though their machines keep the files elsewhere."""
+    local = ("ROOT", "--label_db", "--backend", "--check_size", "--shard", "--mean_file")
+    shared = {name: value for name, value in settings.items() if name not in local}
+    return hashlib.sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()
+
+
+def describe_changes(before: dict[str, Any], now: dict[str, Any]) -> str:
+    """What differs between two identities, or nothing."""
+    defaults = {f"--{name}": default for name, default in _DEFAULTS.items()}
+    before, now = defaults | before, defaults | now
+    return "; ".join(
+        "the list's content changed"
+        if name == "LIST"
+        else f"{name} was {before.get(name)}, now {value}"
+        for name, value in now.items()
+        if before.get(name) != value
+    )
 
 
 @dataclasses.dataclass

@@ -1,6 +1,5 @@
 """The writer's part: converted chunks into one database and its companions, with checkpoints."""
 
-import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,29 +8,29 @@ from typing import Any, Self
 from caffetools._jobs.convert.checkpoint import (
     Checkpoint,
     checkpoint_path,
+    describe_changes,
     is_marked,
     load_checkpoint,
     mark,
+    run_id,
     save_checkpoint,
 )
 from caffetools._jobs.convert.options import ConvertOptions
-from caffetools._jobs.convert.plan import describe_changes, run_id
 from caffetools._jobs.convert.records import Converter
 from caffetools._jobs.convert.tally import Tally
+from caffetools._outputs import Outputs, naming_write_errors
 from caffetools._parallel import map_spans
-from caffetools._staging import Stage, claim_file, naming_write_errors, publish
+from caffetools._staging import Stage
+from caffetools._wording import log
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._shards import ShardNote, read_note, write_note
 from caffetools.db._store import StoreWriter
-from caffetools.db._writer import check_replaceable, claim_database, open_store_writer
+from caffetools.db._writer import DATABASE, open_store_writer
 from caffetools.errors import CaffeToolsError, FormatError
-from caffetools.io._codec_log import capturing_codec_messages
-from caffetools.io._mean import mean_format, serialize_mean
+from caffetools.io._mean import MEAN, mean_format, serialize_mean
 
 FIRST_CHECKPOINT_SECONDS = 1.0  # the interval doubles from this to the next
 LAST_CHECKPOINT_SECONDS = 30.0
-
-_log = logging.getLogger(__name__)
 
 
 class Conversion:
@@ -40,14 +39,13 @@ class Conversion:
     def __init__(self, options: ConvertOptions) -> None:
         self._options = options
         self._databases: list[Stage] = []
-        self._mean: Stage | None = None
         self._writers: list[StoreWriter] = []
         self._started = False
+        self._outputs = Outputs(overwrite=options.overwrite)
         try:
-            for path in filter(None, (options.database, options.label_db)):
-                stage = claim_database(path, overwrite=options.overwrite, keep_leftovers=True)
-                self._databases.append(stage)
-            self._mean = claim_file(options.mean_file) if options.mean_file else None
+            for path in options.databases:
+                self._databases.append(self._outputs.claim(path, DATABASE, resumes=True))
+            self._mean = self._outputs.claim(options.mean_file, MEAN) if options.mean_file else None
             self.saved = load_checkpoint(self._databases[0]) if options.resume else None
         except BaseException as error:
             self.__exit__(type(error))
@@ -64,31 +62,29 @@ class Conversion:
         keep = resumable and (interrupted or self._options.resume or not self._started)
         for stage in self._databases:
             stage.close(keep=keep and stage.output.exists())
-        if self._mean:
-            self._mean.close()
+        self._outputs.close()
         if keep and self._started:
             folder = self._databases[0].folder
-            _log.warning("The work so far is kept in %s. --resume continues it.", folder)
+            log.warning("The work so far is kept in %s. --resume continues it.", folder)
 
     def write(
         self, converter: Converter, settings: dict[str, Any], observe: Callable[[Tally], None]
     ) -> Checkpoint:
         """Convert all that is left. `observe` sees each step's tally, and may raise to stop."""
-        shard = self._options.shard
+        shard = self._options.part
         settings = {
             **settings,
             "--mean_file": converter.with_mean,
             "--shard": shard and f"{shard[0]}/{shard[1]}",
         }
         state = self._start(settings)
-        _log.info("Opened %s %s", self._options.backend, self._options.database)
+        log.info("Opened %s %s", self._options.backend, self._options.database)
         observe(state.tally)
         interval = FIRST_CHECKPOINT_SECONDS
         due = time.monotonic() + interval
         remaining = range(state.tally.done, len(converter.plan))
         with (
             naming_write_errors(self._options.database),
-            capturing_codec_messages(),
             map_spans(converter.convert, remaining, jobs=self._options.jobs) as chunks,
         ):
             for chunk in chunks:
@@ -110,22 +106,19 @@ class Conversion:
         with naming_write_errors(options.database):
             for writer in self._writers:
                 writer.finish()
-            if options.shard:
+            if options.part:
                 details = {"settings": state.settings, "tally": state.tally.to_json()}
-                note = ShardNote(*options.shard, run_id(state.settings), details)
+                note = ShardNote(*options.part, run_id(state.settings), details)
                 for stage in self._databases:
                     write_note(stage.output, note)
-        companions = self._databases[1:]
         if self._mean:
-            _log.info("Write to %s", self._mean.name)
+            log.info("Write to %s", self._mean.name)
             content = serialize_mean(state.sums.mean(), mean_format(self._mean.name))
             with naming_write_errors(self._mean.name):
                 self._mean.output.write_bytes(content)
-            companions.append(self._mean)
-        for stage in self._databases:  # something may have appeared there in the meantime
-            check_replaceable(stage.target, stage.name, overwrite=options.overwrite)
+        self._outputs.check()
         checkpoint_path(main).unlink(missing_ok=True)
-        publish(main, companions)
+        self._outputs.publish()
 
     def _start(self, settings: dict[str, Any]) -> Checkpoint:
         state = self.saved or Checkpoint(settings)
@@ -135,7 +128,7 @@ class Conversion:
                 "Leave out --resume to start again."
             )
         if self.saved and not all(is_marked(stage, state) for stage in self._databases):
-            _log.warning("Part of the work so far is gone, so the conversion starts again.")
+            log.warning("Part of the work so far is gone, so the conversion starts again.")
             state = Checkpoint(settings)
         self._started = True
         if state.last_key is None:
@@ -157,9 +150,9 @@ class Conversion:
 def finished_tally(options: ConvertOptions, settings: dict[str, Any]) -> Tally | None:
     """What an earlier run counted, if it finished this very shard. Only shards keep a note."""
     tally = None
-    for path in filter(None, (options.database, options.label_db)):
+    for path in options.databases:
         note = read_note(Path(path))
-        if not note or (note.index, note.count) != options.shard:
+        if not note or (note.index, note.count) != options.part:
             return None
         if describe_changes(note.details["settings"], settings):
             return None

@@ -1,69 +1,64 @@
 """What a conversion is asked to do."""
 
 import dataclasses
-from typing import Any
+import re
 
+from caffetools._formats.source import Reading
+from caffetools._options import flag
+from caffetools._outputs import check_place
+from caffetools._types import StrPath
+from caffetools.db._writer import DATABASE
 from caffetools.errors import OptionError
-from caffetools.io._images import check_encoding
-from caffetools.io._resize import Resize
+from caffetools.io._recode import Recoding
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ImageOptions:
-    """The options that decide a record's bytes."""
-
-    gray: bool = False
-    unchanged: bool = False
-    resize: Resize = dataclasses.field(default_factory=Resize)
-    encoded: bool = False
-    encode_type: str = ""  # empty: each file's own extension
-    quality: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.gray and self.unchanged:
-            raise OptionError("--gray and --unchanged exclude each other.")
-        if self.quality is not None and not self.encoded:
-            raise OptionError("--quality needs --encoded or --encode_type.")
-        if self.encode_type:
-            check_encoding(self.encode_type, self.quality)
-
-    def as_flags(self) -> dict[str, Any]:
-        fields = dataclasses.asdict(self)
-        resize = fields.pop("resize")
-        fields["interpolation"] = resize.pop("interpolation")
-        fields |= {f"resize_{name}": value for name, value in resize.items()}
-        return {f"--{name}": value for name, value in fields.items()}
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ConvertOptions:
-    root: str
-    image_list: str
-    database: str
-    images: ImageOptions
-    backend: str = "lmdb"
-    list_encoding: str | None = None
-    labels_file: str | None = None
-    shuffle: bool = False
+@dataclasses.dataclass
+class ConvertOptions(Recoding, Reading):
+    root: StrPath = dataclasses.field()
+    image_list: StrPath
+    database: StrPath
+    _: dataclasses.KW_ONLY
+    backend: str = flag("lmdb", "The database to write.")
+    shuffle: bool = flag(False, "Write the images in random order.")
     seed: int | None = None
-    check_size: bool = False
-    max_errors: int | None = None
-    label_db: str | None = None
-    mean_file: str | None = None
-    rejects: str | None = None
+    check_size: bool = flag(False, "Fail unless all records have one shape.")
+    max_errors: int | None = flag(
+        None, "Fail past N unreadable or damaged images; 0 suits CI.  [default: no limit]"
+    )
+    label_db: StrPath | None = flag(
+        None, "Write float labels, several labels or masks to a second database.", "PATH"
+    )
+    mean_file: StrPath | None = flag(None, "Write the mean in the same pass.", "PATH")
+    rejects: StrPath | None = flag(None, "List each bad line with its cause.")
     overwrite: bool = False
-    resume: bool = False
-    shard: tuple[int, int] | None = None
-    shards: int | None = None
+    resume: bool = flag(False, "Continue an interrupted run, if there is one.")
+    shard: str | tuple[int, int] | None = flag(
+        None, "Write only part I (from 0) of N parts.", "I/N"
+    )
+    shards: int | None = flag(None, "Write DB as a folder of N shards.")
     scheduler: str | None = None
     jobs: int | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        self.part = None if self.shard is None else _index_and_count(self.shard)
         if self.shard and self.shards:
             raise OptionError("--shard writes one part and --shards writes all. Choose one.")
         if self.scheduler and not self.shards:
             raise OptionError("--scheduler needs --shards N: each task writes one shard.")
         if (self.shard or self.shards) and self.shuffle and self.seed is None:
             raise OptionError("Shards need --seed with --shuffle, so that all agree on the order.")
-        if "-" in (self.database, self.label_db):
-            raise OptionError("A database is a folder, so it cannot go to stdout.")
+        for path in self.databases:
+            check_place(path, DATABASE)
+
+    @property
+    def databases(self) -> list[StrPath]:
+        return [self.database, self.label_db] if self.label_db else [self.database]
+
+
+def _index_and_count(shard: object) -> tuple[int, int]:
+    text = "/".join(map(str, shard)) if isinstance(shard, tuple | list) else str(shard)
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise OptionError(f"--shard {text!r} is not I/N with I from 0 to N-1, such as 0/4.")
+    return int(match[1]), int(match[2])

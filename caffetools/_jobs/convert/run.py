@@ -1,41 +1,57 @@
 """A conversion from its options to its report."""
 
 import contextlib
-import logging
+import dataclasses
 import os
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from caffetools._formats.images import FileSource
+from caffetools._jobs.convert.checkpoint import identity
 from caffetools._jobs.convert.database import Conversion, finished_tally
 from caffetools._jobs.convert.options import ConvertOptions
-from caffetools._jobs.convert.plan import Plan, find_any_image, identity, make_plan, read_entries
+from caffetools._jobs.convert.plan import find_any_image, make_plan, read_entries, shard_of
 from caffetools._jobs.convert.records import Converter
-from caffetools._jobs.convert.tally import NOTICES, Tally
-from caffetools._jobs.convert.watch import Watch, require_records
-from caffetools._jobs.mean import log_processed
-from caffetools._parallel import Progress, no_progress
-from caffetools._staging import refuse_overlap, staged_file
+from caffetools._jobs.convert.tally import REJECTS, Tally, Watch, require_records
+from caffetools._jobs.job import Report, ShapeCount, job, shape_counts
+from caffetools._jobs.summing import log_processed
+from caffetools._outputs import Outputs, refuse_overlap
+from caffetools._wording import log
 from caffetools.errors import CaffeToolsError
-from caffetools.io._codec_log import capturing_codec_messages
 from caffetools.io._lists import ImageList
 from caffetools.io._mean import mean_format, serialize_mean
 
-_log = logging.getLogger(__name__)
+
+@dataclasses.dataclass
+class ConvertReport(Report):
+    backend: str
+    count: int
+    skipped: int
+    damaged: int
+    shapes: list[ShapeCount]
+    seed: int | None
+    # How many files each of the tally's notices befell.
+    lost_depth: int = 0
+    lost_alpha: int = 0
+    stored_gray: int = 0
+    stored_unrotated: int = 0
+    stored_deep: int = 0
+    turned_without_mask: int = 0
 
 
-def convert(options: ConvertOptions, progress: Progress = no_progress) -> dict[str, Any]:
+@job(ConvertOptions)
+def convert_imageset(options: ConvertOptions) -> ConvertReport:
+    """Convert a list of images to a database of Datums."""
     refuse_overlap(
         [options.database, options.label_db, options.mean_file, options.rejects],
         [options.root, options.image_list, options.labels_file],
     )
     entries = read_entries(options)
-    for path in (options.mean_file, options.rejects):
-        refuse_overlap([path], entries.files_like(path))
+    refuse_overlap([options.mean_file, options.rejects], [entries.files_like])
     seed = options.seed if options.shuffle else None
     if tally := _already_finished(options, entries, seed):
-        _log.warning("%s is finished already.", options.database)
+        log.warning("%s is finished already.", options.database)
         return _report(options, tally, seed)
     with contextlib.ExitStack() as cleanup:
         conversion = None if options.shards else cleanup.enter_context(Conversion(options))
@@ -43,8 +59,8 @@ def convert(options: ConvertOptions, progress: Progress = no_progress) -> dict[s
             saved = conversion.saved.settings["--seed"] if conversion and conversion.saved else None
             seed = int.from_bytes(os.urandom(4)) if saved is None else saved
         whole = make_plan(entries, seed)
-        _log.info("A total of %d images.", len(whole))
-        plan = whole.shard(*options.shard) if options.shard else whole
+        log.info("A total of %d images.", len(whole))
+        plan = shard_of(whole, *options.part) if options.part else whole
         an_image = find_any_image(plan)
         converter = _converter(options, whole, plan)
         settings = identity(options, entries, seed)
@@ -52,18 +68,16 @@ def convert(options: ConvertOptions, progress: Progress = no_progress) -> dict[s
 
         def observe(step: Tally) -> None:
             watch.observe(step)
-            progress(watch.tally.done, len(plan))
+            options.progress(watch.tally.done, len(plan))
 
-        with _writing_rejects(options.rejects, watch):
+        with _writing_rejects(options, watch):
             if conversion:
                 state = conversion.write(converter, settings, observe)
                 require_records(state.tally, options.database)
             else:
                 from caffetools._jobs.convert.shards import convert_to_shards
 
-                convert_to_shards(
-                    options, converter, settings, an_image=an_image, watch=watch, progress=progress
-                )
+                convert_to_shards(options, converter, settings, an_image=an_image, watch=watch)
         log_processed(0, watch.tally.written, 1000, final=True)
         if conversion:
             conversion.publish(state)
@@ -81,23 +95,23 @@ def _already_finished(
     return finished_tally(options, identity(options, entries, seed))
 
 
-def _converter(options: ConvertOptions, whole: Plan, plan: Plan) -> Converter:
+def _converter(options: ConvertOptions, whole: FileSource, plan: FileSource) -> Converter:
     required = None
     if options.check_size or options.mean_file:
         # From the whole list, so that all shards agree.
-        with capturing_codec_messages():
-            flag = "--check_size" if options.check_size else "--mean_file"
-            required = Converter(whole, options.images).first_shape(flag)
+        flag = "--check_size" if options.check_size else "--mean_file"
+        required = Converter(whole, options).first_shape(flag)
     if options.mean_file and required:  # refuse early what no picture can hold
         serialize_mean(np.zeros(required.shape, np.uint8), mean_format(options.mean_file))
-    return Converter(plan, options.images, required, with_mean=bool(options.mean_file))
+    return Converter(plan, options, required, with_mean=bool(options.mean_file))
 
 
 @contextlib.contextmanager
-def _writing_rejects(path: str | None, watch: Watch) -> Iterator[None]:
+def _writing_rejects(options: ConvertOptions, watch: Watch) -> Iterator[None]:
     """The rejects are written even when the run fails, since they may be the reason."""
     failure = None
-    with staged_file(path) if path else contextlib.nullcontext() as file:
+    with Outputs(overwrite=options.overwrite) as outputs:
+        file = outputs.open(options.rejects, REJECTS) if options.rejects else None
         try:
             yield
         except CaffeToolsError as error:
@@ -106,19 +120,13 @@ def _writing_rejects(path: str | None, watch: Watch) -> Iterator[None]:
             failure = error
         if file:
             file.write(watch.rejects())
+        outputs.publish()
     if failure:
         raise failure
 
 
-def _report(options: ConvertOptions, tally: Tally, seed: int | None) -> dict[str, Any]:
-    return {
-        "backend": options.backend,
-        "count": tally.written,
-        "skipped": tally.skipped_count,
-        "damaged": tally.damaged_count,
-        "shapes": [
-            {"shape": list(shape), "count": count} for shape, count in tally.shapes.most_common()
-        ],
-        "seed": seed,
-        **{name: tally.notices[name] for name in NOTICES},
-    }
+def _report(options: ConvertOptions, tally: Tally, seed: int | None) -> ConvertReport:
+    counts = tally.written, tally.skipped_count, tally.damaged_count
+    return ConvertReport(
+        options.backend, *counts, shape_counts(tally.shapes), seed, **tally.notices
+    )

@@ -9,21 +9,23 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
+from caffetools._formats.database import DatabaseSource
+from caffetools._formats.sink import ErrorLimit, TooManyErrors
+from caffetools._jobs.convert.checkpoint import describe_changes
 from caffetools._jobs.convert.database import Conversion, finished_tally
 from caffetools._jobs.convert.options import ConvertOptions
-from caffetools._jobs.convert.plan import describe_changes
+from caffetools._jobs.convert.plan import shard_of
 from caffetools._jobs.convert.records import Converter
-from caffetools._jobs.convert.tally import Tally
-from caffetools._jobs.convert.watch import TooManyErrors, Watch, check_error_count, require_records
-from caffetools._jobs.mean import Summing, sum_records
+from caffetools._jobs.convert.tally import Tally, Watch, require_records
+from caffetools._jobs.summing import Summing, sum_records
 from caffetools._jobs.sums import PixelSums
-from caffetools._parallel import Progress
-from caffetools._staging import BusyError, Stage, claim_file, publish
-from caffetools.db import Reader
+from caffetools._outputs import Outputs, check_replaceable
+from caffetools._staging import BusyError, Stage, publish
+from caffetools._types import Progress, no_progress
 from caffetools.db._shards import read_note, shard_folders
-from caffetools.db._writer import check_replaceable
+from caffetools.db._writer import DATABASE
 from caffetools.errors import DatabaseError, FormatError
-from caffetools.io._mean import mean_format, serialize_mean
+from caffetools.io._mean import MEAN, mean_format, serialize_mean
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,22 +42,19 @@ def convert_to_shards(
     *,
     an_image: bytes,
     watch: Watch,
-    progress: Progress,
 ) -> None:
     count, sums = options.shards or 1, PixelSums()
-    with contextlib.ExitStack() as cleanup:
+    with Outputs(overwrite=options.overwrite) as cleanup:
         stages = []
-        for path in filter(None, (options.database, options.label_db)):
+        for path in options.databases:
             stages.append(stage := Stage(path, keep_leftovers=True))
             cleanup.callback(_release, stage, stage.target.exists())
-        mean = options.mean_file and cleanup.enter_context(
-            contextlib.closing(claim_file(options.mean_file))
-        )
+        mean = options.mean_file and cleanup.claim(options.mean_file, MEAN)
         folders = [_folder_for_shards(stage, options, settings) for stage in stages]
         tasks = [_task(options, converter, settings, folders, (i, count)) for i in range(count)]
         must_see: list[bytes | Path] = [an_image, *(stage.folder for stage in stages)]
         to_write = [path for task in tasks if not os.path.exists(path := task.options.database)]
-        results = _run(tasks, options.scheduler, must_see, len(converter.plan), progress)
+        results = _run(tasks, options.scheduler, must_see, len(converter.plan), options.progress)
         for _, (tally, shard_sums) in cleanup.enter_context(contextlib.closing(results)):
             try:
                 watch.observe(tally)
@@ -89,7 +88,7 @@ def _folder_for_shards(stage: Stage, options: ConvertOptions, settings: dict[str
     changes = _changes_since(stage.target, options, settings)
     complete = len(shard_folders(stage.target)) == options.shards
     if not _holds_only_shards(stage.target) or (options.overwrite and (changes or complete)):
-        check_replaceable(stage.target, stage.name, overwrite=options.overwrite)
+        check_replaceable(stage, DATABASE, options.overwrite)
         if not _holds_only_shards(stage.output) or _changes_since(stage.output, options, settings):
             stage.clear()
         stage.output.mkdir(exist_ok=True)
@@ -132,12 +131,13 @@ def _task(
     shard: tuple[int, int],
 ) -> _ShardTask:
     database, *label_db = (str(folder / _shard_name(*shard)) for folder in folders)
-    plan = converter.plan.shard(*shard)
+    plan = shard_of(converter.plan, *shard)
     own_options = dataclasses.replace(
         options,
         database=database,
         label_db=label_db[0] if label_db else None,
         mean_file=None,
+        progress=no_progress,  # the caller's own may not pickle
         shard=shard,
         shards=None,
         scheduler=None,
@@ -145,8 +145,10 @@ def _task(
         resume=True,
         jobs=1 if options.scheduler else options.jobs,  # Dask gives a task one thread
     )
-    plan = plan.portable() if options.scheduler else plan
-    return _ShardTask(own_options, dataclasses.replace(converter, plan=plan), settings)
+    plan = plan.portable(None)[0] if options.scheduler else plan
+    return _ShardTask(
+        own_options, dataclasses.replace(converter, plan=plan, options=own_options), settings
+    )
 
 
 def _run(
@@ -194,7 +196,10 @@ def _convert_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSu
     def observe(step: Tally) -> None:
         seen.merge(step)
         progress(seen.done, len(task.converter.plan))
-        check_error_count(seen.skipped_count + seen.damaged_count, task.options.max_errors)
+        if ErrorLimit(task.options.max_errors).is_passed_by(
+            seen.skipped_count + seen.damaged_count
+        ):
+            raise TooManyErrors
 
     with Conversion(task.options) as conversion:
         saved = conversion.saved
@@ -215,7 +220,7 @@ def _finished_shard(task: _ShardTask) -> tuple[Tally, PixelSums] | None:
         return None
     sums = PixelSums()
     if task.converter.with_mean and required and tally.written:
-        with Reader(options.database) as reader:
-            summing = Summing(options.database, os.fsencode(required.where), required.shape)
-            sums = sum_records(reader, summing, jobs=options.jobs).pixels
+        with DatabaseSource(os.fspath(options.database)) as source:
+            summing = Summing(required.where, required.shape)
+            sums = sum_records(source, summing, jobs=options.jobs).pixels
     return tally, sums

@@ -1,20 +1,24 @@
-"""What a conversion counted, in a form that workers, checkpoints and shards can add up."""
+"""What a conversion counted, in a form that can be added up, and naming each bad image."""
 
+import csv
 import dataclasses
+import io
+import logging
+import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Self
 
-from caffetools.io._wire import Shape
+from caffetools._formats.images import FileSource
+from caffetools._formats.sink import ErrorLimit
+from caffetools._jobs.summing import log_processed
+from caffetools._outputs import file_kind
+from caffetools._types import Shape, StrPath
+from caffetools._wording import log
+from caffetools.errors import FormatError
 
-NOTICES = (
-    "lost_depth",
-    "lost_alpha",
-    "stored_gray",
-    "stored_unrotated",
-    "stored_deep",
-    "turned_without_mask",
-)
+# An MXNet list has three columns too, but its second is a number.
+REJECTS = file_kind("no list of rejects", rb"[0-9]+\t(?![-0-9.]+\t)[^\t\n]+\t[^\t\n]+\n")
 
 
 @dataclasses.dataclass
@@ -53,9 +57,57 @@ class Tally:
         self.notices.update(other.notices)
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "shapes": list(self.shapes.items())}
+        """As checkpoints and shard notes store it."""
+        return {
+            "done": self.done,
+            "skipped": self.skipped,
+            "damaged": self.damaged,
+            "shapes": list(self.shapes.items()),
+            "notices": self.notices,
+        }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         shapes = Counter({tuple(shape): count for shape, count in fields["shapes"]})
-        return cls(**{**fields, "shapes": shapes, "notices": Counter(fields["notices"])})
+        return cls(
+            fields["done"], fields["skipped"], fields["damaged"], shapes, Counter(fields["notices"])
+        )
+
+
+class Watch:
+    def __init__(self, plan: FileSource, max_errors: int | None) -> None:
+        """`plan` is the whole conversion's, since tallies count places in that."""
+        self.tally = Tally()
+        self._plan = plan
+        self._errors = ErrorLimit(max_errors)
+        self._written = 0
+
+    def observe(self, step: Tally) -> None:
+        self.tally.merge(step)
+        entries = self._plan.entries
+        for place, cause, stored in sorted(step.problems()):
+            index = self._plan.order[place]
+            if not stored:
+                glued = os.fsdecode(entries.root.path + entries.paths[index])
+                log.info("Could not open or find file %s", glued, extra={"glog": logging.ERROR})
+            outcome = "Stored as Caffe would" if stored else "Skipped"
+            self._errors.add(entries.where(index), cause, outcome)
+        log_processed(self._written, self._written + step.written, 1000)
+        self._written += step.written
+
+    def rejects(self) -> bytes:
+        """A line for each bad image, in the list's order: LINE, PATH and CAUSE, with tabs."""
+        entries, order = self._plan.entries, self._plan.order
+        table = io.StringIO()
+        writer = csv.writer(table, delimiter="\t", lineterminator="\n")
+        for index, cause in sorted((order[at], cause) for at, cause, _ in self.tally.problems()):
+            path = entries.paths[index].decode("utf-8", "surrogateescape")
+            # Still the same file, but neither a spreadsheet's formula nor a command's flag.
+            prefix = "./" if path.startswith(("=", "+", "-", "@")) else ""
+            writer.writerow((entries.lines[index], prefix + path, cause))
+        return table.getvalue().encode("utf-8", "surrogateescape")
+
+
+def require_records(tally: Tally, database: StrPath) -> None:
+    if not tally.written:
+        raise FormatError(f"No image could be read, so {database} was not written.")

@@ -1,113 +1,96 @@
 """Which records are copied, in which order: by label, then shuffled, then by index."""
 
 import dataclasses
-import itertools
-import logging
 import os
-import sys
+import re
 from array import array
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from caffetools._jobs.copy.sources import Entry, Sources
-from caffetools._parallel import Progress
-from caffetools._wording import first_few
-from caffetools.errors import FormatError
+import numpy as np
 
-Bound = int | Fraction
-"""An index, or a share of the count."""
+from caffetools._formats.source import Chunk, Source
+from caffetools._options import Options, flag, whole_numbers
+from caffetools._types import Array
+from caffetools._wording import first_few, log
+from caffetools.errors import FormatError, OptionError
 
-_log = logging.getLogger(__name__)
+_BOUND = r"([0-9]{1,18}|[0-9]{1,3}(?:\.[0-9]{1,9})?%)?"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Selection:
-    labels: Set[int] | None = None
-    seed: int | None = None  # of the shuffle; None keeps the order
-    start: Bound = 0
-    stop: Bound | None = None
+@dataclasses.dataclass(kw_only=True)
+class Selection(Options):
+    labels: Sequence[int] | int | None = flag(None, "Keep only these labels.", "N,...")
+    shuffle: bool = flag(False, "Put the records in a random order.")
+    seed: int | None = None
+    range: str | None = flag(
+        None,
+        "Keep these indices, from 0 and without STOP, after --labels and --shuffle. "
+        "Either may be left out, or be a percentage.",
+        "START:STOP",
+    )
     limit: int | None = None
 
-    def span(self, count: int) -> range:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.wanted = set(() if self.labels is None else whole_numbers("labels", self.labels))
+        if not (
+            match := re.fullmatch(f"{_BOUND}:{_BOUND}", ":" if self.range is None else self.range)
+        ):
+            raise OptionError("--range: Give START:STOP, as in 0:1000, 1000:, :80% or 80%:.")
+        self.bounds = match.groups()
+        if self.seed is not None and not self.shuffle:
+            log.warning("--seed does nothing without --shuffle.")
+            self.seed = None
+        elif self.shuffle and self.seed is None:
+            self.seed = int.from_bytes(os.urandom(4))
+            if any(self.bounds):
+                log.warning("To copy the other part of this split, pass --seed %d.", self.seed)
+
+    @property
+    def takes_all(self) -> bool:
+        return not (self.wanted or self.shuffle or any(self.bounds) or self.limit)
+
+    def select(self, source: Source) -> tuple[Iterator[Chunk], int | None]:
+        """The chunks, and the number of their records if that is known before they are read."""
+        if not (self.wanted or self.shuffle or any(self.bounds)):
+            source.limit = self.limit
+            return source.scan(), source.known_count
+        indices = self._with_labels(source) if self.wanted else np.arange(len(source))
+        if self.shuffle:
+            # RandomState's stream is frozen, so a seed means the same split in every NumPy.
+            indices = indices[np.random.RandomState(self.seed).permutation(len(indices))]
+        indices = indices[self._span(len(indices))][: self.limit]
+        chunks = source.gather(indices.data) if self.shuffle else _in_one_pass(source, indices)
+        return chunks, len(indices)
+
+    def _span(self, count: int) -> slice:
         start, stop = (
-            bound if isinstance(bound, int) else int(bound * count)
-            for bound in (self.start, count if self.stop is None else self.stop)
+            bound and (int(Fraction(bound[:-1]) * count / 100) if "%" in bound else int(bound))
+            for bound in self.bounds
         )
-        if stop > count:
-            _log.warning("--range ends at %d, but there are only %d records.", stop, count)
-        return range(count)[start:stop][: self.limit]
+        if stop and stop > count:
+            log.warning("--range ends at %d, but there are only %d records.", stop, count)
+        return slice(start, stop)
+
+    def _with_labels(self, source: Source) -> Array:
+        labels = array("i")
+        for chunk in source.scan(self.progress):
+            for row, label in enumerate(chunk.each(chunk.codec.label)):
+                if isinstance(label, FormatError):
+                    raise FormatError(f"{chunk.where(row)}: {label}, so --labels cannot select it.")
+                labels.append(label)
+        if unseen := self.wanted.difference(labels):
+            raise FormatError(f"No record has the label {first_few(sorted(unseen))} of --labels.")
+        return np.flatnonzero(np.isin(labels, list(self.wanted)))
 
 
-def select(
-    sources: Sources, selection: Selection, progress: Progress
-) -> tuple[Iterator[Entry], int | None]:
-    """The entries, and their number if that is known before they are read."""
-    if selection.labels:
-        _require_labels(sources, selection.labels)
-    if selection.seed is not None:
-        return _shuffled(sources, selection, progress)
-    count = None if selection.labels else sources.known_count
-    if count is None and (selection.start or selection.stop is not None):
-        count = sum(1 for _ in _candidates(sources, selection, progress))
-    entries = _with_labels(sources, selection.labels) if selection.labels else sources.entries()
-    if count is None:
-        return itertools.islice(entries, selection.span(sys.maxsize).stop), None
-    span = selection.span(count)
-    # Reading to the very end lets a reader find that it is damaged.
-    stop = span.stop if span.stop < count else None
-    return itertools.islice(entries, span.start, stop), len(span)
-
-
-def _shuffled(
-    sources: Sources, selection: Selection, progress: Progress
-) -> tuple[Iterator[Entry], int]:
-    import numpy as np
-
-    from caffetools.io._lists import PackedBytes
-
-    keys, places = PackedBytes(), array("I")
-    for key, _, place in _candidates(sources, selection, progress):
-        keys.append(key)
-        places.append(place)
-    span = selection.span(len(keys))
-    # RandomState's stream is frozen, so a seed means the same split in every version of NumPy.
-    order = np.random.RandomState(selection.seed).permutation(len(keys))[span.start : span.stop]
-    return sources.fetch((keys[index], places[index]) for index in order.data), len(span)
-
-
-def _candidates(sources: Sources, selection: Selection, progress: Progress) -> Iterator[Entry]:
-    """A first pass, which reads values only if labels are asked for."""
-    labels = selection.labels
-    entries = _with_labels(sources, labels) if labels else sources.entries(values=False)
-    total = None if labels else sources.known_count
-    for index, entry in enumerate(entries):
-        if not index % 1000:
-            progress(index, total)
-        yield entry
-
-
-def _require_labels(sources: Sources, labels: Set[int]) -> None:
-    """A pass of its own, since --limit ends the others early. It stops once it has seen all."""
-    unseen = set(labels)
-    for label, _ in _labelled(sources):
-        unseen.discard(label)
-        if not unseen:
+def _in_one_pass(source: Source, ascending: Array) -> Iterator[Chunk]:
+    start = 0
+    for chunk in source.chunks():
+        first, last = ascending.searchsorted([start, start + len(chunk)])
+        if first == len(ascending):
             return
-    raise FormatError(f"No record has the label {first_few(sorted(unseen))} of --labels.")
-
-
-def _with_labels(sources: Sources, labels: Set[int]) -> Iterator[Entry]:
-    return (entry for label, entry in _labelled(sources) if label in labels)
-
-
-def _labelled(sources: Sources) -> Iterator[tuple[int, Entry]]:
-    from caffetools.io._wire import parse_record
-
-    for entry in sources.entries():
-        key, value, place = entry
-        try:
-            label = parse_record(value).label
-        except FormatError as error:
-            where = f"{sources.readers[place].path}: {os.fsdecode(key)}"
-            raise FormatError(f"{where}: {error}, so --labels cannot select it.") from None
-        yield label, entry
+        if first < last:
+            yield chunk.select((ascending[first:last] - start).tolist())
+        start += len(chunk)

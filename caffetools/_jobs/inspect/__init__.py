@@ -1,1 +1,1 @@
-"""Describing and checking a database, a mean file or an image list."""
+"""Describing and checking a dataset, a mean file or an image list."""

@@ -9,24 +9,24 @@ from typing import TypeVar
 
 import numpy as np
 
-from caffetools._jobs.convert_mean import mean_problems
 from caffetools._jobs.inspect import findings
-from caffetools._jobs.inspect.findings import MOST_NAMED, Expectations
-from caffetools._parallel import Progress, no_progress
-from caffetools._staging import StrPath
+from caffetools._jobs.inspect.findings import MOST_NAMED
+from caffetools._jobs.inspect.options import InspectOptions
+from caffetools._jobs.job import Report
+from caffetools._types import Progress
 from caffetools._wording import first_few
 from caffetools.errors import CaffeToolsError
 from caffetools.io._class_names import ClassNames
 from caffetools.io._lists import ImageList, read_list
-from caffetools.io._mean import read_mean
-from caffetools.io._wire import Shape
+from caffetools.io._mean import channel_means, mean_problems, read_mean
 
 _Item = TypeVar("_Item")
 
 
 @dataclasses.dataclass
-class MeanReport:
-    shape: Shape
+class MeanFileReport(Report):
+    kind: str
+    shape: list[int]
     min: float
     max: float
     mean: list[float]
@@ -35,33 +35,35 @@ class MeanReport:
 
 
 @np.errstate(all="ignore")  # NaN and infinity are reported as a problem
-def inspect_mean(path: StrPath, *, expect: Expectations) -> MeanReport:
-    mean = read_mean(path)
-    return MeanReport(
-        shape=mean.shape,
+def inspect_mean(options: InspectOptions) -> MeanFileReport:
+    mean = read_mean(options.path)
+    return MeanFileReport(
+        kind="mean",
+        shape=list(mean.shape),
         min=mean.min().item(),
         max=mean.max().item(),
-        mean=mean.mean((1, 2), float).tolist(),
+        mean=channel_means(mean),
         problems=list(mean_problems(mean)),
-        failures=list(expect.unmet_shape(Counter([mean.shape]), 1)),
+        failures=list(options.expect.unmet_shape(Counter([mean.shape]), 1)),
     )
 
 
 @dataclasses.dataclass
-class Repeated:
+class Repeated(Report):
     path: str
     lines: list[int]
     conflicts: bool  # its labels differ
 
 
 @dataclasses.dataclass
-class Missing:
+class Missing(Report):
     path: str
     line: int
 
 
 @dataclasses.dataclass
-class ListReport:
+class ListReport(Report):
+    kind: str
     count: int
     label_kind: str  # class, none, numbers or mask
     labels: dict[int, int]  # of classes only
@@ -69,21 +71,19 @@ class ListReport:
     missing: list[Missing] | None  # None without a root
     problems: list[str]
     failures: list[str]
+    _names: ClassNames | None
 
 
-def inspect_list(
-    path: StrPath,
-    *,
-    root: StrPath | None = None,
-    list_encoding: str | None = None,
-    class_names: ClassNames | None = None,
-    expect: Expectations,
-    progress: Progress = no_progress,
-) -> ListReport:
+def inspect_list(options: InspectOptions) -> ListReport:
+    root, class_names, expect = options.root, options.class_names, options.expect
     if root and not os.path.isdir(root):
         raise CaffeToolsError(f"--root {root} is not a folder.")
     entries = read_list(
-        path, root=root or "", encoding=list_encoding, class_names=class_names, wide_labels=True
+        options.path,
+        root=root or "",
+        encoding=options.list_encoding,
+        class_names=class_names,
+        wide_labels=True,
     )
     kind = _label_kind(entries)
     labels = np.frombuffer(entries.labels, np.int32).astype(np.int64)
@@ -98,12 +98,16 @@ def inspect_list(
         problems.append(f"Paths listed with different labels: {first_few(conflicts)}.")
     if repeats:
         problems.append(f"Paths listed more than once: {repeats:,}.")
-    missing, absent = (None, 0) if root is None else _first_and_count(_missing(entries, progress))
+    missing, absent = (
+        (None, 0) if root is None else _first_and_count(_missing(entries, options.progress))
+    )
     if missing:
         first = os.fsdecode(entries.root.joined(os.fsencode(missing[0].path)))
         problems.append(f"Missing files: {absent:,}. The first was looked for at {first}.")
     failures = [*expect.unmet_count(len(entries)), *expect.unmet_classes(counts)]
-    return ListReport(len(entries), kind, counts, repeated, missing, problems, failures)
+    return ListReport(
+        "list", len(entries), kind, counts, repeated, missing, problems, failures, class_names
+    )
 
 
 def _first_and_count(items: Iterator[_Item]) -> tuple[list[_Item], int]:

@@ -6,23 +6,24 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from caffetools._wording import first_few
+from caffetools._jobs.job import Report
+from caffetools._types import Array, Shape
+from caffetools._wording import first_few, shape_text
 from caffetools.io._class_names import ClassNames
-from caffetools.io._wire import Array, Shape, shape_text
 
 MOST_NAMED = 100_000  # keys or paths in each list of a report, which counts them all
 _FIRST_GAPS = 10
 
 
-@dataclasses.dataclass(frozen=True)
-class Gaps:
+@dataclasses.dataclass
+class Gaps(Report):
     count: int  # of numbers, not of ranges
     first_ranges: list[tuple[int, int]]  # both ends included
-    ranges: int
+    _ranges: int
 
     def __str__(self) -> str:
         spans = [f"{a}" if a == b else f"{a} to {b}" for a, b in self.first_ranges]
-        return first_few(spans, self.ranges)
+        return first_few(spans, self._ranges)
 
 
 def gaps_in(ascending: Array, start: int) -> Gaps:
@@ -38,7 +39,7 @@ def histogram(labels: Array) -> dict[int, int]:
     return dict(zip(values.tolist(), counts.tolist(), strict=True))
 
 
-def label_problems(labels: Array, counts: Mapping[int, int], reorder: str) -> Iterator[str]:
+def label_problems(labels: Array, counts: Mapping[int, int], reorder: str | None) -> Iterator[str]:
     """`labels` are in the order of training, and `reorder` is the command that mixes them."""
     if len(counts) < 2:
         if len(labels) > 1:
@@ -52,7 +53,7 @@ def label_problems(labels: Array, counts: Mapping[int, int], reorder: str) -> It
     changes = np.count_nonzero(labels[1:] != labels[:-1])
     if_shuffled = len(labels) - sum(count * count for count in counts.values()) / len(labels)
     is_grouped = changes == len(counts) - 1 and len(labels) >= 2 * len(counts)
-    if is_grouped or changes < if_shuffled / 10:
+    if reorder and (is_grouped or changes < if_shuffled / 10):
         how = "sorted" if is_grouped else "in long runs"
         yield f"The order is {how} by label, so a batch holds few classes. {reorder} mixes it."
 
@@ -79,7 +80,7 @@ def shape_problems(shapes: Counter[Shape]) -> Iterator[str]:
         )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class Expectations:
     count: int | None = None
     shape: Shape | None = None

@@ -6,44 +6,37 @@ The records are hashed in blocks, so that every core takes part and small record
 import bisect
 import hashlib
 import itertools
-import operator
 import struct
 from collections.abc import Iterable, Iterator
 
-from caffetools._jobs.scan import Chunk
-from caffetools.io._wire import Buffer
+from caffetools._formats.source import Chunk
+from caffetools._types import Buffer
 
 _BLOCK_BYTES = 4 << 20
 _BLOCK_RECORDS = 4096
 
-Block = tuple[list[Buffer], list[Buffer]]
-"""Keys and their values."""
 
-
-def as_block(chunk: Chunk) -> Block:
-    return list(map(operator.itemgetter(0), chunk)), list(map(operator.itemgetter(1), chunk))
-
-
-def blocks(chunks: Iterable[Chunk]) -> Iterator[Block]:
+def blocks(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """The same records, cut where the definition says, whatever the backend or the shards."""
-    pending: Chunk = []
+    keys: list[Buffer] = []
+    values: list[Buffer] = []
     ends = [0]  # where each pending value ends, after where the first starts
     for chunk in chunks:
-        pending += chunk
-        sizes = map(len, map(operator.itemgetter(1), chunk))
-        ends += itertools.accumulate(sizes, initial=ends.pop())
+        keys += chunk.keys
+        values += chunk.items
+        ends += itertools.accumulate(map(len, chunk.items), initial=ends.pop())
         while True:
             count = min(bisect.bisect_left(ends, ends[0] + _BLOCK_BYTES), _BLOCK_RECORDS)
-            if count > len(pending):
+            if count > len(keys):
                 break
-            yield as_block(pending[:count])
-            del pending[:count], ends[:count]
-    if pending:
-        yield as_block(pending)
+            yield Chunk(chunk.codec, keys[:count], values[:count])
+            del keys[:count], values[:count], ends[:count]
+    if keys:
+        yield Chunk(chunk.codec, keys, values)
 
 
-def block_digest(block: Block) -> bytes:
-    keys, values = block
+def block_digest(block: Chunk) -> bytes:
+    keys, values = block.keys, block.items
     sizes = struct.pack(f"<{1 + 2 * len(keys)}I", len(keys), *map(len, keys), *map(len, values))
     digest = hashlib.sha256(sizes + b"".join(keys))
     for part in [b"".join(values)] if len(values) > 100 else values:

@@ -1,4 +1,4 @@
-"""Finding identical images, in one database or in two, from the digests of their pixels."""
+"""Finding identical images, in one dataset or in two, from the digests of their pixels."""
 
 import dataclasses
 import os
@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._formats.source import Source
 from caffetools._jobs.inspect.findings import MOST_NAMED
-from caffetools._jobs.inspect.records import keys_at
 from caffetools._jobs.inspect.survey import DIGEST_BYTES, Survey
-from caffetools.db import Reader
-from caffetools.io._wire import Array
+from caffetools._jobs.job import Report
+from caffetools._types import Array
 
 
-@dataclasses.dataclass(frozen=True)
-class Identical:
+@dataclasses.dataclass
+class Identical(Report):
     keys: list[str]
     labels: list[int]
 
@@ -25,7 +25,7 @@ class Repeats(NamedTuple):
     conflicts: int  # images that have several labels
 
 
-def identical_images(reader: Reader, survey: Survey) -> Repeats:
+def identical_images(source: Source, survey: Survey) -> Repeats:
     indices, digests = _images(survey)
     _, first, image, sizes = np.unique(
         digests, return_index=True, return_inverse=True, return_counts=True
@@ -36,7 +36,7 @@ def identical_images(reader: Reader, survey: Survey) -> Repeats:
     members = np.flatnonzero(sizes[image] > 1)
     members = members[np.lexsort((first[image[members]], ~conflicts[image[members]]))][:MOST_NAMED]
     groups: dict[int, Identical] = {}
-    for member, key in zip(members, _keys(reader, indices[members]), strict=True):
+    for member, key in zip(members, _keys(source, indices[members]), strict=True):
         group = groups.setdefault(image[member], Identical([], []))
         group.keys.append(key)
         group.labels.append(int(labels[member]))
@@ -44,20 +44,18 @@ def identical_images(reader: Reader, survey: Survey) -> Repeats:
 
 
 def shared_images(
-    reader: Reader, survey: Survey, other: Reader, other_survey: Survey
+    source: Source, survey: Survey, other: Source, other_survey: Survey
 ) -> tuple[int, list[tuple[str, str]]]:
-    """How many images are in both databases, and the first key of each in either."""
+    """How many images are in both datasets, and the first key of each in either."""
     (indices, digests), (other_indices, other_digests) = _images(survey), _images(other_survey)
     _, here, there = np.intersect1d(digests, other_digests, return_indices=True)
     named = np.argsort(here)[:MOST_NAMED]
-    keys = _keys(reader, indices[here[named]]), _keys(other, other_indices[there[named]])
+    keys = _keys(source, indices[here[named]]), _keys(other, other_indices[there[named]])
     return len(here), list(zip(*keys, strict=True))
 
 
-def _keys(reader: Reader, indices: Array) -> list[str]:
-    ascending = sorted(indices.tolist())
-    found = dict(zip(ascending, keys_at(reader, ascending), strict=True))
-    return [os.fsdecode(found[index]) for index in indices.tolist()]
+def _keys(source: Source, indices: Array) -> list[str]:
+    return list(map(os.fsdecode, source.keys(indices.tolist())))
 
 
 def _images(survey: Survey) -> tuple[Array, Array]:

@@ -1,26 +1,29 @@
 """Single records: listed, or looked up by key or by index."""
 
 import dataclasses
-import itertools
 import os
-from collections.abc import Generator, Iterable, Iterator
+import sys
+from collections.abc import Callable
+from typing import Any
 
-from caffetools._jobs.output_folder import check_outside
-from caffetools._jobs.record_facts import form_of, format_of
-from caffetools._jobs.scan import scan
-from caffetools._parallel import Progress, no_progress
-from caffetools._staging import StrPath
-from caffetools.db._reader import Reader, ReaderViews
+from caffetools._formats.source import Chunk, Source
+from caffetools._jobs.inspect.options import InspectOptions
+from caffetools._jobs.job import Report
+from caffetools._types import Array
 from caffetools.errors import DatabaseError, FormatError
-from caffetools.io._codec_log import capturing_codec_messages
-from caffetools.io._wire import Buffer, Shape, parse_record
+from caffetools.io._class_names import ClassNames
+from caffetools.io._mean import channel_means
+from caffetools.io._record_facts import form_of, format_of
+from caffetools.io._wire import Record
+
+Draw = Callable[[Array], object]
 
 
 @dataclasses.dataclass
-class Row:
+class Row(Report):
     key: str
     label: int | None = None
-    shape: Shape | None = None
+    shape: list[int] | None = None
     bytes: int = 0
     format: str | None = None
     error: str | None = None
@@ -31,103 +34,75 @@ class Detail(Row):
     min: float | None = None
     max: float | None = None
     mean: list[float] | None = None
+    _names: ClassNames | None = None
 
 
-def list_records(
-    path: StrPath,
-    *,
-    backend: str | None = None,
-    limit: int | None = None,
-    progress: Progress = no_progress,
-) -> Generator[Row]:
-    with Reader(path, backend=backend) as reader, capturing_codec_messages():
-        for key, value in itertools.chain.from_iterable(scan(reader, limit, progress)):
-            yield _row(bytes(key), value)
+@dataclasses.dataclass
+class Rows(Report):
+    rows: list[Row]
 
 
-def _row(key: bytes, value: Buffer) -> Row:
-    row = Row(os.fsdecode(key), bytes=len(value))
-    try:
-        record = parse_record(value)
-        row.label = record.label
-        row.format, row.shape = form_of(record)
-    except FormatError as error:
-        row.error = str(error)
-    return row
+def list_records(source: Source, options: InspectOptions) -> Rows:
+    report = Rows([])
+    for chunk in source.scan(options.progress):
+        for key, item in zip(chunk.keys, chunk.items, strict=True):
+            row = Row(os.fsdecode(bytes(key)))
+            try:
+                row.format, shape = form_of(_parse(source, item, row))
+                row.shape = list(shape)
+            except FormatError as error:
+                row.error = str(error)
+            (options.on_row or report.rows.append)(row)
+    return report
 
 
-def show_record(
-    path: StrPath,
-    which: bytes | int,
-    *,
-    backend: str | None = None,
-    sheet: StrPath | None = None,
-    progress: Progress = no_progress,
-) -> Detail:
-    """One record by key or by index, decoded. `sheet` gets its picture, at its own size."""
-    import numpy as np
+def _parse(source: Source, item: Any, row: Row) -> Record:
+    """The record, with its label and its size noted in `row`."""
+    row.bytes = len(item) if source.holds_values else 0
+    record = source.parse(item)
+    row.label = record.label
+    row.bytes = row.bytes or (
+        len(record.encoded or b"") if record.pixels is None else record.pixels.nbytes
+    )
+    return record
 
+
+def show_record(source: Source, options: InspectOptions, draw: Draw | None) -> Detail:
+    """One record by key or by index, decoded. `draw` gets its picture, at its own size."""
     from caffetools.io._images import record_planes
-    from caffetools.io._sheet import check_picture_name, viewable, write_picture
+    from caffetools.io._sheet import viewable
 
-    if sheet:
-        check_outside(sheet, [path])
-        check_picture_name(sheet)
-    with Reader(path, backend=backend) as reader:
-        key = which if isinstance(which, bytes) else _key_at(reader, which, progress)
-        key, value = _find(reader, key)
-    detail = Detail(os.fsdecode(key), bytes=len(value))
+    chunk = _by_key(source, options.key) if options.index is None else _at(source, options.index)
+    detail = Detail(os.fsdecode(bytes(chunk.keys[0])), _names=options.class_names)
     try:
-        record = parse_record(value)
-        detail.label, detail.format = record.label, format_of(record)
-        with capturing_codec_messages():
-            planes, detail.error = record_planes(record)
+        record = _parse(source, chunk.items[0], detail)
+        detail.format = format_of(record)
+        planes, detail.error = record_planes(record)
     except FormatError as error:
-        if sheet:
-            raise FormatError(f"{path}: {detail.key}: {error}, so there is no picture.") from None
+        if draw:
+            raise FormatError(f"{chunk.where(0)}: {error}, so there is no picture.") from None
         detail.error = str(error)
         return detail
-    detail.shape, detail.min, detail.max = planes.shape, planes.min().item(), planes.max().item()
-    with np.errstate(invalid="ignore"):  # infinities of both signs
-        detail.mean = planes.mean((1, 2), float).tolist()
-    if sheet:
-        write_picture(sheet, viewable(planes))
+    detail.shape, detail.mean = list(planes.shape), channel_means(planes)
+    detail.min, detail.max = planes.min().item(), planes.max().item()
+    if draw:
+        draw(viewable(planes))
     return detail
 
 
-def _find(reader: Reader, key: bytes) -> tuple[bytes, bytes]:
-    """A record by its whole key, or by the number that Caffe put before its path."""
-    if (value := reader.get(key)) is not None:
-        return key, value
-    first = next(reader.keys(), b"")
-    if key.isdigit():
-        first_number = first.partition(b"_")[0]
-        number = key.zfill(len(first_number) if first_number.isdigit() else 8)
-        for chunk in ReaderViews(reader).chunks(1, keys=(number, number + b"`")):  # ` follows _
-            found = bytes(chunk[0][0])
-            if found.partition(b"_")[0] == number:
-                return found, bytes(chunk[0][1])
-    hint = f" Its first is '{os.fsdecode(first)}'." if first else ""
-    raise DatabaseError(f"{reader.path} has no key '{os.fsdecode(key)}'.{hint}")
+def _by_key(source: Source, wanted: object) -> Chunk:
+    key = wanted if isinstance(wanted, bytes) else os.fsencode(str(wanted))
+    if found := source.find(key):
+        return found
+    first = next(source.chunks(), None)
+    hint = f" Its first is '{os.fsdecode(bytes(first.keys[0]))}'." if first else ""
+    raise DatabaseError(f"{source.name} has no key '{os.fsdecode(key)}'.{hint}")
 
 
-def _key_at(reader: Reader, index: int, progress: Progress) -> bytes:
-    """Neither backend has an index by position, so this steps over the keys before it."""
-    stops = range(index % 1000, index + 1, 1000)
-    for stop, key in zip(stops, keys_at(reader, stops), strict=False):
-        if stop == index:
-            return key
-        progress(stop, index)
-    raise DatabaseError(
-        f"{reader.path} has no index {index}: its count is {len(reader):,}, and the first is 0."
-    )
-
-
-def keys_at(reader: Reader, ascending: Iterable[int]) -> Iterator[bytes]:
-    """Keys by their position. The numbers in keys are no guide, since they can have gaps."""
-    keys, position = reader.keys(), 0
-    for index in ascending:
-        if (key := next(itertools.islice(keys, index - position, None), None)) is None:
-            return
-        yield key
-        position = index + 1
+def _at(source: Source, index: int) -> Chunk:
+    source.limit = min(index + 1, sys.maxsize)  # the keys behind it need no reading
+    if index >= len(source):
+        raise DatabaseError(
+            f"{source.name} has no index {index}: its count is {len(source):,}, and the first is 0."
+        )
+    return source.take([index])

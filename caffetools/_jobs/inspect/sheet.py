@@ -1,4 +1,4 @@
-"""A contact sheet of a database, sampled across its classes."""
+"""A contact sheet of a dataset, sampled across its classes."""
 
 import itertools
 import os
@@ -6,13 +6,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from caffetools._formats.source import Chunk
 from caffetools._jobs.inspect.survey import Survey
+from caffetools._types import Array
 from caffetools.errors import FormatError
 from caffetools.io._class_names import ClassNames
-from caffetools.io._codec_log import capturing_codec_messages
-from caffetools.io._images import record_planes
 from caffetools.io._sheet import draw_sheet, shrink_to_cell, viewable
-from caffetools.io._wire import Array, parse_record
 
 _UNDECODABLE = np.full((8, 8), 128, np.uint8)
 
@@ -35,18 +34,18 @@ def _spread(size: int, count: int) -> list[int]:
     return [index * size // count for index in range(count)]
 
 
-def draw_records(records: Iterable[tuple[bytes, bytes]], names: ClassNames | None) -> Array:
+def draw_records(chunks: Iterable[Chunk], names: ClassNames | None) -> Array:
     """Datums in the order of their labels, each above its class and its key."""
     tiles = []
-    for key, value in records:
-        record = parse_record(value)
-        name = names.names.get(record.label, "") if names else ""
-        try:
-            with capturing_codec_messages():
-                image = shrink_to_cell(viewable(record_planes(record)[0]))
-        except FormatError:
-            image, name = _UNDECODABLE, "(does not decode)"
-        title = os.fsdecode(key).replace("\n", "?")
-        tiles.append((record.label, image, f"{record.label} {name}\n{title}"))
+    for chunk in chunks:
+        for key, item in zip(chunk.keys, chunk.items, strict=True):
+            label = chunk.codec.label(item)
+            name = names.names.get(label, "") if names else ""
+            try:
+                image = shrink_to_cell(viewable(chunk.codec.sample(item, "native").planes))
+            except FormatError:
+                image, name = _UNDECODABLE, "(does not decode)"
+            title = os.fsdecode(bytes(key)).replace("\n", "?")
+            tiles.append((label, image, f"{label} {name}\n{title}"))
     tiles.sort(key=lambda tile: tile[0])
     return draw_sheet([(image, caption) for _, image, caption in tiles])

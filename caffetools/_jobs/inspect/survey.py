@@ -1,4 +1,4 @@
-"""One pass over a database that gathers all there is to know, in a few bytes for each record."""
+"""One pass over a dataset that gathers all there is to know, in a few bytes for each record."""
 
 import dataclasses
 import hashlib
@@ -6,31 +6,32 @@ import os
 import re
 from array import array
 from collections import Counter
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from caffetools._formats.source import Chunk, Codec, Source
 from caffetools._jobs.inspect.findings import MOST_NAMED
-from caffetools._jobs.inspect.fingerprint import Block, as_block, block_digest, blocks
-from caffetools._jobs.record_facts import Form, form_of, format_of
-from caffetools._jobs.scan import scan
-from caffetools._parallel import Progress, map_ordered
-from caffetools.db._reader import Reader
+from caffetools._jobs.inspect.fingerprint import block_digest, blocks
+from caffetools._jobs.inspect.options import InspectOptions
+from caffetools._jobs.job import Report
+from caffetools._parallel import map_ordered
+from caffetools._types import Array, Buffer, Shape
 from caffetools.errors import FormatError, ImageError
-from caffetools.io._codec_log import capturing_codec_messages
-from caffetools.io._wire import Array, Buffer, Record, parse_record, stack_raw
+from caffetools.io._record_facts import Form, form_of, format_of
+from caffetools.io._wire import Record
 
 DIGEST_BYTES = 16
 NO_LABEL = 2**31  # in place of the label of a record that is no Datum
 _FIRST_BAD_KEYS = 10
-_SMALL_RECORD_BYTES = 16 << 10  # above this, copying a record costs more than parsing it
 _KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each follow a NUL
 
 
-class BadRecord(NamedTuple):
+@dataclasses.dataclass
+class BadRecord(Report):
     key: str
     cause: str
-    is_datum: bool
+    _is_datum: bool
 
 
 @dataclasses.dataclass
@@ -50,9 +51,15 @@ class Survey:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def shapes(self) -> Counter[Shape]:
+        shapes: Counter[Shape] = Counter()
+        for form, count in self.forms.items():
+            shapes[form.shape] += count
+        return shapes
+
     def add(self, other: "Survey", most_bad_keys: int) -> None:
         for is_datum, so_far in ((False, self.not_datums), (True, self.bad_images)):
-            alike = [record for record in other.bad if record.is_datum == is_datum]
+            alike = [record for record in other.bad if record._is_datum == is_datum]
             self.bad += alike[: max(0, most_bad_keys - so_far)]
         self.labels += other.labels
         self.key_numbers += other.key_numbers
@@ -64,61 +71,62 @@ class Survey:
         self.image_digests += other.image_digests
 
 
-def survey_database(
-    reader: Reader,
-    *,
-    decode: bool,
-    fingerprint: bool = False,
-    limit: int | None = None,
-    jobs: int | None,
-    progress: Progress,
+def survey_of(
+    source: Source, options: InspectOptions, *, decode: bool, fingerprint: bool = False
 ) -> Survey:
     """With `decode`, every image is decoded and hashed, and more bad keys are kept."""
 
-    def work(block: Block) -> Survey:
+    def work(block: Chunk) -> Survey:
         part = _survey_block(block, decode)
         if fingerprint:
             part.block_digests += block_digest(block)
         return part
 
-    chunks = scan(reader, limit, progress)
-    tasks = blocks(chunks) if fingerprint else map(as_block, chunks)
+    chunks = source.scan(options.progress)
+    tasks = blocks(chunks) if fingerprint else chunks
     whole = Survey()
     # Headers alone are all Python's work, which more threads would only slow.
-    workers = jobs if decode or fingerprint else 1
-    with capturing_codec_messages(), map_ordered(work, tasks, jobs=workers) as parts:
+    workers = options.jobs if decode or fingerprint else 1
+    with map_ordered(work, tasks, jobs=workers) as parts:
         for part in parts:
             whole.add(part, MOST_NAMED if decode else _FIRST_BAD_KEYS)
     return whole
 
 
-def _survey_block(block: Block, decode: bool) -> Survey:
-    keys, values = block
+def _survey_block(block: Chunk, decode: bool) -> Survey:
+    keys, values = block.keys, block.items
     part = Survey()
     if (joined := b"\0".join([b"", *keys])).count(0) == len(keys):
         part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
-    if len(values[0]) <= _SMALL_RECORD_BYTES and (stacked := stack_raw(values)):
+    if (stacked := block.codec.stack(values)) and stacked[0][0].dtype == np.uint8:
         images, labels = stacked
-        part.forms[Form("raw", images.shape[1:])] = len(images)
-        part.labels.fromlist(labels)
+        part.forms[Form("raw", images[0].shape)] = len(images)
+        part.labels.fromlist(list(labels))
         if decode:
             part.image_digests += b"".join(map(_digest, images))
     else:
         for key, value in zip(keys, values, strict=True):
-            digest = _survey_record(part, key, value, decode)
+            digest = _survey_record(part, block.codec, key, value, decode)
             if decode:
                 part.image_digests += digest or bytes(DIGEST_BYTES)
     return part
 
 
-def _survey_record(part: Survey, key: Buffer, value: Buffer, decode: bool) -> bytes | None:
+def _survey_record(
+    part: Survey, codec: Codec, key: Buffer, item: Any, decode: bool
+) -> bytes | None:
     """Count one record in `part`, and return its image's digest if it was decoded."""
     try:
-        record = parse_record(value)
+        record = codec.parse(item)
+    except ImageError as error:  # a listed file that cannot be read
+        part.labels.append(codec.label(item))
+        part.bad_images += 1
+        part.bad.append(BadRecord(os.fsdecode(bytes(key)), str(error), True))
+        return None
     except FormatError as error:
         part.labels.append(NO_LABEL)
         part.not_datums += 1
-        part.bad.append(BadRecord(os.fsdecode(bytes(key)), str(error), is_datum=False))
+        part.bad.append(BadRecord(os.fsdecode(bytes(key)), str(error), False))
         return None
     part.labels.append(record.label)
     part.annotated += record.annotated
@@ -129,7 +137,7 @@ def _survey_record(part: Survey, key: Buffer, value: Buffer, decode: bool) -> by
         digest, damage = None, str(error)
     if damage:
         part.bad_images += 1
-        part.bad.append(BadRecord(os.fsdecode(bytes(key)), damage, is_datum=True))
+        part.bad.append(BadRecord(os.fsdecode(bytes(key)), damage, True))
     return digest
 
 
@@ -151,5 +159,5 @@ def _digest(planes: Array) -> bytes:
     if len(planes) == 3 and planes[0].tobytes() == planes[1].tobytes() == planes[2].tobytes():
         planes = planes[:1]
     digest = hashlib.sha256(b"%d %d %d " % planes.shape)
-    digest.update(planes.data)
+    digest.update(np.ascontiguousarray(planes).data)
     return digest.digest()[:DIGEST_BYTES]

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from caffetools._types import Shape
 from caffetools.io._headers import read_header
-from caffetools.io._wire import Record, Shape
+from caffetools.io._wire import Record
 
 _USUAL_NAMES = {"jpeg": "jpg", "mpo": "jpg", "jpeg2000": "jp2"}
 OTHER_FORMAT = "other"

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffetools._types import Buffer
 from caffetools.db._reader import Reader, ReaderViews
-from caffetools.db._store import Value
 
 
 class Keys:
@@ -45,10 +45,10 @@ class Scan:
     def __init__(self, reader: Reader, position: int, key: bytes) -> None:
         self._values = ReaderViews(reader).values(key)
         self._position = position
-        self._overtaken: dict[int, Value] = {}
+        self._overtaken: dict[int, Buffer] = {}
         self._turn = threading.Lock()
 
-    def take(self, run: Sequence[int]) -> list[Value] | None:
+    def take(self, run: Sequence[int]) -> list[Buffer] | None:
         """The values, or None if the cursor has handed them out before."""
         with self._turn:
             if run[0] < self._position:

@@ -1,0 +1,141 @@
+"""LMDB and LevelDB, single or as a folder of shards."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from caffetools._formats.keys import DIGITS
+from caffetools._formats.sink import Sink
+from caffetools._formats.source import Chunk, Reading, Source
+from caffetools._outputs import Outputs
+from caffetools._types import Batch, Buffer, StrPath
+from caffetools.db._numbering import Keys, Scan
+from caffetools.db._reader import Reader, ReaderViews
+from caffetools.db._store import KeyRange
+from caffetools.db._writer import DATABASE, open_store_writer
+from caffetools.errors import DatabaseError
+from caffetools.io._wire import Record, parse_record, stack_raw, view_raw
+
+_CHUNK_BYTES = 1 << 20  # a chunk is read several times, so it should stay in the cache
+_STACK_BELOW_BYTES = 32 << 10  # above this, copying records together costs more than it saves
+
+
+class DatabaseSource(Source):
+    """Its items are the stored values, and its pieces are a shard's number and a range of keys."""
+
+    holds_values = True
+
+    def __init__(self, path: str, reading: Reading | None = None) -> None:
+        self.name = path
+        self.reader = Reader(path)
+        self.format = self.reader.backend
+        # An LMDB's values are views, which take no memory. A LevelDB's are copies.
+        self.rows_at_once = 2048 if self.format == "lmdb" else 8
+        self._index: Keys | None = None
+        self._scan: Scan | None = None
+
+    @property
+    def views(self) -> ReaderViews:
+        return ReaderViews(self.reader)
+
+    @property
+    def _keys(self) -> Keys:
+        self._index = self._index or Keys(self.reader, self.limit)
+        return self._index
+
+    @property
+    def free_size(self) -> int | None:
+        return self.views.known_count
+
+    @property
+    def size_on_disk(self) -> int:
+        return self.views.size_on_disk
+
+    def size(self) -> int:
+        return self._keys.count
+
+    def keys(self, indices: Sequence[int]) -> list[bytes]:
+        return self._keys.take(indices) if len(indices) else []
+
+    def items(self, indices: Sequence[int]) -> Sequence[Buffer]:
+        return (self._scan and self._scan.take(indices)) or self.take(indices).items
+
+    def take(self, indices: Sequence[int]) -> Chunk:
+        keys = self.keys(indices)
+        chunk = Chunk(self, keys, self.views.get_many(keys))
+        for row, value in enumerate(chunk.items):
+            if value is None:
+                raise DatabaseError(
+                    f"{chunk.where(row)} is gone: "
+                    "the database is damaged, or has changed since it was opened."
+                )
+        return chunk
+
+    def parse(self, item: Buffer) -> Record:
+        return parse_record(item)
+
+    def value(self, item: Buffer) -> Buffer:
+        return item
+
+    def stack(self, items: Sequence[Buffer]) -> tuple[Batch, Sequence[int]] | None:
+        return stack_raw(items) if len(items[0]) < _STACK_BELOW_BYTES else view_raw(items)
+
+    def pieces(self, wanted: int) -> Sequence[tuple[int, KeyRange]]:
+        return self.views.split(wanted)
+
+    def chunks(self, piece: tuple[int | None, KeyRange] | None = None) -> Iterator[Chunk]:
+        part, keys = piece or (None, (b"", None))
+        for records in self.views.chunks(_CHUNK_BYTES, part=part, keys=keys):
+            yield Chunk(self, *zip(*records, strict=True))
+
+    def portable(self, piece: tuple[int, KeyRange]) -> tuple[Source, Any]:
+        source = copy.copy(self)
+        source.reader, source._index = self.views.only(piece[0]), None
+        return source, (0, piece[1])
+
+    def in_order(self, start: int) -> Source:
+        source = copy.copy(self)
+        source._scan = Scan(self.reader, start, self.title(start) if start else b"")
+        return source
+
+    def prepare_random_access(self) -> None:
+        if len(self):
+            self.title(len(self) - 1)
+
+    def find(self, key: bytes) -> Chunk | None:
+        if (value := self.reader.get(key)) is not None:
+            return Chunk(self, [key], [value])
+        first = next(self.reader.keys(), b"").partition(b"_")[0]
+        number = key.zfill(len(first) if first.isdigit() else DIGITS)
+        for chunk in self.chunks((None, (number, number + b"`"))) if key.isdigit() else ():
+            for row, found in enumerate(chunk.keys):  # ` follows _
+                if bytes(found).partition(b"_")[0] == number:
+                    return chunk.select([row])
+        return None
+
+    def close(self) -> None:
+        self.reader.close()
+
+
+class DatabaseSink(Sink):
+    """It holds views of its source's pages until `finish`."""
+
+    def __init__(
+        self, outputs: Outputs, path: StrPath, backend: str, outside: Iterable[StrPath] = ()
+    ) -> None:
+        self.format = backend
+        self.stage = outputs.claim(path, DATABASE, outside=outside)
+        self._outputs = outputs
+
+    def begin(self, count: int | None) -> None:
+        self.store = open_store_writer(self.stage, self.format)
+        self._outputs.callback(self.store.close)
+
+    def encode(self, chunk: Chunk) -> Any:
+        return tuple(chunk.items) if chunk.codec.holds_values else chunk.each(chunk.codec.value)
+
+    def write(self, chunk: Chunk, encoded: Sequence[Buffer]) -> None:
+        self.store.put_many(zip(map(bytes, chunk.keys), encoded, strict=True))
+
+    def finish(self) -> None:
+        self.store.finish()

@@ -1,0 +1,53 @@
+"""Several sources, one after the other."""
+
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from caffetools._formats.source import Chunk, Source
+from caffetools._types import Buffer
+from caffetools.io._wire import Record
+
+
+class Joined(Source):
+    """Taken by index, an item is a source and its own item. Keys need not ascend."""
+
+    def __init__(self, parts: Sequence[Source]) -> None:
+        self.parts = parts
+        self.name, self.format = parts[0].name, parts[0].format
+        self.rows_at_once = min(part.rows_at_once for part in parts)
+
+    @property
+    def free_size(self) -> int | None:
+        return None if any(part.free_size is None for part in self.parts) else self.size()
+
+    def size(self) -> int:
+        return sum(map(len, self.parts))
+
+    def chunks(self, piece: Any = None) -> Iterator[Chunk]:
+        return itertools.chain.from_iterable(part.chunks() for part in self.parts)
+
+    def take(self, indices: Sequence[int]) -> Chunk:
+        starts = [0, *itertools.accumulate(map(len, self.parts))]
+        owners = [bisect.bisect(starts, index) - 1 for index in indices]
+        wanted: dict[int, list[int]] = {}
+        for owner, index in zip(owners, indices, strict=True):
+            wanted.setdefault(owner, []).append(index - starts[owner])
+        chunks = {owner: self.parts[owner].take(own) for owner, own in wanted.items()}
+        keys = {owner: iter(chunk.keys) for owner, chunk in chunks.items()}
+        items = {owner: iter(chunk.items) for owner, chunk in chunks.items()}
+        rows = [(self.parts[owner], next(items[owner])) for owner in owners]
+        return Chunk(self, [next(keys[owner]) for owner in owners], rows)
+
+    def keys(self, indices: Sequence[int]) -> list[bytes]:
+        return list(map(bytes, self.take(indices).keys))
+
+    def place(self, key: bytes, item: tuple[Source, Any]) -> str:
+        return item[0].place(key, item[1])
+
+    def parse(self, item: tuple[Source, Any]) -> Record:
+        return item[0].parse(item[1])
+
+    def value(self, item: tuple[Source, Any]) -> Buffer:
+        return item[0].value(item[1])

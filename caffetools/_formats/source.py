@@ -1,0 +1,230 @@
+"""Reading: a Source hands out Chunks of items, and its Codec says what an item means."""
+
+import dataclasses
+import functools
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
+
+from caffetools._options import Options, flag
+from caffetools._types import Array, Batch, Buffer, Progress, StrPath, no_progress
+from caffetools.errors import FormatError
+from caffetools.io._class_names import ClassNames, read_class_names
+from caffetools.io._wire import Record, serialize_record
+
+if TYPE_CHECKING:
+    from caffetools.io._images import Colour
+
+Result = TypeVar("Result")
+
+_MOST_PIECES = 1024
+
+
+@dataclasses.dataclass(kw_only=True)
+class Reading(Options):
+    """How to take a path as a dataset."""
+
+    root: StrPath | None = flag(None, "The folder that the paths in a list start from.", "DIR")
+    labels_file: StrPath | None = None
+    list_encoding: str | None = None
+
+    keeps_labels: ClassVar[bool] = True  # if not, a list may have masks or floats as its labels
+
+    @functools.cached_property
+    def class_names(self) -> ClassNames | None:
+        return read_class_names(self.labels_file, self.list_encoding) if self.labels_file else None
+
+
+class Sample(NamedTuple):
+    planes: Array  # C×H×W. It may be a view of a database's pages, so users get only copies.
+    label: int
+    damage: str | None
+    decoded: bool
+
+
+class Codec(ABC):
+    """An item is a stored value, or whatever leads to one. A FormatError holds the cause alone."""
+
+    holds_values = False  # its items are a database's values, to be passed on unparsed
+
+    @abstractmethod
+    def parse(self, item: Any) -> Record: ...
+
+    @abstractmethod
+    def place(self, key: bytes, item: Any) -> str:
+        """Where a record is, to begin a message with."""
+
+    def label(self, item: Any) -> int:
+        return self.parse(item).label
+
+    def value(self, item: Any) -> Buffer:
+        """What a database would store."""
+        return serialize_record(self.parse(item))
+
+    def sample(self, item: Any, colour: "Colour") -> Sample:
+        from caffetools.io._images import decoded_view
+
+        record = self.parse(item)
+        planes, damage = decoded_view(record, colour)
+        return Sample(planes, record.label, damage, record.pixels is None)
+
+    def stack(self, items: Sequence[Any]) -> tuple[Batch, Sequence[int]] | None:
+        """The values and labels at once, if these are raw records of one shape."""
+        return None
+
+
+@dataclasses.dataclass
+class Chunk:
+    """A run of records. Keys and items may be views, which die with the source."""
+
+    codec: Codec
+    keys: Sequence[Buffer]
+    items: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def where(self, row: int) -> str:
+        return self.codec.place(bytes(self.keys[row]), self.items[row])
+
+    def select(self, rows: Sequence[int]) -> "Chunk":
+        return Chunk(self.codec, [self.keys[r] for r in rows], [self.items[r] for r in rows])
+
+    def each(self, work: Callable[[Any], Result]) -> list[Result | FormatError]:
+        """The result for each item. A failure is a value, for the job's ErrorLimit."""
+        results: list[Result | FormatError] = []
+        for item in self.items:
+            try:
+                results.append(work(item))
+            except FormatError as error:
+                results.append(error.with_traceback(None))
+        return results
+
+
+class Source(Codec):
+    """A dataset, in the order of its keys. Threads may share it; it may be forked or pickled.
+
+    A format implements `size`, `keys` and `parse`. Its items are then the records' indices.
+    """
+
+    name: str
+    format: str  # lmdb, leveldb, list, folder, ...
+    limit: int | None = None  # only so many records are read
+    rows_at_once = 64  # so that a chunk is worth a task, and fits in memory
+
+    @abstractmethod
+    def size(self) -> int:
+        """The number of records, whatever it costs. Past `limit`, any higher number will do."""
+
+    @abstractmethod
+    def keys(self, indices: Sequence[int]) -> list[bytes]: ...
+
+    def items(self, indices: Sequence[int]) -> Sequence[Any]:
+        return indices
+
+    def place(self, key: bytes, item: Any) -> str:
+        return f"{self.name}: record '{os.fsdecode(key)}'"
+
+    @property
+    def free_size(self) -> int | None:
+        """`size`, where that takes no reading."""
+        return self.size()
+
+    @property
+    def size_on_disk(self) -> int:
+        return os.path.getsize(self.name)
+
+    def title(self, index: int) -> bytes:
+        """What a user calls a record: its key, or an image's path as listed."""
+        return self.keys([index])[0]
+
+    def pieces(self, wanted: int) -> Sequence[Any]:
+        """Runs of the records for workers to read on their own. They depend on the data alone."""
+        size = len(self)
+        count = min(max(wanted, size // 256, 1), _MOST_PIECES, size)
+        return [range(size * index // count, size * (index + 1) // count) for index in range(count)]
+
+    def chunks(self, piece: Any = None) -> Iterator[Chunk]:
+        """One of `pieces`, or all."""
+        return self.gather(range(len(self)) if piece is None else piece)
+
+    def portable(self, piece: Any) -> tuple["Source", Any]:
+        """A source and a piece of it with the same records, to send to another machine."""
+        return self, piece
+
+    def in_order(self, start: int) -> "Source":
+        """The same source, for one pass in runs of neighbouring indices from `start` on."""
+        return self
+
+    def prepare_random_access(self) -> None:
+        """Do once what each thread or worker process would otherwise do for itself."""
+
+    def files_like(self, path: str) -> Iterable[str]:
+        """The files that it reads and that may be `path`."""
+        return ()
+
+    def find(self, key: bytes) -> Chunk | None:
+        """A record by its key, or by the number or the path in that."""
+        for chunk in self.chunks():
+            for row, found in enumerate(map(bytes, chunk.keys)):
+                number, _, path = found.partition(b"_")
+                if key in (found, path) or key.zfill(len(number)) == number:
+                    return chunk.select([row])
+        return None
+
+    def close(self) -> None:
+        """Only for a job, once no chunk is in use. Otherwise the last reference closes it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return min(self.size(), self.limit or sys.maxsize)
+
+    @property
+    def known_count(self) -> int | None:
+        return None if self.free_size is None else len(self)
+
+    def take(self, indices: Sequence[int]) -> Chunk:
+        return Chunk(self, self.keys(indices), self.items(indices))
+
+    def sample_at(self, index: int, colour: "Colour") -> Sample:
+        return self.sample(self.items([index])[0], colour)
+
+    def gather(self, indices: Sequence[int]) -> Iterator[Chunk]:
+        for start in range(0, len(indices), self.rows_at_once):
+            yield self.take(indices[start : start + self.rows_at_once])
+
+    def scan(self, progress: Progress = no_progress) -> Iterator[Chunk]:
+        """One pass, up to `limit`."""
+        done, total = 0, self.known_count
+        for chunk in self.chunks():
+            progress(done, total)
+            if self.limit is not None and done + len(chunk) >= self.limit:
+                yield chunk.select(range(self.limit - done))
+                done = self.limit
+                break
+            done += len(chunk)
+            yield chunk
+        progress(done, total)
+
+    def where(self, index: int) -> str:
+        return self.place(self.keys([index])[0], index)
+
+    def located(self, error: FormatError, index: int) -> FormatError:
+        return type(error)(f"{self.where(index)}: {str(error).rstrip('.')}.")
+
+
+def first_size(source: Source) -> tuple[int, ...]:
+    """The height and width of the first record."""
+    if not len(source):
+        raise FormatError(f"{source.name} is empty: it has no records.")
+    try:
+        return tuple(source.sample_at(0, "native").planes.shape[1:])
+    except FormatError as error:
+        raise source.located(error, 0) from None

@@ -1,0 +1,93 @@
+"""What inspect is asked to do, and which of that applies to what."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from caffetools._formats.recognise import recognise, refuse_unused
+from caffetools._formats.source import Reading
+from caffetools._jobs.inspect.findings import Expectations
+from caffetools._options import flag, whole_numbers
+from caffetools._types import Shape, StrPath
+from caffetools.errors import OptionError
+
+_RECORD = {"backend", "key", "index", "sheet"}
+_CHECKS = {"expect_count", "expect_classes"}
+_FLAGS_OF = {
+    "--list": {"backend", "list", "limit"},
+    "one record": _RECORD,
+    "a dataset": {
+        *_RECORD,
+        *_CHECKS,
+        "expect_shape",
+        "disjoint_from",
+        "verify",
+        "sheet_count",
+        "limit",
+    },
+    "a mean": {"expect_shape"},
+    "a list": _CHECKS,
+}
+
+
+@dataclasses.dataclass
+class InspectOptions(Reading):
+    path: StrPath
+    _: dataclasses.KW_ONLY
+    list: bool = flag(False, "Print a line a record: key, label, shape, bytes.")
+    on_row: Callable[[Any], object] | None = None  # gets the rows of `list` instead of the report
+    key: str | bytes | int | None = flag(
+        None, "Show the record with this key, or key number.", "KEY"
+    )
+    index: int | None = flag(None, "Show record N, counted from 0.")
+    sheet: StrPath | None = flag(
+        None, "Draw a contact sheet, or the one record of --key or --index.", "OUT.png"
+    )
+    sheet_count: int | None = flag(None, "Its images.  [default: 24]")
+    verify: bool = flag(False, "Decode all: fail on bad records, report repeats.")
+    expect_count: int | None = flag(None, "Fail unless it has N records.")
+    expect_shape: Sequence[int] | None = flag(None, "Fail on any other shape.", "C,H,W")
+    expect_classes: int | None = flag(None, "Fail unless the labels are exactly 0 to N-1.")
+    disjoint_from: Sequence[StrPath] = flag(
+        (), "Fail if an image is in this dataset too. May be repeated.", "OTHER"
+    )
+    fingerprint: bool = True  # it hashes every byte, so the command does so only under --json
+    limit: int | None = None
+    backend: str | None = None
+    overwrite: bool = False
+    jobs: int | None = None
+
+    keeps_labels = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        shape = self.expect_shape and whole_numbers("expect_shape", self.expect_shape, 3)
+        self.expect = Expectations(
+            self.expect_count, cast(Shape | None, shape), self.expect_classes
+        )
+
+    def mode(self) -> str:
+        """What is inspected. A check that was passed over would look like one that passed."""
+        values = {name: getattr(self, name) for flags in _FLAGS_OF.values() for name in flags}
+        given = {name for name, v in values.items() if v is not False and v not in (None, [])}
+        kind = recognise(self.path, self.list_encoding)
+        if kind in ("mean", "npy") or (kind == "image" and given <= _FLAGS_OF["a mean"]):
+            mode = "a mean"
+        elif kind == "list" and given <= _FLAGS_OF["a list"]:
+            mode = "a list"
+        elif self.list:
+            mode = "--list"
+        else:
+            mode = "one record" if given & {"key", "index"} else "a dataset"
+        if stray := given - _FLAGS_OF[mode] or (
+            mode == "a mean" and self.labels_file and {"labels_file"}
+        ):
+            raise OptionError(f"--{min(stray)} does not apply to {mode}.")
+        if {"key", "index"} <= given:
+            raise OptionError("--key and --index exclude each other.")
+        if "limit" in given and (checks := given & {*_CHECKS, "expect_shape", "disjoint_from"}):
+            raise OptionError(f"--{min(checks)} is about all records, so it excludes --limit.")
+        if "sheet_count" in given and "sheet" not in given:
+            raise OptionError("--sheet_count needs --sheet.")
+        refuse_unused(self, [self.path, *self.disjoint_from], but=["labels_file"])
+        return mode
