@@ -1,6 +1,7 @@
 """Caffe's data tools without Caffe. docs/python.md lists the public names."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, ImageError, OptionError
@@ -8,7 +9,8 @@ from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, Image
 if TYPE_CHECKING:
     from caffetools._jobs.augment import augment as augment
     from caffetools._jobs.classify.run import classify as classify
-    from caffetools._jobs.convert.run import convert_imageset as convert_imageset
+    from caffetools._jobs.compute_image_mean import compute_image_mean as compute_image_mean
+    from caffetools._jobs.convert_imageset.run import convert_imageset as convert_imageset
     from caffetools._jobs.convert_mean import convert_mean as convert_mean
     from caffetools._jobs.copy.run import copy as copy
     from caffetools._jobs.diff import diff as diff
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
     from caffetools._jobs.export_onnx import export_onnx as export_onnx
     from caffetools._jobs.inspect.run import inspect as inspect
     from caffetools._jobs.make_list import make_list as make_list
-    from caffetools._jobs.mean import compute_image_mean as compute_image_mean
     from caffetools._jobs.transform import transform as transform
     from caffetools._loader.dataset import Dataset
     from caffetools._loader.loader import Loader
@@ -43,30 +44,26 @@ _LAZY_MODULES = {
     "Dataset": "_loader.dataset",
     "Loader": "_loader.loader",
     "create_augmenter": "_transforms.augmenter",
-    # The commands. They stay out of __all__, where two would shadow standard modules.
-    "augment": "_jobs.augment",
-    "classify": "_jobs.classify.run",
-    "compute_image_mean": "_jobs.mean",
-    "convert_imageset": "_jobs.convert.run",
-    "convert_mean": "_jobs.convert_mean",
-    "copy": "_jobs.copy.run",
-    "diff": "_jobs.diff",
-    "export": "_jobs.export",
-    "export_onnx": "_jobs.export_onnx",
-    "inspect": "_jobs.inspect.run",
-    "make_list": "_jobs.make_list",
-    "transform": "_jobs.transform",
 }
+
+
+def _commands() -> list[str]:
+    """Each is a function too, but stays out of __all__, where two would shadow standard modules."""
+    files = os.listdir(os.path.join(__path__[0], "_cli", "commands"))
+    return sorted(name[:-3] for name in files if name.endswith(".py") and name[0].isalpha())
+
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in ("db", "io", "proto", "pycaffe"):
             return importlib.import_module(f"{__name__}.{name}")
-        if name not in _LAZY_MODULES:
+        if name not in _LAZY_MODULES and name not in _commands():
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}")
+        module = importlib.import_module(f"{__name__}.{_LAZY_MODULES.get(name, f'_jobs.{name}')}")
+        if hasattr(module, "__path__"):  # a job that is a package
+            module = importlib.import_module(f"{module.__name__}.run")
         return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
-        return sorted({*__all__, *_LAZY_MODULES})
+        return sorted([*__all__, *_commands()])

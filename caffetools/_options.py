@@ -10,7 +10,7 @@ from typing import Any
 from caffetools._types import Progress, StrPath, no_progress
 from caffetools.errors import OptionError
 
-RANGES: dict[str, tuple[int, int | None]] = {
+_WITHIN = {
     "copies": (1, 10_000),
     "crop_size": (0, None),
     "expect_classes": (1, None),
@@ -23,8 +23,6 @@ RANGES: dict[str, tuple[int, int | None]] = {
     "seed": (0, 2**32 - 1),
     "shards": (1, None),
     "sheet_count": (1, 1000),
-}
-CHOICES = {
     "backend": ("lmdb", "leveldb"),
     "interpolation": ("linear", "area", "cubic", "lanczos", "nearest"),
     "mean_fit": ("crop", "resize"),
@@ -34,9 +32,17 @@ CHOICES = {
 MAY_BE_EMPTY = ("root", "mean_file")  # Caffe's scripts pass "" for none
 
 
-def flag(default: object, text: str, metavar: str | None = None) -> Any:
-    """A field with its help. The flags that many commands share have theirs in `_cli/flags.py`."""
-    return dataclasses.field(default=default, metadata={"help": text, "metavar": metavar})
+def flag(default: object, text: str, metavar: str | None = None, *, within: object = None) -> Any:
+    """A field with its help. The flags that many commands share have theirs in `_cli/flags.py`.
+
+    `within` is a number's least and greatest value, or the choices of a text.
+    """
+    metadata = {"help": text, "metavar": metavar, "within": within}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def allowed(field: "dataclasses.Field[Any]") -> Any:
+    return field.metadata.get("within") or _WITHIN.get(field.name)
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -50,10 +56,10 @@ class Options:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if value is not None or field.default is not None:
-                setattr(self, field.name, _checked(field.name, field.type, value))
+                setattr(self, field.name, _checked(field.name, field.type, value, allowed(field)))
 
 
-def _checked(name: str, kind: object, value: Any) -> Any:
+def _checked(name: str, kind: object, value: Any, within: Any = None) -> Any:
     if kind == Sequence[StrPath]:
         paths = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         return [_checked(name, StrPath, path) for path in paths]
@@ -62,7 +68,7 @@ def _checked(name: str, kind: object, value: Any) -> Any:
             raise OptionError(f"{name} must be a path, not {value!r}.")
         return os.fspath(value)
     if kind in (int, int | None):
-        check_whole(name, value, *RANGES.get(name, (-(2**31), None)))
+        check_whole(name, value, *within or (-(2**31), None))
         return int(value)
     if kind in (bool, bool | None) and value not in (True, False):
         raise OptionError(f"{name} is True or False, not {value!r}.")
@@ -70,8 +76,8 @@ def _checked(name: str, kind: object, value: Any) -> Any:
         raise OptionError(f"{name} must be a number, not {value!r}.")
     if kind in (str, str | None) and not isinstance(value, str):
         raise OptionError(f"{name} must be text, not {value!r}.")
-    if name in CHOICES and (value := value.lower()) not in CHOICES[name]:
-        raise OptionError(f"{name} is one of {', '.join(CHOICES[name])}, not {value!r}.")
+    if within and (value := value.lower()) not in within:
+        raise OptionError(f"{name} is one of {', '.join(within)}, not {value!r}.")
     return value
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from caffetools._cli.console import Console
-from caffetools._options import CHOICES, MAY_BE_EMPTY, RANGES, Options
+from caffetools._options import MAY_BE_EMPTY, Options, allowed
 from caffetools._types import StrPath
 
 _SHARED = {  # the help and the metavar of each flag that a field does not describe itself
@@ -91,7 +91,9 @@ def _argument(field: "dataclasses.Field[Any]", metavar: str) -> click.Argument:
 
 def _option(field: "dataclasses.Field[Any]") -> click.Option:
     name, default = field.name, field.default
-    text, metavar = field.metadata.values() or _SHARED[name]
+    text, metavar = (
+        _SHARED[name] if not field.metadata else map(field.metadata.get, ("help", "metavar"))
+    )
     kinds = typing.get_args(field.type) if isinstance(field.type, types.UnionType) else [field.type]
     if kinds[0] is bool:
         switch = f"--{name}/--no_{name}" if default is None else f"--{name}"
@@ -99,8 +101,8 @@ def _option(field: "dataclasses.Field[Any]") -> click.Option:
     settings: dict[str, Any] = {"default": default, "show_default": bool(default)}
     if default is dataclasses.MISSING:
         settings = {"required": True}
-    if name in CHOICES:
-        settings["type"] = click.Choice(CHOICES[name], case_sensitive=False)
+    if kinds[0] is str and (choices := allowed(field)):
+        settings["type"] = click.Choice(choices, case_sensitive=False)
     elif os.PathLike[str] in kinds or Sequence[StrPath] in kinds:
         path = click.Path if name in MAY_BE_EMPTY else _NamedPath
         settings |= {"type": path(readable=False), "multiple": Sequence[StrPath] in kinds}
@@ -114,7 +116,7 @@ def _option(field: "dataclasses.Field[Any]") -> click.Option:
                 "callback": lambda _, __, groups: sum(groups, ()) or None,
             }
     elif kinds[0] in (int, float):
-        settings["type"] = click.IntRange(*RANGES[name]) if name in RANGES else kinds[0]
+        settings["type"] = click.IntRange(*allowed(field)) if allowed(field) else kinds[0]
         metavar = "N" if kinds[0] is int else "F"
     return click.Option([f"--{name}"], metavar=metavar, help=text, **settings)
 

@@ -1,4 +1,4 @@
-"""The `convert_imageset` and `compute_image_mean` executables: Caffe's syntax and log format.
+"""The drop-in executables, such as `convert_imageset`: Caffe's syntax and log format.
 
 They only translate. The flags are those of the Click commands.
 """
@@ -8,11 +8,12 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import click
 
+from caffetools import _commands
 from caffetools._cli.console import Console, escape
 from caffetools._cli.main import SETTINGS, cli, run_as_program
 from caffetools._jobs.job import Report
@@ -146,9 +147,8 @@ def front(name: str) -> click.Command:
     return Front(name)
 
 
-def convert_imageset() -> NoReturn:
-    run_as_program(front("convert_imageset"), None, GlogConsole(), "convert_imageset")
-
-
-def compute_image_mean() -> NoReturn:
-    run_as_program(front("compute_image_mean"), None, GlogConsole(), "compute_image_mean")
+def __getattr__(name: str) -> Callable[[], NoReturn]:
+    """The entry point of each drop-in executable, under the name of its command."""
+    if name not in _commands():
+        raise AttributeError(name)
+    return lambda: run_as_program(front(name), None, GlogConsole(), name)

@@ -3,7 +3,6 @@
 import gc
 import importlib
 import os
-import re
 import signal
 import sys
 import warnings
@@ -13,7 +12,7 @@ from typing import Any, NoReturn
 
 import click
 
-from caffetools import __version__
+from caffetools import __version__, _commands
 from caffetools._cli import commands
 from caffetools._cli.console import Console
 from caffetools._cli.signals import Stopped, raise_on_stop_signals
@@ -30,11 +29,7 @@ class _LazyGroup(click.Group):
     """Imports a command when it is needed."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(
-            name[:-3]
-            for name in os.listdir(commands.__path__[0])
-            if re.fullmatch(r"[a-z]\w*\.py", name)
-        )
+        return _commands()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):

@@ -25,6 +25,17 @@ _FLOAT_FIELD = np.dtype([("tag", "u1"), ("value", "<f4")])  # float_data is not 
 _MAX_FLOATS = (2**31 - 64) // _FLOAT_FIELD.itemsize
 
 
+class Box(NamedTuple):
+    """An object in an image. Its corners are shares of the image's width and height."""
+
+    label: int
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+    difficult: bool = False
+
+
 class Record(NamedTuple):
     """A checked Datum: either `pixels` (C×H×W, uint8 or float32) or the `encoded` file."""
 
@@ -32,6 +43,15 @@ class Record(NamedTuple):
     pixels: Array | None
     encoded: Buffer | None
     annotated: bool = False  # it came wrapped in SSD's AnnotatedDatum
+    boxes: tuple[Box, ...] | None = None  # None unless it is a detection record
+    labels: tuple[float, ...] | None = None  # all of them, where `label` alone does not tell
+    more: str | None = None  # what else it holds, as in "further tensors"
+    dialect: str | None = None  # what it is if Caffe would not read it, as in "a Caffe2 record"
+
+    def extras(self) -> list[str]:
+        """What is lost where only an image and one whole label are kept."""
+        held = {"boxes": self.boxes, "several or fractional labels": self.labels, self.more: True}
+        return [name for name, is_there in held.items() if name and is_there]
 
 
 def parse_record(value: Buffer) -> Record:

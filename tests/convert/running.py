@@ -13,7 +13,7 @@ import psutil
 _SLOWED = """
 import time
 from caffetools._cli.main import main
-from caffetools._jobs.convert import database
+from caffetools._jobs.convert_imageset import database
 from caffetools.io import _image_files
 
 database.FIRST_CHECKPOINT_SECONDS = database.LAST_CHECKPOINT_SECONDS = 0.03

@@ -3,8 +3,8 @@ from typing import Any
 
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
-from caffetools._jobs.convert.options import ConvertOptions
-from caffetools._jobs.convert.run import ConvertReport, convert_imageset
+from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.run import ConvertReport, convert_imageset
 from caffetools._wording import shape_text
 
 _NOTICES = {

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from caffetools._jobs.convert.checkpoint import (
+from caffetools._jobs.convert_imageset.checkpoint import (
     Checkpoint,
     checkpoint_path,
     describe_changes,
@@ -15,9 +15,9 @@ from caffetools._jobs.convert.checkpoint import (
     run_id,
     save_checkpoint,
 )
-from caffetools._jobs.convert.options import ConvertOptions
-from caffetools._jobs.convert.records import Converter
-from caffetools._jobs.convert.tally import Tally
+from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.records import Converter
+from caffetools._jobs.convert_imageset.tally import Tally
 from caffetools._outputs import Outputs, naming_write_errors
 from caffetools._parallel import map_spans
 from caffetools._staging import Stage

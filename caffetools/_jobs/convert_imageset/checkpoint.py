@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from caffetools._jobs.convert.options import ConvertOptions
-from caffetools._jobs.convert.tally import Tally
+from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.tally import Tally
 from caffetools._jobs.sums import PixelSums
 from caffetools._staging import Stage, write_durably
 from caffetools.errors import CaffeToolsError

@@ -6,7 +6,7 @@ import numpy as np
 
 from caffetools._formats.images import FileSource
 from caffetools._formats.keys import DIGITS
-from caffetools._jobs.convert.options import ConvertOptions
+from caffetools._jobs.convert_imageset.options import ConvertOptions
 from caffetools._outputs import is_stream
 from caffetools._wording import log
 from caffetools.db._detect import is_database

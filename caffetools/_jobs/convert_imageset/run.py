@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from caffetools._formats.images import FileSource
-from caffetools._jobs.convert.checkpoint import identity
-from caffetools._jobs.convert.database import Conversion, finished_tally
-from caffetools._jobs.convert.options import ConvertOptions
-from caffetools._jobs.convert.plan import find_any_image, make_plan, read_entries, shard_of
-from caffetools._jobs.convert.records import Converter
-from caffetools._jobs.convert.tally import REJECTS, Tally, Watch, require_records
+from caffetools._jobs.convert_imageset.checkpoint import identity
+from caffetools._jobs.convert_imageset.database import Conversion, finished_tally
+from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.plan import find_any_image, make_plan, read_entries, shard_of
+from caffetools._jobs.convert_imageset.records import Converter
+from caffetools._jobs.convert_imageset.tally import REJECTS, Tally, Watch, require_records
 from caffetools._jobs.job import Report, ShapeCount, job, shape_counts
 from caffetools._jobs.summing import log_processed
 from caffetools._outputs import Outputs, refuse_overlap
@@ -75,7 +75,7 @@ def convert_imageset(options: ConvertOptions) -> ConvertReport:
                 state = conversion.write(converter, settings, observe)
                 require_records(state.tally, options.database)
             else:
-                from caffetools._jobs.convert.shards import convert_to_shards
+                from caffetools._jobs.convert_imageset.shards import convert_to_shards
 
                 convert_to_shards(options, converter, settings, an_image=an_image, watch=watch)
         log_processed(0, watch.tally.written, 1000, final=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from caffetools._formats.images import FileSource
 from caffetools._formats.keys import numbered_key
-from caffetools._jobs.convert.tally import Tally
+from caffetools._jobs.convert_imageset.tally import Tally
 from caffetools._jobs.sums import PixelSums
 from caffetools._parallel import CHUNK_BYTES
 from caffetools._types import Shape

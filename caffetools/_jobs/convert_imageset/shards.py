@@ -11,12 +11,12 @@ from typing import Any
 
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.sink import ErrorLimit, TooManyErrors
-from caffetools._jobs.convert.checkpoint import describe_changes
-from caffetools._jobs.convert.database import Conversion, finished_tally
-from caffetools._jobs.convert.options import ConvertOptions
-from caffetools._jobs.convert.plan import shard_of
-from caffetools._jobs.convert.records import Converter
-from caffetools._jobs.convert.tally import Tally, Watch, require_records
+from caffetools._jobs.convert_imageset.checkpoint import describe_changes
+from caffetools._jobs.convert_imageset.database import Conversion, finished_tally
+from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.plan import shard_of
+from caffetools._jobs.convert_imageset.records import Converter
+from caffetools._jobs.convert_imageset.tally import Tally, Watch, require_records
 from caffetools._jobs.summing import Summing, sum_records
 from caffetools._jobs.sums import PixelSums
 from caffetools._outputs import Outputs, check_replaceable
