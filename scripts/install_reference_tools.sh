@@ -48,7 +48,8 @@ C
   sed -i 's|len(predictions) / 10|len(predictions) // 10|' \
     "$home"/caffe/lib/python*/site-packages/caffe/classifier.py
   local settings=(GLOG_logtostderr=1 "LD_LIBRARY_PATH=$libraries")
-  for tool in caffe classify compute_image_mean convert_imageset; do
+  for tool in caffe classify compute_image_mean convert_{imageset,cifar_data,mnist_data} \
+    convert_mnist_siamese_data extract_features upgrade_net_proto_{text,binary}; do
     wrapper "$tool" "$home/caffe/bin/$tool" "${settings[@]}" "PATH=$home/caffe/bin:/usr/bin:/bin"
   done
   wrapper pycaffe "$home/caffe/bin/python" "${settings[@]}"

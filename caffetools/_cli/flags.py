@@ -84,7 +84,13 @@ def command_of(
 
 
 def _argument(field: "dataclasses.Field[Any]", metavar: str) -> click.Argument:
-    kind = click.Path(readable=False) if field.name in MAY_BE_EMPTY else _NamedPath(readable=False)
+    kind: Any = (click.Path if field.name in MAY_BE_EMPTY else _NamedPath)(readable=False)
+    if field.type in (int, int | None, str, str | None):
+        kind = int if field.type in (int, int | None) else str
+    if field.default not in (dataclasses.MISSING, None):
+        return click.Argument(
+            [field.name], False, type=kind, metavar=metavar, default=field.default
+        )
     required, count = not metavar.startswith("["), -1 if metavar.endswith("...") else 1
     return click.Argument([field.name], required, type=kind, metavar=metavar, nargs=count)
 
@@ -98,7 +104,10 @@ def _option(field: "dataclasses.Field[Any]") -> click.Option:
     if kinds[0] is bool:
         switch = f"--{name}/--no_{name}" if default is None else f"--{name}"
         return click.Option([switch], is_flag=True, default=default, help=text)
-    settings: dict[str, Any] = {"default": default, "show_default": bool(default)}
+    settings: dict[str, Any] = {
+        "default": default,
+        "show_default": bool(default) and "[default" not in str(text),
+    }
     if default is dataclasses.MISSING:
         settings = {"required": True}
     if kinds[0] is str and (choices := allowed(field)):

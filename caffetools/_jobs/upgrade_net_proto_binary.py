@@ -1,0 +1,27 @@
+"""upgrade_net_proto_binary: an old caffemodel in today's form."""
+
+import contextlib
+
+from caffetools import proto
+from caffetools._jobs.job import job
+from caffetools._jobs.upgrade_net_proto_text import UpgradeOptions, UpgradeReport, write_upgraded
+from caffetools._outputs import Kind
+from caffetools._staging import Stage
+from caffetools.errors import FormatError
+from caffetools.io._messages import read_proto_binary
+
+
+def _is_caffemodel(stage: Stage) -> bool:
+    with contextlib.suppress(FormatError):
+        net = read_proto_binary(stage.target, proto.NetParameter)
+        return bool(net.layer or net.layers)
+    return False
+
+
+@job(UpgradeOptions)
+def upgrade_net_proto_binary(options: UpgradeOptions) -> UpgradeReport:
+    """Rewrite a caffemodel of Caffe's older forms in today's."""
+    net = read_proto_binary(options.source, proto.NetParameter)
+    return write_upgraded(
+        options, net, Kind("no caffemodel", _is_caffemodel), net.SerializeToString
+    )
