@@ -1,4 +1,4 @@
-"""Label files: a class name a line, numbered from 0 by position or by a number on each line."""
+"""Label files: a class name a line, numbered by position or on each line; or SSD's label map."""
 
 import re
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from caffetools._types import StrPath
 from caffetools.errors import FormatError
+from caffetools.io._label_maps import is_label_map, parse_label_map
 from caffetools.io._list_lines import NUMBER, is_blank, unquote
 from caffetools.io._text_files import display_name, read_lines
 
@@ -20,13 +21,10 @@ Class = tuple[int, str]
 
 
 class ClassNames:
-    def __init__(self, lines: list[str], file_name: str) -> None:
+    def __init__(self, classes: list[Class], other_names: list[Class], file_name: str) -> None:
         self.file_name = file_name
-        classes, doubtful = _read_numbers(lines, file_name)
         self.names = dict(classes)
-        first_words = [(number, re.split(r"[\s,]", name)[0]) for number, name in classes]
-        synsets = [(number, word) for number, word in first_words if not NUMBER.fullmatch(word)]
-        self._numbers = _by_name(doubtful or synsets) | _by_name(classes)
+        self._numbers = _by_name(other_names) | _by_name(classes)
 
     def number(self, name: str) -> int | None:
         numbers = self._numbers.get(name, set())
@@ -38,7 +36,12 @@ class ClassNames:
 
 def read_class_names(path: StrPath, encoding: str | None = None) -> ClassNames:
     name = display_name(path)
-    stripped = (line.strip().rstrip(",;") for line in read_lines(path, encoding))
+    text = list(read_lines(path, encoding))
+    if is_label_map("".join(text)):
+        items = parse_label_map("".join(text), name).items
+        shown = [(item.label, item.display_name) for item in items]
+        return ClassNames(shown, [(item.label, item.name) for item in items], name)
+    stripped = (line.strip().rstrip(",;") for line in text)
     lines = [line for line in stripped if not is_blank(line) and not line.startswith("# ")]
     if not lines:
         raise FormatError(f"{name} names no classes.")
@@ -48,7 +51,10 @@ def read_class_names(path: StrPath, encoding: str | None = None) -> ClassNames:
             f"{name}: '{hashed[0][:80]}' may be a comment or a class. "
             "Start a comment with '# ', or put the class in quotes."
         )
-    return ClassNames(lines, name)
+    classes, doubtful = _read_numbers(lines, name)
+    first_words = [(number, re.split(r"[\s,]", words)[0]) for number, words in classes]
+    synsets = [(number, word) for number, word in first_words if not NUMBER.fullmatch(word)]
+    return ClassNames(classes, doubtful or synsets, name)
 
 
 def _read_numbers(lines: list[str], file_name: str) -> tuple[list[Class], list[Class]]:

@@ -1,0 +1,85 @@
+"""create_label_map: SSD's label map from a file of names."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+from caffetools._jobs.job import Report, job
+from caffetools._options import Options, flag
+from caffetools._outputs import Outputs
+from caffetools._types import StrPath
+from caffetools.errors import FormatError
+from caffetools.io._label_maps import (
+    BACKGROUND,
+    LABEL_MAP,
+    LabelItem,
+    LabelMap,
+    serialize_label_map,
+)
+from caffetools.io._list_lines import is_blank, unquote
+from caffetools.io._text_files import display_name, read_lines
+
+
+@dataclasses.dataclass
+class LabelMapOptions(Options):
+    names: StrPath
+    output: StrPath
+    _: dataclasses.KW_ONLY
+    include_background: bool = flag(False, "Put none_of_the_above first, as class 0.")
+    delimiter: str = flag(" ", "The characters between the fields.  [default: a space]", "TEXT")
+    list_encoding: str | None = None
+    overwrite: bool = False
+
+
+@dataclasses.dataclass
+class LabelMapReport(Report):
+    count: int  # with the background
+
+
+@job(LabelMapOptions)
+def create_label_map(options: LabelMapOptions) -> LabelMapReport:
+    """Write a label map for convert_annoset, from lines of `name [label [display_name]]`."""
+    items = [BACKGROUND] if options.include_background else []
+    for where, fields in _rows(options):
+        name = fields[0]
+        if len(fields) > 1 and not re.fullmatch(r"-?[0-9]{1,9}", fields[1]):
+            raise FormatError(
+                f"{where}: the label '{fields[1]}' is no whole number. "
+                "For names with spaces, pass another --delimiter, such as a comma."
+            )
+        label = int(fields[1]) if len(fields) > 1 else len(items)
+        if options.include_background and label == BACKGROUND.label:
+            raise FormatError(f"{where}: label 0 is the background's under --include_background.")
+        items.append(LabelItem(name, label, fields[2] if len(fields) > 2 else name))
+    if len(items) == options.include_background:
+        raise FormatError(f"{display_name(options.names)} names no classes.")
+    LabelMap(items, display_name(options.names)).require_distinct_names()
+    with Outputs(options.names, overwrite=options.overwrite) as outputs:
+        outputs.open(options.output, LABEL_MAP).write(serialize_label_map(items))
+        outputs.publish()
+    return LabelMapReport(len(items))
+
+
+def _rows(options: LabelMapOptions) -> Iterator[tuple[str, list[str]]]:
+    """Each line's place and fields. The display name is the rest of the line."""
+    delimiter = options.delimiter.replace("\\t", "\t") or " "
+    gap = r"\s+" if delimiter == " " else rf" *[{re.escape(delimiter)}] *"
+    first = None
+    for number, line in enumerate(read_lines(options.names, options.list_encoding), 1):
+        if is_blank(line) or line.startswith("# "):
+            continue
+        where = f"{display_name(options.names)}:{number}"
+        if re.search("[\udc80-\udcff]", line):
+            raise FormatError(f"{where} is not UTF-8 text. Pass --list_encoding.")
+        fields = [unquote(field) for field in re.split(gap, line.strip(), maxsplit=2)]
+        if delimiter == " " and re.search(r"[,;][0-9]+\b", fields[0]):
+            raise FormatError(
+                f"{where}: '{fields[0]}' looks like several fields. Pass --delimiter."
+            )
+        first = first or (number, len(fields))
+        if len(fields) != first[1]:
+            raise FormatError(
+                f"{where} has {len(fields)} fields, but line {first[0]} has {first[1]}. "
+                "For names with spaces, pass another --delimiter, such as a comma."
+            )
+        yield where, fields

@@ -1,0 +1,121 @@
+"""Pairing images with their XML files, in a Pascal VOC folder or side by side."""
+
+import dataclasses
+import os
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+from caffetools._types import Progress, StrPath, no_progress
+from caffetools._wording import first_few, log
+from caffetools.errors import FormatError
+from caffetools.io._annotations import parse_annotation
+from caffetools.io._image_files import extension_of, read_file
+from caffetools.io._list_lines import IMAGE_EXTENSIONS
+from caffetools.io._text_files import read_lines
+
+_SPLITS = ("train", "val", "trainval", "test")
+_NO_IMAGES = ("SegmentationClass", "SegmentationObject", "__MACOSX")  # masks share the stems
+
+Pair = tuple[str, str]
+"""An image and its annotation, as paths from the root."""
+
+
+@dataclasses.dataclass
+class Paired:
+    pairs: list[Pair]  # sorted
+    splits: dict[str, list[Pair]]  # VOC's own, from ImageSets/Main, in their order; or none
+    classes: dict[Pair, list[str]]  # the class of each object in a pair
+    skipped: int  # images and XML files that are left out, with a warning
+
+    @property
+    def names(self) -> list[str]:
+        """Every class, in the order that gives Pascal VOC's usual labels."""
+        return sorted({name for names in self.classes.values() for name in names})
+
+
+def pair_annotations(root: StrPath, progress: Progress = no_progress) -> Paired:
+    """An XML file belongs to the nearest image of its stem. `root` may hold several VOC years."""
+    images, annotations, set_folders = _walk(root)
+    by_stem = defaultdict(list)
+    for image in images:
+        by_stem[image.stem].append(image)
+    classes: dict[Pair, list[str]] = {}
+    left_out = defaultdict(list)
+    for done, path in enumerate(annotations):
+        progress(done, len(annotations))
+        ranks = {image: _nearness(image, path) for image in by_stem.get(path.stem, ())}
+        nearest = [image for image, rank in ranks.items() if rank == max(ranks.values())]
+        try:
+            if len(nearest) != 1:
+                raise FormatError(f"{len(nearest) or 'no'} images have its name")
+            things = parse_annotation(read_file(os.path.join(root, path)), "xml").things
+            classes[str(nearest[0]), str(path)] = [str(thing.name) for thing in things]
+        except FormatError as error:
+            left_out[str(error)].append(str(path))
+    if not classes:
+        cause = "".join(f" {paths[0]}: {why}." for why, paths in list(left_out.items())[:1])
+        raise FormatError(f"{root} has no image with a Pascal VOC file of the same name.{cause}")
+    paired = {image for image, _ in classes}
+    if len(paired) < len(classes):
+        owners = defaultdict(list)
+        for owner, annotation in classes:
+            owners[owner].append(annotation)
+        owner, twins = max(owners.items(), key=lambda item: len(item[1]))
+        raise FormatError(f"{root}: {owner} has several annotations: {first_few(twins)}.")
+    left_out["it has no sound XML file"] = [str(i) for i in images if str(i) not in paired]
+    for cause, paths in left_out.items():
+        if paths:
+            log.warning("Left out, since %s: %s.", cause, first_few(paths))
+    pairs = sorted(classes)
+    skipped = sum(map(len, left_out.values()))
+    return Paired(pairs, _splits(root, set_folders, pairs), classes, skipped)
+
+
+def _walk(root: StrPath) -> tuple[list[PurePosixPath], ...]:
+    """The images, the XML files, and the folders that have ImageSets/Main."""
+    if not os.path.isdir(root):
+        raise FormatError(f"{root} {'is no folder' if os.path.exists(root) else 'does not exist'}.")
+    images, annotations, set_folders, seen = [], [], [], set()
+    for parent, folders, files in os.walk(root, followlinks=True):
+        is_new = os.path.realpath(parent) not in seen  # links may lead in a circle
+        seen.add(os.path.realpath(parent))
+        folders[:] = sorted(f for f in folders if is_new and f[0] != "." and f not in _NO_IMAGES)
+        folder = PurePosixPath(os.path.relpath(parent, root))
+        if folder.parts[-2:] == ("ImageSets", "Main"):
+            set_folders.append(folder.parent.parent)
+        for name in sorted(name for name in files if is_new and name[0] != "."):
+            if extension_of(name) == "xml":
+                annotations.append(folder / name)
+            elif extension_of(name) in IMAGE_EXTENSIONS:
+                images.append(folder / name)
+    return images, annotations, set_folders
+
+
+def _nearness(image: PurePosixPath, annotation: PurePosixPath) -> tuple[bool, int, int]:
+    """Beside it, under the same folders, or in a parallel tree such as images/val, labels/val."""
+    ours, theirs = image.parent.parts, annotation.parent.parts
+    shared = (len(os.path.commonprefix([ours[::step], theirs[::step]])) for step in (1, -1))  # noqa: RUF071
+    return ours == theirs, next(shared), next(shared)
+
+
+def _splits(
+    root: StrPath, folders: list[PurePosixPath], pairs: list[Pair]
+) -> dict[str, list[Pair]]:
+    splits: dict[str, list[Pair]] = {}
+    for folder in folders:
+        own = (pair for pair in pairs if PurePosixPath(pair[1]).is_relative_to(folder))
+        by_stem = {PurePosixPath(pair[1]).stem: pair for pair in own}
+        for split in _SPLITS:
+            if not os.path.isfile(
+                path := os.path.join(root, folder, f"ImageSets/Main/{split}.txt")
+            ):
+                continue
+            names = [line.strip() for line in read_lines(path, None) if line.strip()]
+            stems = [name if name in by_stem else PurePosixPath(name).stem for name in names]
+            if missing := [stem for stem in stems if stem not in by_stem]:
+                log.warning(
+                    "%s: left out, with no image or XML file: %s.", path, first_few(missing)
+                )
+            if found := [by_stem[stem] for stem in stems if stem in by_stem]:
+                splits.setdefault(split, []).extend(found)
+    return splits
