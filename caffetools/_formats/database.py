@@ -6,14 +6,14 @@ from typing import Any
 
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.sink import Sink
-from caffetools._formats.source import Chunk, Reading, Source
+from caffetools._formats.source import Chunk, Reading, Source, parsed_extras
 from caffetools._outputs import Outputs
 from caffetools._types import Batch, Buffer, StrPath
 from caffetools.db._numbering import Keys, Scan
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._store import KeyRange
 from caffetools.db._writer import DATABASE, open_store_writer
-from caffetools.errors import DatabaseError
+from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._wire import Record, parse_record, stack_raw, view_raw
 
 _CHUNK_BYTES = 1 << 20  # a chunk is read several times, so it should stay in the cache
@@ -72,7 +72,18 @@ class DatabaseSource(Source):
         return chunk
 
     def parse(self, item: Buffer) -> Record:
-        return parse_record(item)
+        try:
+            return parse_record(item)
+        except FormatError:
+            if self.reader.get(b"num-samples") is None:
+                raise
+        raise FormatError(
+            "not a Datum but part of a text-recognition dataset in CRNN's layout, which has each "
+            "sample's image and its text under keys of their own"
+        )
+
+    def extras(self, items: Sequence[Buffer]) -> set[str]:
+        return set() if self.stack(items) else parsed_extras(self, items)
 
     def value(self, item: Buffer) -> Buffer:
         return item
@@ -133,6 +144,9 @@ class DatabaseSink(Sink):
 
     def encode(self, chunk: Chunk) -> Any:
         return tuple(chunk.items) if chunk.codec.holds_values else chunk.each(chunk.codec.value)
+
+    def loses(self, chunk: Chunk) -> set[str]:
+        return chunk.codec.lost_in_values(chunk.items)
 
     def write(self, chunk: Chunk, encoded: Sequence[Buffer]) -> None:
         self.store.put_many(zip(map(bytes, chunk.keys), encoded, strict=True))

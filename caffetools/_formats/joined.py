@@ -2,12 +2,15 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.source import Chunk, Sample, Source
 from caffetools._types import Buffer
 from caffetools.io._wire import Record
+
+if TYPE_CHECKING:
+    from caffetools.io._images import Colour
 
 
 class Joined(Source):
@@ -51,3 +54,18 @@ class Joined(Source):
 
     def value(self, item: tuple[Source, Any]) -> Buffer:
         return item[0].value(item[1])
+
+    def sample(self, item: tuple[Source, Any], colour: "Colour") -> Sample:
+        return item[0].sample(item[1], colour)
+
+    def extras(self, items: Sequence[tuple[Source, Any]]) -> set[str]:
+        return {name for part, own in self._by_part(items) for name in part.extras(own)}
+
+    def lost_in_values(self, items: Sequence[tuple[Source, Any]]) -> set[str]:
+        return {name for part, own in self._by_part(items) for name in part.lost_in_values(own)}
+
+    def _by_part(self, items: Sequence[tuple[Source, Any]]) -> Iterable[tuple[Source, list[Any]]]:
+        groups: dict[int, tuple[Source, list[Any]]] = {}
+        for part, item in items:
+            groups.setdefault(id(part), (part, []))[1].append(item)
+        return groups.values()

@@ -1,14 +1,19 @@
 """Numbered keys, which keep records in the order in which they come: Caffe reads in key order."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from caffetools._formats.source import Chunk
 from caffetools._types import Buffer
+from caffetools._wording import log
 from caffetools.db._store import MAX_KEY_BYTES
 from caffetools.errors import DatabaseError
 
 DIGITS = 8  # as Caffe writes. A shorter number would soon run out.
 _NUMBER = re.compile(rb"(?<![^_])[0-9]{%d,}(?![^_])" % DIGITS)
+_DIGIT_RUN = re.compile(rb"[0-9]+")
+_FIRST_NUMBER = re.compile(rb"([^0-9]*)([0-9]+)(?:_|[^0-9]*$)")
 
 
 def numbered_key(number: int, name: bytes, digits: int = DIGITS) -> bytes:
@@ -18,6 +23,36 @@ def numbered_key(number: int, name: bytes, digits: int = DIGITS) -> bytes:
 def without_number(key: bytes) -> bytes:
     is_numbered = key[:DIGITS].isdigit() and key[DIGITS : DIGITS + 1] == b"_"
     return key[DIGITS + 1 :] if is_numbered else key
+
+
+def numeric_order(key: bytes) -> bytes:
+    """What to sort by, so that 2 comes before 10."""
+    return _DIGIT_RUN.sub(lambda digits: digits[0].zfill(20), key)
+
+
+def noting_key_order(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """For an output that fixes the records' order: warn if that is 1, 10, 11, 2."""
+    remaining, previous = iter(chunks), b""
+    for chunk in remaining:
+        yield chunk
+        if not chunk.codec.holds_values or _NUMBER.match(chunk.keys[-1]):
+            continue
+        for row, key in enumerate(map(bytes, chunk.keys)):
+            if _lacks_zeros(previous, key):
+                log.warning(
+                    "%s comes after '%s', since the keys' numbers lack leading zeros, and the "
+                    "output keeps that order. `copy --numeric_order` sorts them by value.",
+                    chunk.where(row),
+                    os.fsdecode(previous),
+                )
+                yield from remaining
+                return
+            previous = key
+
+
+def _lacks_zeros(first: bytes, second: bytes) -> bool:
+    a, b = _FIRST_NUMBER.match(first), _FIRST_NUMBER.match(second)
+    return bool(a and b and first < second and a[1] == b[1] and int(a[2]) > int(b[2]))
 
 
 class Renumbering:

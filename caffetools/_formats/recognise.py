@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from caffetools._formats.database import DatabaseSink
-from caffetools._formats.sink import Sink
+from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Reading, Source
 from caffetools._outputs import Outputs, is_stream
 from caffetools._types import StrPath
 from caffetools.db._detect import holds_databases, is_database
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, OptionError
+from caffetools.io._file_kinds import kind_of_file
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
 
 if TYPE_CHECKING:
@@ -70,6 +71,8 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
         return named
     with open(path, "rb") as file:
         start = file.read(4096)
+    if noun := kind_of_file(start):
+        raise FormatError(f"{path} is {noun}.")
     is_text = list_encoding or start.startswith(_UTF16_MARKS) or not _BINARY.search(start)
     return "list" if is_text else "mean"
 
@@ -119,6 +122,25 @@ def open_sink(outputs: Outputs, path: StrPath, backend: str) -> Sink:
     found = FORMATS[named].sink
     sink: Sink = _load(found)(outputs, path) if found else DatabaseSink(outputs, path, backend)
     return sink
+
+
+def dataset_format(path: StrPath, backend: str | None = None) -> str:
+    """What copy writes at a path. A `backend`, or a database that is there, beats the name."""
+    named = format_named(path)
+    if backend or named in (None, "npy") or is_database(path):
+        return "database"
+    return "database"
+
+
+def open_dataset_sink(
+    outputs: Outputs, path: StrPath, writing: Writing, *, backend: str | None, like: str
+) -> Sink:
+    """Where records go as they are. Without a `backend`, a database is of the format `like`."""
+    if found := FORMATS[dataset_format(path, backend)].sink:
+        sink: Sink = _load(found)(outputs, path, writing)
+        return sink
+    backend = backend or ("leveldb" if like == "leveldb" else "lmdb")
+    return DatabaseSink(outputs, path, backend, writing.outside)
 
 
 def _load(name: str) -> Any:

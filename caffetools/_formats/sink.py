@@ -1,12 +1,13 @@
 """Writing: a Sink, the one loop that fills it, and the one policy for bad records."""
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from caffetools._formats.source import Chunk
 from caffetools._parallel import map_ordered
-from caffetools._types import Buffer
+from caffetools._types import Buffer, StrPath
 from caffetools._wording import log
 from caffetools.errors import FormatError
 
@@ -34,14 +35,48 @@ class ErrorLimit:
         log.warning("%s: %s. %s.", where, cause, outcome)
 
 
+class Losses:
+    """Warns once of each kind of thing that records hold and an output does not."""
+
+    def __init__(self) -> None:
+        self.warnings: dict[str, str] = {}
+
+    def note(self, chunk: Chunk, lost: Callable[[Chunk], set[str]], found: set[str]) -> None:
+        """`found` is `lost(chunk)`, which a worker can compute."""
+        for name in sorted(found - self.warnings.keys()):
+            row = next(row for row in range(len(chunk)) if name in lost(chunk.select([row])))
+            self.warnings[name] = (
+                f"{chunk.where(row)} has {name}, which the output leaves out, here and in any "
+                "other record. It keeps the image and one whole label."
+            )
+            log.warning("%s", self.warnings[name])
+
+
+class Writing(NamedTuple):
+    """What a format may need to know beside its path."""
+
+    outside: Sequence[StrPath] = ()  # the datasets that the output must not lie in
+    is_result: bool = False  # computed tensors, which replace their like without --overwrite
+    class_names: Mapping[int, str] | None = None
+    shard_size: int | None = None
+
+
 class Sink(ABC):
     """Its constructor claims its place from an `Outputs`, which the job publishes."""
 
     format: str
     needs_keys = True
 
+    @functools.cached_property
+    def losses(self) -> Losses:
+        return Losses()
+
+    def loses(self, chunk: Chunk) -> set[str]:
+        """What it cannot carry of these records. `drain` tells the user."""
+        return chunk.codec.extras(chunk.items)
+
     def begin(self, count: int | None) -> None:  # noqa: B027
-        """`count` records will come, if that is known."""
+        """Exactly `count` records will come, if that is known."""
 
     @abstractmethod
     def encode(self, chunk: Chunk) -> Any:
@@ -65,8 +100,13 @@ def drain(
     advance: Callable[[int], object] = lambda rows: None,
 ) -> None:
     """Encode on threads and write in order. Without `errors`, a bad record ends it."""
-    with map_ordered(lambda chunk: (chunk, sink.encode(chunk)), chunks, jobs=jobs) as results:
-        for chunk, encoded in results:
+
+    def work(chunk: Chunk) -> tuple[Chunk, Any, set[str]]:
+        return chunk, sink.encode(chunk), sink.loses(chunk)
+
+    with map_ordered(work, chunks, jobs=jobs) as results:
+        for chunk, encoded, lost in results:
+            sink.losses.note(chunk, sink.loses, lost)
             if isinstance(encoded, list):
                 sound = []
                 for row, result in enumerate(encoded):

@@ -74,6 +74,27 @@ class Codec(ABC):
         """The values and labels at once, if these are raw records of one shape."""
         return None
 
+    def extras(self, items: Sequence[Any]) -> set[str]:
+        """The names of all that these hold beside an image and a label: see `Record.extras`."""
+        return set()
+
+    def lost_in_values(self, items: Sequence[Any]) -> set[str]:
+        """Those that `value` leaves out."""
+        return set() if self.holds_values else self.extras(items) - {"boxes"}
+
+
+def parsed_extras(codec: Codec, items: Sequence[Any]) -> set[str]:
+    """`Codec.extras`, for records that are cheap to parse."""
+    found: set[str] = set()
+    for item in items:
+        try:
+            record = codec.parse(item)
+        except FormatError:  # whoever needs the record says so
+            continue
+        if record.boxes or record.labels or record.more:
+            found.update(record.extras())
+    return found
+
 
 @dataclasses.dataclass
 class Chunk:

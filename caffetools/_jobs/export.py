@@ -5,6 +5,7 @@ import os
 import shlex
 
 from caffetools._formats.export import LIST, FolderSink
+from caffetools._formats.keys import noting_key_order
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.sink import ErrorLimit, drain
 from caffetools._formats.source import Reading
@@ -49,7 +50,9 @@ def export(options: ExportOptions) -> ExportReport:
         Outputs(options.root, options.labels_file, overwrite=options.overwrite) as outputs,
     ):
         sink = FolderSink(outputs, options.folder, outside=[options.source])
-        drain(source.scan(options.progress), sink, errors=errors, jobs=options.jobs)
+        drain(
+            noting_key_order(source.scan(options.progress)), sink, errors=errors, jobs=options.jobs
+        )
         if not sink.kinds:
             raise FormatError(f"{source.name} holds no Datum, so there is nothing to export.")
         sink.finish()
@@ -57,6 +60,7 @@ def export(options: ExportOptions) -> ExportReport:
     rebuild, caveats = _how_to_rebuild(os.fspath(options.folder), sink, source.format)
     for caveat in caveats:
         log.warning("%s", caveat)
+    caveats += sink.losses.warnings.values()
     files = sink.extensions
     return ExportReport(files.total(), errors.count, dict(files), rebuild, caveats)
 

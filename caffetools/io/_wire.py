@@ -15,7 +15,13 @@ from caffetools import proto
 from caffetools._types import Array, Buffer, Shape
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError
+from caffetools.io._wire_fields import read_int32, read_varint, varint
 
+_varint = varint
+IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*", re.DOTALL
+)
+_WIDE_TYPES = {2: "uint16 or float16", 4: "float32 or int32", 8: "float64 or int64"}
 _SIZE = rb"([\x80-\xff]{0,3}[\x00-\x7f])"
 _RAW_HEAD = re.compile(rb"\x08" + _SIZE + rb"\x10" + _SIZE + rb"\x18" + _SIZE + rb"\x22" + _SIZE)
 _ENCODED_HEAD = re.compile(rb"\x22" + _SIZE)
@@ -63,7 +69,7 @@ def parse_record(value: Buffer) -> Record:
             pixels = np.frombuffer(value, np.uint8, end - start, start).reshape(shape)
             return Record(label, pixels, None)
     elif head := _ENCODED_HEAD.match(value):
-        end = head.end() + _read_varint(head[1])
+        end = head.end() + read_varint(head[1])
         if head.end() < end < len(value) <= end + _LONGEST_TAIL:
             label, encoded = _parse_tail(bytes(value[end:])) or (0, False)
             if encoded:
@@ -72,18 +78,31 @@ def parse_record(value: Buffer) -> Record:
 
 
 def parse_with_protobuf(value: Buffer) -> Record:
+    from caffetools.io import _dialects
+
+    if IMAGE_START.match(value):
+        return Record(0, None, value, dialect="a bare image file")
+    try:
+        if value[:1] == b"\n":  # the first field is a message
+            if (inner := _dialects.wrapped_datum(value)) is not None:
+                return _parse_datum(inner)._replace(annotated=True)
+            if record := _dialects.caffe2_record(value):
+                return record
+        return _parse_datum(value)
+    except FormatError as error:
+        raise _dialects.explained(error, value) from None
+
+
+def _parse_datum(value: Buffer) -> Record:
     from google.protobuf.message import DecodeError
-    from google.protobuf.unknown_fields import UnknownFieldSet
+
+    from caffetools.io._dialects import with_fork_fields
 
     try:
         datum = proto.Datum.FromString(bytes(value))
-        if not datum.data and not datum.float_data:
-            for field in UnknownFieldSet(datum):  # type: ignore[attr-defined]
-                if field.field_number == 1 and isinstance(field.data, bytes):
-                    return datum_record(proto.Datum.FromString(field.data))._replace(annotated=True)
     except DecodeError:
         raise FormatError("not a Datum: it does not parse") from None
-    return datum_record(datum)
+    return with_fork_fields(datum_record(datum), value)
 
 
 def datum_record(datum: "proto.Datum") -> Record:
@@ -92,15 +111,30 @@ def datum_record(datum: "proto.Datum") -> Record:
     size = len(data) or len(datum.float_data)
     if not size or (datum.encoded and not data):
         raise FormatError("not a Datum: it holds no image data")
+    more = "float_data beside the image" if data and datum.float_data else None
     if datum.encoded:
-        return Record(datum.label, None, data)
+        return Record(datum.label, None, data, more=more)
     shape = (datum.channels, datum.height, datum.width)
-    if min(shape) <= 0 or shape[0] * shape[1] * shape[2] != size:
-        raise FormatError(
-            f"not a sound Datum: its shape is {shape_text(shape)}, but it holds {size:,} values"
-        )
+    expected = shape[0] * shape[1] * shape[2] if min(shape) > 0 else 0
+    if expected != size:
+        if IMAGE_START.match(data):
+            dialect = "a Datum that holds an image file without the `encoded` flag"
+            return Record(datum.label, None, data, more=more, dialect=dialect)
+        cause = f"not a sound Datum: its shape is {shape_text(shape)}, but it holds {size:,} values"
+        for width, types in _WIDE_TYPES.items():
+            if data and size == width * expected:
+                cause += f", which are probably the bytes of {types}. `data` takes uint8 alone"
+        raise FormatError(cause)
     values = np.frombuffer(data, np.uint8) if data else np.array(datum.float_data, np.float32)
-    return Record(datum.label, values.reshape(shape), None)
+    return Record(datum.label, values.reshape(shape), None, more=more)
+
+
+def labelled(record: Record, labels: Sequence[float]) -> Record:
+    """With these labels. `label` is the first, or 0 if that is no whole number of 32 bits."""
+    is_whole = bool(labels) and -(2**31) <= labels[0] < 2**31 and labels[0] == int(labels[0])
+    says_all = len(labels) == int(is_whole)
+    label = int(labels[0]) if is_whole else 0
+    return record._replace(label=label, labels=None if says_all else tuple(labels))
 
 
 def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
@@ -158,7 +192,7 @@ def _raw_layout(value: Buffer) -> tuple[Shape, int, int] | None:
 
 @functools.lru_cache(1024)
 def _parse_raw_head(fields: tuple[bytes, ...]) -> tuple[Shape, int, int] | None:
-    channels, height, width, size = map(_read_varint, fields)
+    channels, height, width, size = map(read_varint, fields)
     start = 4 + sum(map(len, fields))
     sound = 0 < size == channels * height * width
     return ((channels, height, width), start, start + size) if sound else None
@@ -169,12 +203,8 @@ def _parse_tail(tail: bytes) -> tuple[int, bool] | None:
     """The label and the `encoded` flag."""
     if not (match := _TAIL.fullmatch(tail)):
         return None
-    label = (_read_varint(match[1] or b"") + 2**31) % 2**32 - 2**31
+    label = read_int32(match[1] or b"")
     return label, match[2] == b"\1"
-
-
-def _read_varint(field: bytes) -> int:
-    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(field))
 
 
 def serialize_array(pixels: Array, label: int) -> bytes:
@@ -222,13 +252,3 @@ def _raw_tail(label: int) -> bytes:
 
 def _dims(shape: Sequence[int]) -> bytes:
     return b"\x08%b\x10%b\x18%b" % tuple(map(_varint, shape))
-
-
-def _varint(number: int) -> bytes:
-    number &= 2**64 - 1
-    field = bytearray()
-    while number > 0x7F:
-        field.append(number & 0x7F | 0x80)
-        number >>= 7
-    field.append(number)
-    return bytes(field)

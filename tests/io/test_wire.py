@@ -32,11 +32,11 @@ def as_datum(array, **fields):
 
 def outcome(parse, value):
     try:
-        label, pixels, encoded, annotated = parse(value)
+        label, pixels, encoded, *rest = parse(value)
     except FormatError as error:
         return str(error)
     values = None if pixels is None else (pixels.shape, pixels.dtype, pixels.tobytes())
-    return label, values, encoded and bytes(encoded), annotated
+    return label, values, encoded and bytes(encoded), repr(rest)
 
 
 @given(planes, labels)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from caffetools._formats.database import DatabaseSink, DatabaseSource
 from caffetools._formats.joined import Joined
-from caffetools._formats.keys import Renumbering
+from caffetools._formats.keys import Renumbering, noting_key_order
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.sink import ErrorLimit, drain
 from caffetools._formats.source import Reading, Source
@@ -78,7 +78,7 @@ def copy(options: CopyOptions) -> CopyReport:
         like = backend_of(Path(destination)) if appends else source.format
         backend = options.backend or ("leveldb" if like == "leveldb" else "lmdb")
         renumber = (
-            options.renumber or options.shuffle or (len(datasets) > 1 and not _ascend(source))
+            options.renumber or options.reorders or (len(datasets) > 1 and not _ascend(source))
         )
         if appends:
             cleanup.enter_context(_keeping_modes(Path(destination)))
@@ -120,8 +120,9 @@ def _copy_records(
         drain(earlier.chunks(), sink, advance=advance)
     kept, last_key = count, sink.store.last_key
     renumber |= bytes(first.keys[0]) <= last_key
+    chunks = itertools.chain([first], chunks)
     drain(
-        itertools.chain([first], chunks),
+        noting_key_order(chunks) if renumber and not options.reorders else chunks,
         sink,
         errors=errors,
         rekey=Renumbering(last_key) if renumber else None,

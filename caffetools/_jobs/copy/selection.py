@@ -9,6 +9,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from caffetools._formats.joined import Joined
+from caffetools._formats.keys import numeric_order
 from caffetools._formats.source import Chunk, Source
 from caffetools._options import Options, flag, whole_numbers
 from caffetools._types import Array
@@ -21,6 +23,7 @@ _BOUND = r"([0-9]{1,18}|[0-9]{1,3}(?:\.[0-9]{1,9})?%)?"
 @dataclasses.dataclass(kw_only=True)
 class Selection(Options):
     labels: Sequence[int] | int | None = flag(None, "Keep only these labels.", "N,...")
+    numeric_order: bool = flag(False, "Order each SOURCE by the numbers in its keys: 2 before 10.")
     shuffle: bool = flag(False, "Put the records in a random order.")
     seed: int | None = None
     range: str | None = flag(
@@ -49,19 +52,26 @@ class Selection(Options):
 
     @property
     def takes_all(self) -> bool:
-        return not (self.wanted or self.shuffle or any(self.bounds) or self.limit)
+        return not (self.wanted or self.reorders or any(self.bounds) or self.limit)
+
+    @property
+    def reorders(self) -> bool:
+        return self.shuffle or self.numeric_order
 
     def select(self, source: Source) -> tuple[Iterator[Chunk], int | None]:
         """The chunks, and the number of their records if that is known before they are read."""
-        if not (self.wanted or self.shuffle or any(self.bounds)):
+        if not (self.wanted or self.reorders or any(self.bounds)):
             source.limit = self.limit
             return source.scan(), source.known_count
         indices = self._with_labels(source) if self.wanted else np.arange(len(source))
+        if self.numeric_order:
+            order = _by_key_numbers(source)
+            indices = order[np.isin(order, indices)]
         if self.shuffle:
             # RandomState's stream is frozen, so a seed means the same split in every NumPy.
             indices = indices[np.random.RandomState(self.seed).permutation(len(indices))]
         indices = indices[self._span(len(indices))][: self.limit]
-        chunks = source.gather(indices.data) if self.shuffle else _in_one_pass(source, indices)
+        chunks = source.gather(indices.data) if self.reorders else _in_one_pass(source, indices)
         return chunks, len(indices)
 
     def _span(self, count: int) -> slice:
@@ -83,6 +93,15 @@ class Selection(Options):
         if unseen := self.wanted.difference(labels):
             raise FormatError(f"No record has the label {first_few(sorted(unseen))} of --labels.")
         return np.flatnonzero(np.isin(labels, list(self.wanted)))
+
+
+def _by_key_numbers(source: Source) -> Array:
+    order = array("q")
+    for part in source.parts if isinstance(source, Joined) else [source]:
+        keys = [numeric_order(bytes(key)) for chunk in part.chunks() for key in chunk.keys]
+        start = len(order)
+        order.extend(start + index for index in sorted(range(len(keys)), key=keys.__getitem__))
+    return np.array(order)
 
 
 def _in_one_pass(source: Source, ascending: Array) -> Iterator[Chunk]:
