@@ -31,10 +31,11 @@ class Format(NamedTuple):
     uses: Collection[str] = ()  # the fields of Reading that it needs
 
 
+_LAYOUT = ("image_column", "label_column", "path_suffix", "stack")
 FORMATS = {
     "database": Format("the database", source="database:DatabaseSource"),
     "folder": Format("the folder", source="images:open_folder", uses=["labels_file"]),
-    "list": Format("the list", source="images:open_list", uses=["root", "labels_file"]),
+    "list": Format("the list", source="images:open_list", uses=["root", "labels_file", *_LAYOUT]),
     "image": Format("the image", IMAGE_EXTENSIONS, source="images:open_image"),
     "mean": Format("a mean or another binary file", ["binaryproto"]),
     "npy": Format("a NumPy file", ["npy"], sink="numpy:NpySink"),

@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
-from caffetools._options import Options, flag
+from caffetools._options import flag
 from caffetools._types import Array, Batch, Buffer, Progress, StrPath, no_progress
 from caffetools.errors import FormatError
 from caffetools.io._class_names import ClassNames, read_class_names
+from caffetools.io._list_layout import ListLayout
 from caffetools.io._wire import Record, serialize_record
 
 if TYPE_CHECKING:
@@ -23,10 +24,12 @@ _MOST_PIECES = 1024
 
 
 @dataclasses.dataclass(kw_only=True)
-class Reading(Options):
+class Reading(ListLayout):
     """How to take a path as a dataset."""
 
-    root: StrPath | None = flag(None, "The folder that the paths in a list start from.", "DIR")
+    root: StrPath | None = flag(
+        None, "The folder or archive that the paths in a list start from.", "DIR"
+    )
     labels_file: StrPath | None = None
     list_encoding: str | None = None
 

@@ -6,13 +6,13 @@ _NUMBER = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _KINDS = {
     rb"\x89HDF\r\n": "an HDF5 file",
     rb"\x0a\x23\xd7\xce": "a RecordIO file",
-    rb"PAR1": "a Parquet file",
+    rb"PAR1\x15": "a Parquet file",
     rb"PK\x03\x04": "a zip archive",
-    rb".{257}ustar": "a tar archive",
+    rb".{257}ustar(\0|  \0)": "a tar archive",
     rb"\x1f\x8b\x08": "a gzipped file (for MNIST's, use convert_mnist_data)",
     rb"\0\0\x08[\x01\x03]": "an IDX file, as MNIST's are: convert_mnist_data converts them",
     rb"\x80[\x02-\x05]": "a Python pickle, which is never loaded",
-    rb"MATLAB \d": "a MATLAB file",
+    rb"MATLAB \d\.\d MAT": "a MATLAB file",
     rb"SQLite format 3": "an SQLite database",
     rb".{2}\0{6}.{4}\n%b\n%b\n.[\w/]+\x12" % (_NUMBER, _NUMBER): "a TFRecord file",
     rb"\x08%b\x10%b\x18%b\x20%b\x28%b[\x32\x35]" % ((_NUMBER,) * 5): (
