@@ -78,14 +78,16 @@ def parse_record(value: Buffer) -> Record:
 
 
 def parse_with_protobuf(value: Buffer) -> Record:
-    from caffetools.io import _dialects
+    from caffetools.io import _boxes, _dialects
 
     if IMAGE_START.match(value):
         return Record(0, None, value, dialect="a bare image file")
     try:
         if value[:1] == b"\n":  # the first field is a message
             if (inner := _dialects.wrapped_datum(value)) is not None:
-                return _parse_datum(inner)._replace(annotated=True)
+                return _parse_datum(inner)._replace(
+                    annotated=True, boxes=_boxes.parse_annotated(value)
+                )
             if record := _dialects.caffe2_record(value):
                 return record
         return _parse_datum(value)
@@ -220,6 +222,13 @@ def serialize_array(pixels: Array, label: int) -> bytes:
 
 
 def serialize_record(record: Record) -> bytes:
+    """A Datum, or SSD's AnnotatedDatum if the record was one or has boxes."""
+    if record.annotated or record.boxes is not None:
+        from caffetools.io._boxes import serialize_annotated
+        from caffetools.io._record_facts import form_of
+
+        content = (record.encoded or b"") if record.pixels is None else record.pixels
+        return serialize_annotated(content, form_of(record).shape, record.boxes, record.label)
     if record.pixels is None:
         return serialize_encoded(record.encoded or b"", record.label)
     return serialize_array(record.pixels, record.label)

@@ -7,15 +7,19 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from caffetools import FormatError, proto
+from caffetools.io._boxes import serialize_annotated
 from caffetools.io._wire import (
+    Box,
     parse_record,
     parse_with_protobuf,
     serialize_array,
     serialize_blob,
     serialize_encoded,
+    serialize_record,
     stack_raw,
     view_raw,
 )
+from tests.datasets.samples import image_file
 
 labels = st.integers(-(2**31), 2**31 - 1) | st.integers(0, 300)
 shapes = array_shapes(min_dims=3, max_dims=3, max_side=7)
@@ -109,3 +113,11 @@ def test_an_annotated_datum_is_unwrapped():
     inner = serialize_encoded(b"file", 4)
     record = parse_record(b"\x0a" + bytes([len(inner)]) + inner + b"\x10\x00")
     assert (record.label, record.encoded, record.annotated) == (4, b"file", True)
+
+
+@pytest.mark.parametrize("boxes", [None, (), (Box(3, 0.25, 0, 0.5, 1, True), Box(1, 0, 0, 1, 1))])
+@pytest.mark.parametrize("content", [np.ones((3, 24, 32), np.uint8), image_file(1)], ids="re")
+def test_boxes_are_read_and_written_again(content, boxes):
+    value = serialize_annotated(content, (3, 24, 32), boxes)
+    assert parse_record(value).boxes == boxes
+    assert serialize_record(parse_record(value)) == value
