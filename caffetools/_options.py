@@ -12,7 +12,6 @@ from caffetools.errors import OptionError
 
 _WITHIN = {
     "copies": (1, 10_000),
-    "crop_size": (0, None),
     "expect_classes": (1, None),
     "expect_count": (0, None),
     "index": (0, None),

@@ -174,7 +174,7 @@ def json_thing(entry: dict[str, Any], what: str, is_exact: bool = False) -> Thin
     kind = float if is_exact else np.float32  # SSD adds in float32
     x, y, width, height = (kind(_number(value, f"{what}: a value of bbox")) for value in box)
     corners = tuple(map(float, (x, y, x + width, y + height)))
-    return Thing(str(entry["category_id"]), corners, entry.get("iscrowd") in (1, "1"))
+    return Thing(str(entry["category_id"]).strip(), corners, entry.get("iscrowd") in (1, "1"))
 
 
 def _from_text(text: str) -> Annotation:

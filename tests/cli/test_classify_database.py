@@ -155,3 +155,13 @@ def test_the_accuracy_is_that_of_live_caffes_test_phase(classify, tiny, referenc
     assert report["top1_accuracy"] == pytest.approx(
         float(reference("pycaffe", "-c", FORWARD).stdout)
     )
+
+
+@pytest.mark.parametrize("name", ["conv", "relu"])
+def test_any_blob_comes_in_its_own_shape_by_its_name_or_its_layers(cli, name):
+    net, stored = TinyNet(), raw_datums(3, (3, 6, 6))
+    write_database("db", stored)
+    report = cli("classify", *net.flags, "--json", "--blob", name, "db", "out.npy").json
+    assert (report["blob"], report["top1_accuracy"]) == ("conv", None)
+    assert_close(np.load("out.npy"), net.hidden(np.stack(list(map(io.datum_to_array, stored)))))
+    assert "It has conv" in cli("classify", *net.flags, "--blob=conv1", "db", "out", status=2).err

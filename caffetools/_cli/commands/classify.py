@@ -28,7 +28,8 @@ def command(console: Console, flags: dict[str, Any]) -> None:
         raise click.UsageError("OUTPUT and --print_results cannot both go to stdout.")
     show = None if console.as_json else functools.partial(_print_result, console)
     report = classify(**flags, on_row=show)
-    shape = f"{counted(report.count, 'row')} of {counted(report.classes, 'class', 'classes')}"
+    nouns = ("value", "values") if flags["blob"] else ("class", "classes")
+    shape = f"{counted(report.count, 'row')} of {counted(report.classes, *nouns)}"
     lines = [] if console.quiet else [f"Wrote {report.output}: {shape}."]
     if report.top1_accuracy is not None:
         lines.append(f"Top-1 accuracy: {report.top1_accuracy:.2%}")

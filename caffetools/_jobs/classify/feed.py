@@ -1,5 +1,6 @@
 """What each kind of input gives the net, and what they share: the graph and the mean."""
 
+import difflib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -8,8 +9,8 @@ import numpy as np
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.model import Model
 from caffetools._types import Array
-from caffetools._wording import log, shape_text
-from caffetools.errors import FormatError
+from caffetools._wording import first_few, log, shape_text
+from caffetools.errors import FormatError, OptionError
 from caffetools.io._mean import crop_mean, mean_problems, resize_mean
 
 
@@ -22,13 +23,15 @@ class Feed(NamedTuple):
     prepare: Callable[[Any], tuple[Array, Array | None]]  # a task's batch and labels, on any thread
 
 
-def image_graph(model: Model, image_size: Dims | None) -> Graph:
-    """The graph of a net that takes a batch of images, and gives a row for each."""
+def image_graph(model: Model, image_size: Dims | None, blob: str | None) -> Graph:
+    """The graph of a net that takes images, with a row for each in its first output."""
     shapes = model.input_shapes(image_size)
     if len(shapes) > 1 or len(shapes[model.input]) != 4:
         found = " and ".join(f"'{blob}' of {shape_text(dims)}" for blob, dims in shapes.items())
         raise FormatError(f"{model.path} takes {found}, but classify feeds one N×C×H×W input.")
     graph = model.graph(shapes)
+    if blob is not None:
+        graph.outputs = [find_blob(model, graph, blob)]
     output, *others = graph.outputs
     shape = graph.blobs[output].shape
     if not shape or shape[0] % graph.batch:
@@ -37,7 +40,9 @@ def image_graph(model: Model, image_size: Dims | None) -> Graph:
             f"which is not a row for each of the batch's {graph.batch} images."
         )
     if others:
-        log.warning("%s has %d outputs; using '%s'.", model.path, 1 + len(others), output)
+        log.warning(
+            "%s has %d outputs; using '%s'. --blob chooses.", model.path, 1 + len(others), output
+        )
     if graph.fixed_by is not None:
         log.warning(
             "%s: the layer '%s' works across the batch of %d, so a result may depend on the "
@@ -45,6 +50,17 @@ def image_graph(model: Model, image_size: Dims | None) -> Graph:
             *(model.path, graph.fixed_by, graph.batch),
         )
     return graph
+
+
+def find_blob(model: Model, graph: Graph, name: str) -> str:
+    """The blob of this name, or else the one that the layer of this name writes."""
+    tops = {layer.name: layer.top[0] for layer in model.net.layers if layer.top}
+    if (blob := name if name in graph.blobs else tops.get(name)) is None:
+        likely = difflib.get_close_matches(name, graph.blobs, 5, 0.4) or [*graph.blobs][::-1]
+        raise OptionError(
+            f"{model.path} has no blob '{name}'. It has {first_few(likely, len(graph.blobs))}."
+        )
+    return blob
 
 
 def warn_of_small_crop(crop: Dims, size: Dims, whole: str, remedy: str) -> None:

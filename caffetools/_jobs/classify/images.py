@@ -21,7 +21,7 @@ _IMAGES_DIM = (256, 256)
 
 
 def image_feed(options: ClassifyOptions, kind: str, model: Model) -> Feed:
-    graph = image_graph(model, tuple(options.images_dim or ()))
+    graph = image_graph(model, tuple(options.images_dim or ()), options.blob)
     shape = graph.inputs[model.input].shape
     size = _images_dim(options, shape[2:])
     transformer = _transformer(options, model.input, shape, size)

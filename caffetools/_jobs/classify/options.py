@@ -23,6 +23,9 @@ class ClassifyOptions(Reading):
     _: dataclasses.KW_ONLY
     model_def: StrPath = flag(dataclasses.MISSING, "A deploy or training prototxt.")
     pretrained_model: StrPath = flag(dataclasses.MISSING, "Its caffemodel.")
+    blob: str | None = flag(
+        None, "Write this blob or layer, in its own shape.  [default: the output]", "NAME"
+    )
     center_only: bool = flag(False, "Use the centre, not the average of ten crops.")
     images_dim: Sequence[int] | None = flag(
         None, "Resize images to this before they are cropped.  [default: 256,256]", "H,W"

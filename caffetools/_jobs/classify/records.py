@@ -47,7 +47,7 @@ def record_feed(options: ClassifyOptions, model: Model) -> Iterator[Feed]:
         log.warning("Not applied to a database, whose records are used as stored: %s.", unused)
     with open_source(options.source, options, limit=options.limit) as source:
         size = first_size(source)
-        graph = image_graph(model, size)
+        graph = image_graph(model, size, options.blob)
         shape = graph.inputs[model.input].shape[1:]
         if not (model.net.data_layer and model.net.data_layer.transform_param.crop_size):
             warn_of_small_crop(shape[1:], size, "records of", _RESIZE_REMEDY)

@@ -57,7 +57,10 @@ def classify(options: ClassifyOptions) -> ClassifyReport:
         else:
             feed = outputs.enter_context(record_feed(options, model))
         blob = feed.graph.outputs[0]
-        classes = math.prod(feed.graph.blobs[blob].shape) // feed.graph.batch
+        rows, *shape = feed.graph.blobs[blob].shape
+        classes = rows * math.prod(shape) // feed.graph.batch
+        keeps_shape = options.blob is not None and rows == feed.graph.batch
+        are_scores = options.blob is None or blob in model.net.outputs
         on_result = (options.on_row or results.append) if options.print_results else None
         tally = Scoring(classes, names, feed.name, on_result)
         file = outputs.open(output, NPY)
@@ -69,11 +72,11 @@ def classify(options: ClassifyOptions) -> ClassifyReport:
             scores = session.run_all({model.input: batch})[blob]
             return scores.reshape(-1, feed.crops, classes).mean(1), labels
 
-        write_npy_header(file, (feed.total, classes))
+        write_npy_header(file, (feed.total, *(shape if keeps_shape else [classes])))
         batches = outputs.enter_context(map_ordered(predict, feed.tasks, jobs=options.jobs))
         for scores, labels in batches:
             file.write(scores.astype("<f4").tobytes())
-            tally.add(scores, labels)
+            tally.add(scores, labels if are_scores else None)
             options.progress(tally.done, feed.total)
         outputs.publish()
     return ClassifyReport(output, blob, **tally.report(), results=results or None)

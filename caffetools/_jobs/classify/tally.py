@@ -37,7 +37,8 @@ class Scoring:
 
     def add(self, scores: Array, labels: Array | None) -> None:
         sound = np.isfinite(scores).all(1)
-        best = np.argsort(-scores, kind="stable")[:, :_TOP]
+        is_ranked = labels is not None or self._on_result
+        best = np.argsort(-scores if is_ranked else scores[:, :0], kind="stable")[:, :_TOP]
         if labels is not None:
             self._hits += (best == labels[:, None])[sound].sum(0)
             self._labelled += len(labels)
