@@ -69,12 +69,12 @@ def open_store(path: Path, name: str, expected: str | None) -> tuple[Backend, St
             f"The backend of {name} is {backend}, not {expected}. Leave out --backend."
         )
     if backend == "leveldb":
-        from caffetools.db._leveldb import LevelDbReader
+        from caffetools.db._leveldb_reader import LevelDbReader
 
         _refuse_placeholder(path / "CURRENT")
         return backend, LevelDbReader(path, name)
 
-    from caffetools.db._lmdb import LmdbReader
+    from caffetools.db._lmdb_reader import LmdbReader
 
     data_file = path if path.is_file() else path / "data.mdb"
     _refuse_placeholder(data_file)

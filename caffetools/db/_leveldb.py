@@ -1,141 +1,24 @@
-"""The LevelDB backend."""
+"""Writing a LevelDB."""
 
 import contextlib
 import os
-import shutil
-import struct
-import tempfile
-from collections.abc import Iterator, Sequence
-from multiprocessing.util import Finalize
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from caffetools._extras import require
 from caffetools._staging import sync
 from caffetools._types import Buffer
-from caffetools.db._store import KeyRange, StoreReader, StoreWriter
+from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError
 
 try:
-    import plyvel
-except ImportError:
     import plyvel_next as plyvel
+except ModuleNotFoundError:
+    require("plyvel", "leveldb")  # a plain install has it only where there is a wheel
+    import plyvel
 
-_LOG_BLOCK = 32768
-_LOG_HEADER = struct.Struct("<IHB")  # checksum, length, kind
-_PADDING, _WHOLE, _LAST_PART = 0, 1, 4
-
-
-class LevelDbReader(StoreReader):
-    """Every open locks and rewrites a LevelDB, so this opens a temporary folder of links."""
-
-    def __init__(self, folder: Path, name: str) -> None:
-        self._name = name
-        self._check_journals(folder)
-        self._links = Path(tempfile.mkdtemp(prefix="caffetools-"))
-        # plyvel finds the cursors to close by weak references, which the cycle collector clears
-        # first. A cursor that outlives its database crashes, so the finaliser holds them too.
-        self._handles: list[Any] = []  # the database, then its open cursors
-        # Unlike atexit, this also runs when a multiprocessing worker ends, and only in its owner.
-        self._release = Finalize(self, _release, (self._handles, self._links), exitpriority=0)
-        for file in folder.resolve().iterdir():
-            if file.suffix in (".ldb", ".sst"):
-                # LevelDB reads either extension but writes .ldb: so never through a link.
-                if not (file.suffix == ".sst" and file.with_suffix(".ldb").exists()):
-                    (self._links / file.name).with_suffix(".sst").symlink_to(file)
-            elif file.suffix == ".log":
-                (self._links / file.name).symlink_to(file)
-            elif file.name == "CURRENT" or file.name.startswith("MANIFEST-"):
-                shutil.copyfile(file, self._links / file.name)
-        with self._reporting():
-            # Without paranoid_checks, the records of a damaged log are dropped in silence.
-            self._db = plyvel.DB(str(self._links), paranoid_checks=True, max_open_files=100)
-        self._handles.append(self._db)
-
-    def _check_journals(self, folder: Path) -> None:
-        """LevelDB takes a lost or cut-off journal for a crash, and carries on without it."""
-        logs = list(folder.glob("[0-9]*.log"))
-        if not logs:
-            raise DatabaseError(
-                f"{self._name} has lost its .log file, which holds its last records. "
-                "To read the rest, create an empty 000000.log in it."
-            )
-        for journal in [*logs, *folder.glob("MANIFEST-*")]:
-            if not _ends_with_whole_record(journal):
-                raise DatabaseError(
-                    f"{self._name} is damaged: {journal.name} ends in the middle of a record."
-                )
-
-    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
-        return ((at.key(), at.value()) for at in self._walk(start))
-
-    def keys(self) -> Iterator[bytes]:
-        return (at.key() for at in self._walk(b""))
-
-    def _walk(self, start: bytes) -> Iterator[Any]:
-        count = 0
-        with self._cursor() as cursor:
-            cursor.seek(start)
-            while cursor.valid():
-                yield cursor
-                count += 1
-                cursor.next()
-        if not start:
-            self.known_count = count
-
-    def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
-        with self._cursor() as cursor:
-            cursor.seek(keys[0])
-            first = cursor.key() if cursor.valid() else b""
-            if keys[1]:
-                cursor.seek(keys[1])
-            cursor.prev() if keys[1] and cursor.valid() else cursor.seek_to_last()
-            return first, cursor.key() if cursor.valid() else b""
-
-    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]:
-        with self._reporting():
-            return [self._db.get(key, verify_checksums=True) for key in keys]
-
-    def close(self) -> None:
-        self._release()
-
-    @contextlib.contextmanager
-    def _cursor(self) -> Iterator[Any]:
-        with self._reporting():
-            # The plain iterator ends silently at a damaged table; the raw one raises.
-            cursor = self._db.raw_iterator(verify_checksums=True, fill_cache=False)
-            self._handles.append(cursor)
-            try:
-                yield cursor
-            finally:
-                cursor.close()
-                self._handles.remove(cursor)
-
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except plyvel.Error as error:
-            cause = _cause(error).replace(f"{self._links}/", "")
-            raise DatabaseError(f"{self._name} is damaged or unreadable ({cause}).") from None
-
-
-def _release(handles: list[Any], links: Path) -> None:
-    for handle in handles[::-1]:
-        handle.close()
-    shutil.rmtree(links, ignore_errors=True)
-
-
-def _ends_with_whole_record(journal: Path) -> bool:
-    with journal.open("rb") as file:
-        file.seek(max(0, journal.stat().st_size - 1) // _LOG_BLOCK * _LOG_BLOCK)
-        block = file.read()
-    offset, last_kind = 0, _WHOLE
-    while offset + _LOG_HEADER.size <= len(block):
-        _, length, kind = _LOG_HEADER.unpack_from(block, offset)
-        if kind == _PADDING:
-            break
-        offset, last_kind = offset + _LOG_HEADER.size + length, kind
-    return offset <= len(block) and not any(block[offset:]) and last_kind in (_WHOLE, _LAST_PART)
+# LevelDB starts one thread in a process, for good. A forked child lacks it, and would wait for it.
+_writing_process: int | None = None
 
 
 def _cause(error: Exception) -> str:
@@ -145,13 +28,19 @@ def _cause(error: Exception) -> str:
 
 class LevelDbWriter(StoreWriter):
     def __init__(self, folder: Path, name: str, resume_after: bytes | None) -> None:
+        global _writing_process
         super().__init__(folder, name)
+        if (_writing_process := _writing_process or os.getpid()) != os.getpid():
+            raise DatabaseError(
+                f"Cannot write {name}: LevelDB would hang in a fork of a process that has written "
+                "one. Start this process with multiprocessing's 'spawn', or use LMDB."
+            )
         if resume_after is not None and not (folder / "CURRENT").exists():
             raise self._lost_work()
         with self._reporting():
             # Some builds of Caffe lack snappy, and abort on a compressed table.
             self._db = plyvel.DB(
-                str(folder),
+                os.fsencode(folder),
                 create_if_missing=True,
                 compression=None,
                 write_buffer_size=16 << 20,

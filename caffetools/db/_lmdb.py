@@ -1,148 +1,22 @@
-"""The LMDB backend."""
+"""Writing an LMDB."""
 
 import contextlib
 import errno
-import fcntl
-import itertools
 import os
 import sys
-import threading
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import lmdb
 
-from caffetools._staging import sync, write_durably
-from caffetools._types import Buffer, Progress
-from caffetools.db._store import KeyRange, StoreReader, StoreWriter
+from caffetools._staging import write_durably
+from caffetools._types import Buffer
+from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError
 
-# lmdb refuses to open one file twice in a process, so readers share by inode.
-_environments: dict[tuple[int, int], Any] = {}
-_users: Counter[tuple[int, int]] = Counter()
-_sharing = threading.RLock()
-
 _WRITEBACK_WINDOW = 64 << 20
-_READ_EVERYTHING = """
-import resource, sys, lmdb
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-env = lmdb.open(sys.argv[1], subdir=False, readonly=True, lock=False, map_size=1)
-sys.exit(sum(1 for _ in env.begin().cursor()) != env.stat()["entries"])
-"""
-
-
-class LmdbReader(StoreReader):
-    def __init__(self, data_file: Path, name: str) -> None:
-        self._name = name
-        status = data_file.stat()
-        self._inode = (status.st_dev, status.st_ino)
-        with _sharing, self._reporting():
-            if self._inode not in _environments:
-                _environments[self._inode] = self._open(data_file, status.st_size)
-            _users[self._inode] += 1
-            self._env = _environments[self._inode]
-            self.known_count = self._env.stat()["entries"]
-
-    def _open(self, data_file: Path, size: int) -> Any:
-        # No lock, which would write to the folder. The least map size: the stored one may be 1 TB.
-        env = lmdb.open(str(data_file), subdir=False, readonly=True, lock=False, map_size=1)
-        page_size = env.stat()["psize"]
-        expected = (env.info()["last_pgno"] + 1) * page_size
-        # A sound file can end early too, when its last pages are free.
-        if size < expected and (size % page_size or not _survives_reading(data_file)):
-            env.close()
-            raise DatabaseError(
-                f"{self._name} is truncated: it has {size:,} of {expected:,} bytes. "
-                "Copy or download it again."
-            )
-        return env
-
-    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
-        return self._scan(views, values=True, start=start)
-
-    def values(self, start: bytes) -> Iterator[Buffer]:
-        with self._reporting():
-            cursor = self._env.begin(buffers=True).cursor()
-            if cursor.set_range(start):
-                yield from cursor.iternext(keys=False)
-
-    def keys(self) -> Iterator[bytes]:
-        return self._scan(views=False, values=False)
-
-    def _scan(self, views: bool, values: bool, start: bytes = b"") -> Iterator[Any]:
-        counter = itertools.count(1)
-        with self._reporting():
-            cursor = self._env.begin(buffers=views).cursor()
-            if start and not cursor.set_range(start):
-                return
-            yield from itertools.compress(cursor.iternext(values=values), counter)  # counts in C
-        if not start and (count := next(counter) - 1) != self.known_count:
-            raise DatabaseError(
-                f"{self._name} is damaged: {count:,} of its {self.known_count:,} records read."
-            )
-
-    def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
-        with self._reporting(), self._env.begin(buffers=True) as transaction:
-            first, last = transaction.cursor(), transaction.cursor()
-            first.set_range(keys[0])
-            last.prev() if keys[1] and last.set_range(keys[1]) else last.last()
-            return bytes(first.key()), bytes(last.key())
-
-    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]:
-        with self._reporting(), self._env.begin(buffers=views) as transaction:
-            return list(map(transaction.get, keys))
-
-    def copy_pages(self, data_file: Path, progress: Progress) -> bool:
-        if self._env.lib_version() >= (1,):  # a format that Caffe cannot read
-            return False
-        count = self._env.stat()["entries"]
-        size = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
-        with self._reporting(), data_file.open("wb") as file, ThreadPoolExecutor(1) as thread:
-            if sys.platform == "linux":
-                with contextlib.suppress(OSError):  # the page cache would triple the time
-                    fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
-            try:
-                copying = thread.submit(self._env.copyfd, file.fileno(), compact=True)
-                while wait([copying], 0.1).not_done:
-                    progress(count * data_file.stat().st_size // size, count)
-                copying.result()
-            except (lmdb.CorruptedError, lmdb.PageNotFoundError):
-                raise
-            except lmdb.Error:  # leaked pages, or a failed write, which a Writer explains better
-                return False
-            finally:
-                # After Ctrl-C, only a failing write ends LMDB's copy.
-                with open(os.devnull) as unwritable:
-                    os.dup2(unwritable.fileno(), file.fileno())
-        sync(data_file)
-        return True
-
-    def close(self) -> None:
-        with _sharing:
-            _users[self._inode] -= 1
-            if not _users[self._inode]:
-                del _users[self._inode]
-                _environments.pop(self._inode).close()
-
-    @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except lmdb.InvalidError:
-            raise DatabaseError(f"{self._name} is not an LMDB, or is cut off early.") from None
-        except lmdb.Error as error:
-            raise DatabaseError(f"{self._name} cannot be read as an LMDB ({error}).") from None
-
-
-def _survives_reading(data_file: Path) -> bool:
-    """Read it all in another process, since a lost page kills the reader with SIGBUS."""
-    import subprocess
-
-    command = [sys.executable, "-P", "-c", _READ_EVERYTHING, str(data_file)]
-    return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 class LmdbWriter(StoreWriter):
@@ -164,7 +38,7 @@ class LmdbWriter(StoreWriter):
         with self._reporting():
             # Caffe reads only the 0.9 format, and maps the stored size: so start small and grow.
             self._env: Any = lmdb.open(
-                str(folder), map_size=16 << 20, sync=False, mode=0o666, lib_version=0
+                os.fsencode(folder), map_size=16 << 20, sync=False, mode=0o666, lib_version=0
             )
         self._file = (folder / "data.mdb").open("rb", buffering=0)
         self._flushed_bytes = 0

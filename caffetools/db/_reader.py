@@ -1,21 +1,20 @@
 """Reading a database, or a folder of shards as one."""
 
+import contextlib
 import copy
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
+from caffetools._arguments import as_bytes, check_path
 from caffetools._parallel import CHUNK_BYTES
 from caffetools._types import Buffer, Progress, StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
-from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader
+from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader, changed
 from caffetools.errors import DatabaseError
-
-# A forked child must never close its parent's LevelDB: it would wait for a thread that it lacks.
-_inherited: list[list[StoreReader]] = []
 
 
 class Reader:
@@ -26,8 +25,7 @@ class Reader:
     """
 
     def __init__(self, path: StrPath, *, backend: str | None = None) -> None:
-        self._opened: list[StoreReader] = []
-        self._pid = os.getpid()
+        check_path(path)
         check_backend_name(backend)
         self.path = os.fspath(path)
         shards = shard_folders(Path(path))
@@ -35,26 +33,46 @@ class Reader:
             raise DatabaseError(f"{self.path} holds both a database and shards. Move one away.")
         names = [str(shard) for shard in in_shard_order(shards)] if shards else [self.path]
         self._parts = [(Path(name).absolute(), name) for name in names]
-        self._open(backend)
+        self._inodes: dict[tuple[str, Path], int] = {}  # by host, since each has its own numbers
+        self._opened = self._open(backend)
 
-    def _open(self, expected_backend: str | None) -> None:
-        for path, name in self._parts:
-            self.backend, store = open_store(path, name, expected_backend)
-            self._opened.append(store)
+    def _open(self, expected_backend: str | None) -> list[StoreReader]:
+        stores = []
+        with contextlib.ExitStack() as cleanup:
+            for path, name in self._parts:
+                self.backend, store = open_store(path, name, expected_backend)
+                cleanup.callback(store.close)
+                # A worker that unpickled this Reader must not serve other records than its parent.
+                if self._inodes.setdefault((os.uname().nodename, path), store.inode) != store.inode:
+                    raise changed(name)
+                stores.append(store)
+            cleanup.pop_all()
+        return stores
 
     @property
     def _stores(self) -> list[StoreReader]:
-        if not self._parts:
-            raise DatabaseError(f"The reader of {self.path} is closed.")
-        if self._pid != os.getpid():
-            _inherited.append(self._opened)
-            self._opened, self._pid = [], os.getpid()
-            self._open(None)
-        return self._opened
+        if not (stores := vars(self).get("_opened")) and self._parts:
+            # Unpickled. If threads race here, the first wins: a lock could be inherited by a fork.
+            opened = self._open(None)
+            if (stores := vars(self).setdefault("_opened", opened)) is not opened:
+                _close(opened)
+        if not self._parts or not stores:
+            self.close()
+            raise self._closed()
+        return cast("list[StoreReader]", stores)
+
+    def _closed(self) -> DatabaseError:
+        return DatabaseError(f"The reader of {self.path} is closed.")
 
     def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
+        return self._while_open(lambda store: store.records(views=False))
+
+    def _while_open(self, read: Callable[[StoreReader], Iterator[Any]]) -> Iterator[Any]:
         for store in self._stores:
-            yield from cast("Iterator[tuple[bytes, bytes]]", store.records(views=False))
+            for item in read(store):
+                if not self._parts:
+                    raise self._closed()
+                yield item
 
     def __len__(self) -> int:
         """The number of records. A LevelDB has to be read through once to know it."""
@@ -64,20 +82,17 @@ class Reader:
         )
 
     def keys(self) -> Iterator[bytes]:
-        for store in self._stores:
-            yield from store.keys()
+        return self._while_open(lambda store: store.keys())
 
     def get(self, key: bytes) -> bytes | None:
         """The value under `key`, or None."""
-        return cast("bytes | None", ReaderViews(self).get_many([key], views=False)[0])
+        (value,) = ReaderViews(self).get_many([as_bytes("key", key)], views=False)
+        return cast("bytes | None", value)
 
     def close(self) -> None:
-        if self._pid != os.getpid():
-            _inherited.append(self._opened)
-        else:
-            for store in self._opened:
-                store.close()
-        self._opened, self._parts = [], []
+        """A thread that is still reading gets a DatabaseError."""
+        self._parts = []
+        _close(vars(self).pop("_opened", ()))
 
     def __enter__(self) -> Self:
         return self
@@ -89,7 +104,16 @@ class Reader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_opened": [], "_pid": None}
+        return {name: value for name, value in vars(self).items() if name != "_opened"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_inodes": {}, **state})
+        vars(self).pop("_opened", None)  # which version 0.1 pickled as empty
+
+
+def _close(stores: Iterable[StoreReader]) -> None:
+    for store in stores:
+        store.close()
 
 
 class ReaderViews:
@@ -116,6 +140,20 @@ class ReaderViews:
     def size_on_disk(self) -> int:
         files = (file for part in self.parts for file in (part, *part.glob("*")) if file.is_file())
         return sum(file.stat().st_size for file in files)
+
+    def verify(self) -> None:
+        """Raise DatabaseError unless all is sound that can be checked without parsing a value.
+
+        LMDB: every page of the tree, the first page of each large value, the order of the keys,
+        the stored count and the tree of free pages. LevelDB: every checksum, and the keys' order.
+        """
+        for store in self._reader._stores:
+            store.verify()
+
+    def read_thoroughly(self) -> None:
+        """From now on, check what is read as `verify` would: for values that pass on unparsed."""
+        for store in self._reader._stores:
+            store.read_thoroughly()
 
     def only(self, part: int) -> Reader:
         """A Reader of one of `parts`, which opens when it is first used."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from caffetools._parallel import CHUNK_BYTES
-from caffetools._types import Buffer, Progress
+from caffetools._types import Buffer, Progress, StrPath
 from caffetools.errors import DatabaseError
 
 MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend
@@ -14,9 +14,38 @@ MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database ca
 KeyRange = tuple[bytes, bytes | None]  # from the first, up to but without the second
 
 
-class StoreReader(ABC):
-    """Never changes the database. Its methods may be called from several threads."""
+class Damage(Exception):
+    """What is wrong in a database's files. Its reader adds the database's name."""
 
+
+class Miscount(Damage):
+    def __init__(self, found: int, stored: int) -> None:
+        super().__init__(f"{found:,} of its {stored:,} records read")
+
+
+def changed(name: str) -> DatabaseError:
+    return DatabaseError(f"{name} was replaced or changed after it was opened. Open it again.")
+
+
+class Descriptor:
+    """A file or folder open for reading. It closes with its last reference, so under no thread."""
+
+    number = -1
+    _close = staticmethod(os.close)  # `os` may be gone at exit
+
+    def __init__(self, path: StrPath, within: "Descriptor | None" = None) -> None:
+        self.number = os.open(path, os.O_RDONLY, dir_fd=within.number if within else None)
+
+    def __del__(self) -> None:
+        if self.number >= 0:
+            self._close(self.number)
+
+
+class StoreReader(ABC):
+    """Never changes the database. Threads and forked children may use it, and close it."""
+
+    name: str
+    inode: int  # another one at the same path is another database
     known_count: int | None = None
 
     @abstractmethod
@@ -37,12 +66,21 @@ class StoreReader(ABC):
     @abstractmethod
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]: ...
 
+    @abstractmethod
+    def verify(self) -> None: ...
+
+    def read_thoroughly(self) -> None:  # noqa: B027
+        """From now on, check what is read as `verify` would."""
+
     def copy_pages(self, data_file: Path, progress: Progress) -> bool:
         """Write all records to a new LMDB file as `mdb_copy -c` does, if that can be done."""
         return False
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def _closed(self) -> DatabaseError:
+        return DatabaseError(f"The reader of {self.name} is closed.")
 
 
 class StoreWriter(ABC):

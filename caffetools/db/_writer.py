@@ -1,76 +1,142 @@
 """Writing a new database, which appears whole or not at all."""
 
 import contextlib
-from collections.abc import Iterable
-from typing import Self
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import NoReturn, Self
 
+from caffetools._arguments import WrongType, as_bytes, check_path, wrong_type
 from caffetools._outputs import Kind, Outputs, also_holds
 from caffetools._staging import Stage
 from caffetools._types import StrPath
+from caffetools._wording import log
 from caffetools.db._detect import check_backend_name, foreign_file, is_database
 from caffetools.db._store import StoreWriter
-from caffetools.errors import DatabaseError
+from caffetools.errors import DatabaseError, OptionError
 
 
 class Writer:
     """Builds a database that Caffe reads. Keys come in any order (ascending is fastest), each once.
 
     The database appears at `path` on `commit()`, or when a `with` block ends without an error.
-    `overwrite` lets it replace an existing database at that moment.
+    `overwrite` lets it replace an existing database at that moment. Threads may share a Writer;
+    a forked child may not.
     """
 
     def __init__(self, path: StrPath, *, backend: str = "lmdb", overwrite: bool = False) -> None:
+        check_path(path)
         check_backend_name(backend)
+        if overwrite not in (True, False, None):  # such as "no", which is true
+            raise OptionError(f"overwrite is True or False, not {overwrite!r}.")
+        self._pid, self._turn = os.getpid(), threading.RLock()
+        self._failure: BaseException | None = None
         with contextlib.ExitStack() as cleanup:
             self._outputs = cleanup.enter_context(Outputs(overwrite=overwrite))
             self._stage = self._outputs.claim(path, DATABASE)
             self._store = open_store_writer(self._stage, backend)
             cleanup.callback(self._store.close)
-            self._cleanup: contextlib.ExitStack | None = cleanup.pop_all()
+            self._cleanup = cleanup.pop_all()
+        self._unfinished = weakref.finalize(self, _drop, self._cleanup, self._stage.name, self._pid)
+        self._unfinished.atexit = False  # the program's own exit handlers may still commit
 
     def put(self, key: bytes, value: bytes) -> None:
-        self.put_many([(key, value)])
+        self._store_all([(as_bytes("key", key), as_bytes("value", value))])
 
     def put_many(self, records: Iterable[tuple[bytes, bytes | memoryview]]) -> None:
-        self._require_open()
+        self._store_all([])
+        if not isinstance(records, Iterable) or isinstance(records, Mapping):
+            remedy = "Pass records.items()." if isinstance(records, Mapping) else ""
+            raise wrong_type("records", "(key, value) pairs", records, remedy)
         try:
-            # The store holds records back for a while, and the caller may reuse its buffers.
-            self._store.put_many((_as_bytes(key), _as_bytes(value)) for key, value in records)
-        except DatabaseError:
-            self.abort()  # a batch is lost, so what is left must not pass for complete
+            # Outside the lock, since making a record may wait for a thread that puts one.
+            for record in records:
+                try:
+                    key, value = record
+                except (TypeError, ValueError):
+                    raise wrong_type("Each of records", "a (key, value) pair", record) from None
+                self._store_all([(as_bytes("key", key), as_bytes("value", value))])
+        except DatabaseError as error:  # also of the Reader that they come from
+            self._fail(error)
             raise
+
+    def _store_all(self, records: list[tuple[bytes, bytes]]) -> None:
+        self._refuse_fork()
+        with self._turn:
+            self._require_open()
+            try:
+                self._store.put_many(records)
+            except BaseException as error:
+                self._fail(error)
+                raise
+
+    def _fail(self, error: BaseException) -> None:
+        """Records are lost, so what is left must not pass for complete."""
+        with self._turn:
+            if self._unfinished.alive:
+                self.abort()
+                self._failure = error
 
     def commit(self) -> None:
         """Sync the database and move it into place."""
-        self._require_open()
-        try:
-            self._store.finish()
-            self._outputs.publish()
-        finally:
+        self._refuse_fork()
+        with self._turn:
+            self._require_open()
+            try:
+                self._store.finish()
+                self._outputs.publish()
+            except BaseException as error:
+                self._fail(error)
+                raise
             self.abort()
 
     def abort(self) -> None:
-        """Discard what was written. It does nothing after `commit()`."""
-        if self._cleanup:
-            self._cleanup.close()
-            self._cleanup = None
+        """Discard what was written. It does nothing after `commit()`, or in a forked child."""
+        if self._pid == os.getpid():
+            with self._turn:
+                self._failure = None
+                if self._unfinished.detach():
+                    self._cleanup.close()
+
+    def _refuse_fork(self) -> None:
+        if self._pid != os.getpid():
+            raise DatabaseError(
+                f"The writer of {self._stage.name} cannot be used after a fork. "
+                "Send the records to the parent process, and put them there."
+            )
 
     def _require_open(self) -> None:
-        if not self._cleanup:
-            raise DatabaseError(f"The writer of {self._stage.name} is closed.")
+        if not self._unfinished.alive:
+            failure = self._failure
+            reason = f" Nothing was stored, after this error: {failure!s:.500}" if failure else ""
+            raise DatabaseError(f"The writer of {self._stage.name} is closed.{reason}")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if kind is None and self._cleanup:
+        if kind is None and self._pid == os.getpid() and (self._unfinished.alive or self._failure):
             self.commit()
         else:
             self.abort()
 
+    def __reduce__(self) -> NoReturn:
+        raise WrongType(
+            f"The writer of {self._stage.name} cannot be pickled. "
+            "Send the records to this process, and put them here."
+        )
 
-def _as_bytes(buffer: bytes | memoryview) -> bytes:
-    return buffer if isinstance(buffer, bytes) else memoryview(buffer).tobytes()
+
+_inherited: list[contextlib.ExitStack] = []
+
+
+def _drop(cleanup: contextlib.ExitStack, name: str, pid: int) -> None:
+    if pid == os.getpid():
+        log.warning("The writer of %s was dropped without commit(), so nothing is stored.", name)
+        cleanup.close()
+    else:  # closing a parent's LevelDB would wait for a thread that this process lacks
+        _inherited.append(cleanup)
 
 
 def _obstacle(stage: Stage) -> str | None:

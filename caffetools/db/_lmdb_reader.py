@@ -1,0 +1,242 @@
+"""Reading an LMDB, whose pages a Tree checks just before LMDB comes to them."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+import lmdb
+
+from caffetools._staging import sync
+from caffetools._types import Buffer, Progress
+from caffetools.db._lmdb_tree import Tree, read_meta
+from caffetools.db._store import Damage, Descriptor, KeyRange, Miscount, StoreReader, changed
+from caffetools.errors import DatabaseError
+
+Result = TypeVar("Result")
+
+_BATCH_BYTES = 256 << 10
+_BATCH_RECORDS = 256
+
+# lmdb refuses to open one file twice in a process, so readers share by inode.
+_environments: dict[tuple[int, int], Any] = {}
+_users: Counter[tuple[int, int]] = Counter()
+_sharing = threading.RLock()
+os.register_at_fork(
+    before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release
+)
+
+
+class LmdbReader(StoreReader):
+    def __init__(self, data_file: Path, name: str) -> None:
+        self.name = name
+        self._calls: list[None] = []  # one for each thread that is inside LMDB
+        self._is_closed = False
+        self._file = Descriptor(data_file)
+        status = os.fstat(self._file.number)
+        self.inode, self._size = status.st_ino, status.st_size
+        if not (meta := read_meta(self._file)):
+            raise DatabaseError(f"{name} is not an LMDB, or is cut off early.")
+        self._meta, self.known_count = meta, meta.main.entries
+        self._tree = self._new_tree(thorough=False)
+        self._refuse_truncation()
+        self._shared = [shared := (status.st_dev, status.st_ino)]
+        with _sharing:
+            if shared not in _environments:
+                _environments[shared] = self._open(data_file)
+            _users[shared] += 1
+            self._env = _environments[shared]
+
+    def _open(self, data_file: Path) -> Any:
+        try:
+            # No lock, which would write to the folder. The least map: the stored one may be 1 TB.
+            env = lmdb.open(bytes(data_file), subdir=False, readonly=True, lock=False, map_size=1)
+        except lmdb.Error as error:
+            raise self._explained(error) from None
+        if data_file.stat().st_ino != self.inode:
+            env.close()
+            raise changed(self.name)
+        return env
+
+    def _new_tree(self, *, thorough: bool) -> Tree | None:
+        """None if it has repeated keys or an order of its own, as no dataset does."""
+        main = self._meta.main
+        return None if main.flags else Tree(self._file, self._meta, main, thorough=thorough)
+
+    def _refuse_truncation(self) -> None:
+        """A sound file can end early too, when its last pages are free."""
+        page_size = self._meta.free.page_size
+        if self._size >= (expected := (self._meta.last_page + 1) * page_size):
+            return
+        with contextlib.suppress(Damage):
+            if self._tree and not self._size % page_size:
+                self._tree.check()
+                self._free_tree().check()
+                return
+        raise DatabaseError(
+            f"{self.name} is truncated: it has {self._size:,} of {expected:,} bytes. "
+            "Copy or download it again."
+        )
+
+    def _free_tree(self) -> Tree:
+        return Tree(self._file, self._meta, self._meta.free, thorough=True)
+
+    def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
+        return itertools.chain.from_iterable(self._batches(views, start))
+
+    def values(self, start: bytes) -> Iterator[Buffer]:
+        return itertools.chain.from_iterable(self._batches(True, start, keys=False))
+
+    def keys(self) -> Iterator[bytes]:
+        return itertools.chain.from_iterable(self._batches(False, b"", values=False))
+
+    def _batches(self, views: bool, start: bytes, **parts: bool) -> Iterator[list[Any]]:
+        def begin() -> Iterator[Any]:
+            cursor = self._begin(views).cursor()
+            if self._tree:
+                self._tree.check_around(start) if start else self._tree.twig(start)
+            return cursor.iternext(**parts) if not start or cursor.set_range(start) else iter(())
+
+        def take(count: int) -> list[Any]:
+            return list(itertools.islice(cursor, count))
+
+        cursor, count = self._call(begin), 0
+        steps = self._safe_steps(start, copies=not views and parts.get("values", True))
+        while batch := self._call(lambda: take(next(steps))):
+            count += len(batch)
+            yield batch
+        if not start and count != self.known_count:
+            raise self._explained(Miscount(count, self._meta.main.entries))
+
+    def _safe_steps(self, start: bytes, *, copies: bool) -> Iterator[int]:
+        """How many records a cursor may read next. They never add up to more than are checked."""
+        step = _BATCH_RECORDS if self._tree else 1
+        for twig in self._tree.twigs(start) if self._tree else ():
+            self._begin(views=True).abort()
+            # LMDB touches every page of a value, so even views are taken only a little ahead.
+            step = min(step, (1 if copies else 4) * _BATCH_BYTES // (twig.largest + 1) + 1)
+            if twig.low >= start:  # else some of its records lie behind the cursor
+                yield from (min(step, left) for left in range(twig.records, 0, -step))
+        yield from itertools.repeat(step)
+
+    def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
+        def find() -> tuple[bytes, bytes]:
+            if self._tree:
+                self._tree.check_around(keys[0])
+                self._tree.check_around(keys[1])
+            with self._begin(views=True) as transaction:
+                first, last = transaction.cursor(), transaction.cursor()
+                first.set_range(keys[0])
+                last.prev() if keys[1] and last.set_range(keys[1]) else last.last()
+                return bytes(first.key()), bytes(last.key())
+
+        return self._call(find)
+
+    def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]:
+        def get() -> list[Buffer | None]:
+            with self._begin(views) as transaction:
+                if (tree := self._tree) and not tree.is_checked:
+                    for key in keys:
+                        tree.twig(key)
+                return list(map(transaction.get, keys))
+
+        return self._call(get)
+
+    def read_thoroughly(self) -> None:
+        self._tree = self._new_tree(thorough=True)
+
+    def verify(self) -> None:
+        self._verify_records()
+        self._call(lambda: self._free_tree().check())
+
+    def _verify_records(self) -> None:
+        if tree := self._call(lambda: self._new_tree(thorough=True)):
+            self._call(tree.check)
+            self._tree = tree
+        else:
+            sum(1 for _ in self.keys())
+
+    def copy_pages(self, data_file: Path, progress: Progress) -> bool:
+        if self._env.lib_version() >= (1,):  # a format that Caffe cannot read
+            return False
+        self._verify_records()
+        try:
+            self._free_tree().check()
+        except Damage:  # LMDB's copy would read it, but the records do not need it
+            return False
+        return self._call(lambda: self._copy_pages(data_file, progress))
+
+    def _copy_pages(self, data_file: Path, progress: Progress) -> bool:
+        count = self._meta.main.entries
+        size = (self._meta.last_page + 1) * self._meta.free.page_size
+        with data_file.open("wb") as file, ThreadPoolExecutor(1) as thread:
+            if sys.platform == "linux":
+                with contextlib.suppress(OSError):  # the page cache would triple the time
+                    fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
+            try:
+                copying = thread.submit(self._env.copyfd, file.fileno(), compact=True)
+                while wait([copying], 0.1).not_done:
+                    progress(count * data_file.stat().st_size // size, count)
+                copying.result()
+            except (lmdb.CorruptedError, lmdb.PageNotFoundError):
+                raise
+            except lmdb.Error:  # leaked pages, or a failed write, which a Writer explains better
+                return False
+            finally:
+                # After Ctrl-C, only a failing write ends LMDB's copy.
+                with open(os.devnull) as unwritable:
+                    os.dup2(unwritable.fileno(), file.fileno())
+        sync(data_file)
+        return True
+
+    def _begin(self, views: bool) -> Any:
+        """A transaction on the very state that the tree describes."""
+        if os.lseek(self._file.number, 0, os.SEEK_END) >= self._size:  # or else a SIGBUS
+            transaction = self._env.begin(buffers=views)
+            if transaction.id() == self._meta.transaction:
+                return transaction
+        raise changed(self.name)
+
+    def _call(self, work: Callable[[], Result]) -> Result:
+        """Every use of LMDB goes through here. It takes no lock, which a fork could inherit."""
+        self._calls.append(None)
+        try:
+            if self._is_closed:
+                raise self._closed()
+            return work()
+        except (lmdb.Error, Damage) as error:
+            raise self._explained(error) from None
+        finally:
+            self._calls.pop()
+            if self._is_closed:
+                self.close()
+
+    def close(self) -> None:
+        """While a thread is inside LMDB, unmapping is left to the last one that comes out."""
+        self._is_closed = True
+        with _sharing:
+            if self._shared and not self._calls:
+                shared = self._shared.pop()
+                del self._file, self._tree
+                _users[shared] -= 1
+                if not _users[shared]:
+                    del _users[shared]
+                    _environments.pop(shared).close()
+
+    def _explained(self, error: Exception) -> DatabaseError:
+        if isinstance(error, lmdb.MapResizedError):
+            return changed(self.name)
+        if isinstance(error, lmdb.InvalidError):
+            return DatabaseError(f"{self.name} is not an LMDB, or is cut off early.")
+        if isinstance(error, Miscount):
+            return DatabaseError(f"{self.name} is damaged: {error}.")
+        if isinstance(error, Damage):
+            return DatabaseError(f"{self.name} cannot be read as an LMDB. It is damaged: {error}.")
+        return DatabaseError(f"{self.name} cannot be read as an LMDB ({error}).")

@@ -1,0 +1,263 @@
+"""Checking an LMDB's pages before LMDB follows them: it has no checksums, and crashes on damage.
+
+The unit is a twig: a lowest branch page with its leaves. Each is checked once, when it is first
+needed. Pages are read, not mapped, so that a lost one is an error and not a SIGBUS.
+"""
+
+import bisect
+import os
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from caffetools._types import Array
+from caffetools.db._store import Damage, Descriptor, Miscount
+
+MAGIC = bytes.fromhex("dec0efbe")
+
+_BRANCH, _LEAF, _OVERFLOW = 1, 2, 4
+_PAGE_KIND = 0x6F  # the other flags mean something only in a writer's memory
+_ON_OVERFLOW, _SUB_DATABASE = 1, 2  # a leaf node's flags
+_NODE_HEADER = 8
+_DEEPEST = 32
+_ROOT = struct.Struct("=IHH24xQQ")
+_COMMIT = struct.Struct("=QQ")
+
+
+class Root(NamedTuple):
+    page_size: int  # in the root of the free pages' tree alone
+    flags: int
+    depth: int
+    entries: int
+    page: int
+
+
+class Meta(NamedTuple):
+    header: int  # the length of a page's header: 16 in the 0.9 format, 24 in 1.0
+    free: Root
+    main: Root
+    last_page: int
+    transaction: int
+
+
+def read_meta(file: Descriptor) -> Meta | None:
+    """The newer of the two meta pages, or None if the file does not start as an LMDB does."""
+    metas: list[Meta] = []
+    for _ in range(2):
+        page = os.pread(file.number, 160, metas[0].free.page_size if metas else 0)
+        if len(page) < 160 or (header := page.find(MAGIC)) not in (16, 24):
+            return None
+        free, main = (Root(*_ROOT.unpack_from(page, header + at)) for at in (24, 72))
+        if free.page_size.bit_count() != 1 or not 512 <= free.page_size <= 1 << 16:
+            return None
+        metas.append(Meta(header, free, main, *_COMMIT.unpack_from(page, header + 120)))
+    if metas[0].free.page_size != metas[1].free.page_size:
+        return None
+    return max(metas, key=lambda meta: meta.transaction)
+
+
+class Twig(NamedTuple):
+    low: bytes  # its keys are from this one
+    high: bytes | None  # up to this
+    records: int
+    largest: int  # the length of its longest value
+
+
+class _Nodes(NamedTuple):
+    """The nodes of some pages, in order."""
+
+    content: Array  # the pages' bytes, end to end
+    page: Array  # each node's page number
+    first: Array  # each page's first node
+    key_at: Array
+    key_size: Array
+    size: Array  # a leaf's length of value, or the low part of a branch's child
+    flags: Array  # or the high part of that child
+
+
+class Tree:
+    """`thorough` adds the first page of each large value, which costs a read for each."""
+
+    def __init__(self, file: Descriptor, meta: Meta, root: Root, *, thorough: bool = False) -> None:
+        self._file, self._header, self._root = file, meta.header, root
+        self._thorough = thorough
+        self._integer_keys = root is meta.free
+        self._page_size = meta.free.page_size
+        self._page_count = min(meta.last_page + 1, os.fstat(file.number).st_size // self._page_size)
+        self._branches: dict[int, tuple[list[bytes], list[int]]] = {}
+        self._twigs: dict[tuple[int, bytes], Twig] = {}
+        self.is_checked = False
+
+    def twigs(self, start: bytes = b"") -> Iterator[Twig]:
+        """Each from the one that `start` lies in, once it is checked."""
+        key: bytes | None = start
+        records = 0
+        while key is not None:
+            yield (twig := self.twig(key))
+            key, records = twig.high, records + twig.records
+        if not start:
+            if records != self._root.entries:
+                raise Miscount(records, self._root.entries)
+            self.is_checked = True
+
+    def check(self) -> None:
+        for _ in self.twigs():
+            pass
+
+    def check_around(self, key: bytes | None) -> None:
+        """All that a cursor reaches within a step of `key`, or of the end."""
+        twig = self.twig(key)
+        if key is not None:
+            self.twig(twig.low, before=True)
+            self.twig(twig.high)
+
+    def twig(self, key: bytes | None, *, before: bool = False) -> Twig:
+        if not self._root.entries and self._root.page == 2**64 - 1:
+            return Twig(b"", None, 0, 0)
+        if not 0 < self._root.depth <= _DEEPEST or self._root.page >= self._page_count:
+            raise Damage("the root of its tree is lost")
+        page, low, high = self._root.page, b"", None
+        search = bisect.bisect_left if before else bisect.bisect_right
+        for _ in range(self._root.depth - 2):
+            bounds, children = self._branches.get(page) or self._branch(page)
+            if bounds[0] < low or (high is not None and bounds[-1] >= high):
+                raise Damage(f"the keys of page {page:,} are out of order")
+            index = len(bounds) if key is None else search(bounds, key)
+            low = bounds[index - 1] if index else low
+            high = bounds[index] if index < len(bounds) else high
+            page = children[index]
+        if (page, low) not in self._twigs:
+            self._twigs[page, low] = self._check_twig(page, low, high)
+        return self._twigs[page, low]
+
+    def _branch(self, page: int) -> tuple[list[bytes], list[int]]:
+        """The keys between its children, and those."""
+        nodes = self._nodes(np.array([page]), _BRANCH)
+        keys = self._sorted_keys(nodes, skip=1).tolist()
+        sizes = nodes.key_size[1:].tolist()
+        bounds = [key.ljust(size, b"\0") for key, size in zip(keys, sizes, strict=True)]
+        self._branches[page] = bounds, self._children(nodes).tolist()
+        return self._branches[page]
+
+    def _check_twig(self, page: int, low: bytes, high: bytes | None) -> Twig:
+        leaves, bounds = np.array([page]), np.array([], "S1")
+        if self._root.depth > 1:
+            branch = self._nodes(leaves, _BRANCH)
+            leaves, bounds = self._children(branch), self._sorted_keys(branch, skip=1)
+        nodes = self._nodes(leaves, _LEAF)
+        keys, later = self._sorted_keys(nodes), nodes.first[1:]
+        in_place = (keys[later - 1] <= bounds) & (bounds <= keys[later])
+        inside = low.rstrip(b"\0") <= keys[0] and (high is None or keys[-1] <= high)
+        if not (inside and in_place.all()):
+            raise Damage(f"the keys under page {page:,} are out of order")
+        self._check_large_values(nodes)
+        return Twig(low, high, len(keys), int(nodes.size.max()))
+
+    def _children(self, branch: _Nodes) -> Array:
+        children: Array = branch.size | branch.flags << 32
+        _require(children < self._page_count, branch.page, "points past the end of the file")
+        return children
+
+    def _nodes(self, pages: Array, kind: int) -> _Nodes:
+        header, page_size = self._header, self._page_size
+        rows = self._read(pages, page_size)
+        fields = rows[:, header - 6 : header].view(np.uint16).astype(np.int64)
+        base = 0 if header == 16 else header  # where offsets count from
+        lower, upper = fields[:, 1] + base, fields[:, 2] + base
+        counts = (lower - header) // 2
+        fewest = 2 if kind == _BRANCH else 1
+        sound = (counts >= fewest) & (lower <= upper) & (upper < page_size)
+        _require(sound & self._are(rows, pages, kind), pages, "is not the page that it should be")
+
+        content, first = rows.reshape(-1), counts.cumsum() - counts
+        words = content.view(np.uint16)
+        row = np.repeat(np.arange(len(pages)), counts)
+        start, page = row * page_size, pages[row]
+        at = words[(start + header) // 2 + np.arange(len(row)) - first[row]].astype(np.int64) + base
+        sound = (at >= upper[row]) & (at <= page_size - _NODE_HEADER) & (at & 1 == 0)
+        _require(sound, page, "points outside itself")
+
+        word = (start + at) >> 1
+        low, high, flags, key_size = (words[word + field].astype(np.int64) for field in range(4))
+        size, length = low | high << 16, _NODE_HEADER + self._padded(key_size)
+        if kind == _LEAF:
+            _require((flags <= _SUB_DATABASE) & (key_size > 0), page, "has a broken record")
+            length += np.where(flags == _ON_OVERFLOW, 8 if header == 16 else 24, size)
+        length += length & 1
+        _require(at + length <= page_size, page, "has a record that runs past its end")
+        # LMDB leaves no gaps, so a wrong length shows in the sum.
+        _require(np.add.reduceat(length, first) == page_size - upper, pages, "has a broken record")
+        return _Nodes(content, page, first, start + at + _NODE_HEADER, key_size, size, flags)
+
+    def _padded(self, key_size: Array) -> Array:
+        return key_size if self._header == 16 else key_size + (key_size & 1)
+
+    def _sorted_keys(self, nodes: _Nodes, skip: int = 0) -> Array:
+        """As NumPy's strings, which lose their closing zeros. A branch's first key is unused."""
+        sizes = nodes.key_size[skip:]
+        width = max(1, int(sizes.max()))
+        characters = _windows(nodes.content, nodes.key_at[skip:], width)
+        if sizes.min() < width:
+            characters *= np.tri(width + 1, width, -1, np.uint8)[sizes]
+        if self._integer_keys:
+            characters = characters[:, ::-1].copy()
+        keys = characters.view(f"S{width}").ravel()
+        ascending = keys[:-1] < keys[1:]
+        if not ascending.all():
+            ascending |= (keys[:-1] == keys[1:]) & (sizes[:-1] < sizes[1:])
+            _require(ascending, nodes.page[skip:], "has keys out of order")
+        return keys
+
+    def _check_large_values(self, nodes: _Nodes) -> None:
+        large = np.flatnonzero(nodes.flags == _ON_OVERFLOW)
+        if not len(large):
+            return
+        pointers = nodes.key_at[large] + self._padded(nodes.key_size[large])
+        pages = _windows(nodes.content, pointers, 8).view(np.int64).ravel()
+        counts = (nodes.size[large] + self._header - 1) // self._page_size + 1
+        inside = (pages >= 2) & (pages <= self._page_count - counts)
+        _require(inside, nodes.page[large], "points past the end of the file")
+        if self._thorough:
+            rows = self._read(pages, self._header)
+            stored = rows[:, -4:].view(np.uint32).ravel()
+            fits = (counts <= stored) & (stored <= self._page_count - pages)
+            sound = fits & self._are(rows, pages, _OVERFLOW)
+            _require(sound, pages, "is not the page that it should be")
+            order = pages.argsort()
+            apart = (pages + counts)[order][:-1] <= pages[order][1:]
+            _require(apart, pages[order], "belongs to two records")
+
+    def _are(self, rows: Array, pages: Array, kind: int) -> Array:
+        numbers = rows[:, :8].view(np.int64).ravel()
+        flags = rows[:, self._header - 6 : self._header - 4].view(np.uint16).ravel()
+        return np.asarray((numbers == pages) & (flags & _PAGE_KIND == kind))
+
+    def _read(self, pages: Array, width: int) -> Array:
+        """The first bytes of each page, as a row. Pages that lie close are read at once."""
+        size, first = self._page_size, int(pages.min())
+        span = int(pages.max()) + 1 - first
+        if span <= 2 * len(pages) and width == size:
+            content = os.pread(self._file.number, span * size, first * size)
+            rows, wanted = span, pages - first
+        else:
+            descriptor, offsets = self._file.number, (pages * size).tolist()
+            content = b"".join([os.pread(descriptor, width, offset) for offset in offsets])
+            rows, wanted = len(pages), np.arange(len(pages))
+        if len(content) < rows * width:
+            raise Damage("it has shrunk since it was opened")
+        return np.frombuffer(content, np.uint8).reshape(rows, width).take(wanted, axis=0)
+
+
+def _windows(content: Array, starts: Array, width: int) -> Array:
+    """`width` bytes from each start, as a row. Past the end come zeros."""
+    if starts.max() + width > len(content):
+        content = np.concatenate([content, np.zeros(width, np.uint8)])
+    every = np.ndarray(len(content) - width + 1, f"V{width}", content, strides=(1,))
+    return every[starts].view(np.uint8).reshape(-1, width)
+
+
+def _require(sound: Array, pages: Array, otherwise: str) -> None:
+    if not sound.all():
+        raise Damage(f"page {int(pages[sound.argmin()]):,} {otherwise}")
