@@ -24,7 +24,7 @@ _ALTERNATIVES = ({"mean_file", "mean_value", "per_image_mean"}, {"force_color", 
 class _Parameters:
     """The arguments of DataTransformer. One that is not given comes from the prototxt."""
 
-    crop_size: int | None = flag(None, "Crop to N×N.")
+    crop_size: int | Sequence[int] | None = flag(None, "Crop to N×N, or to H×W.", "N|H,W")
     mirror: bool | None = flag(None, "Mirror half of the images, in either phase.")
     mean_file: StrPath | None = flag(None, "Subtract this mean image.")
     mean_value: float | Sequence[float] | None = None
@@ -55,6 +55,8 @@ def transform(options: TransformOptions) -> TransformReport:
     prototxt, phase, resize = options.prototxt, options.phase, options.resize
     given = ((field, getattr(options, field.name)) for field in dataclasses.fields(_Parameters))
     flags = {field.name: value for field, value in given if value is not field.default}
+    if isinstance(crop := flags.get("crop_size"), tuple) and len(crop) == 1:
+        flags["crop_size"] = crop[0]
     net = read_preprocessing(prototxt, phase) if prototxt else Preprocessing({}, (0, 0), [])
     replaced = {name for group in _ALTERNATIVES if group & set(flags) for name in group}
     inherited = {name: value for name, value in net.settings.items() if name not in replaced}

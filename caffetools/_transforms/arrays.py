@@ -14,6 +14,14 @@ from caffetools.errors import FormatError
 from caffetools.io._images import Colour, decoded_view, planes_view, to_image
 from caffetools.io._wire import datum_record, parse_record
 
+_VALUES = (bytes, bytearray, memoryview)
+_REMEDIES = {
+    "NoneType": "cv2.imread gives None for a file that it cannot read",
+    "str": "Read a file with caffetools.io.read_image",
+    "Tensor": "Pass its .numpy()",
+    "Image": "Pass numpy.asarray(image), which is RGB; DataTransformer takes BGR",
+}
+
 
 def dense_image(planes: Array) -> Array:
     """C×H×W values as a contiguous H×W×C or H×W image, copied only if need be."""
@@ -48,13 +56,19 @@ def subtract(pixels: Array, mean: Array, out: Array) -> None:
     cv2.subtract(pixels[None], mean[None], out[None], dtype=cv2.CV_32F)
 
 
+def rounded(values: Array) -> Array:
+    """Contiguous float32 values as the nearest bytes."""
+    rows = values.reshape(len(values), -1)
+    return np.asarray(cv2.add(rows, 0.0, dtype=cv2.CV_8U)).reshape(values.shape)
+
+
 def is_datum(item: object) -> bool:
     """Whether it is a Datum of any copy of Caffe's schema, or a database's value."""
-    return isinstance(item, bytes) or hasattr(item, "float_data")
+    return isinstance(item, _VALUES) or hasattr(item, "float_data")
 
 
 def datum_planes(datum: Any, colour: Colour) -> Array:
-    record = parse_record(datum) if isinstance(datum, bytes) else datum_record(datum)
+    record = parse_record(bytes(datum)) if isinstance(datum, _VALUES) else datum_record(datum)
     planes, damage = decoded_view(record, colour)
     if damage:
         log.warning("The encoded Datum with label %d: %s", record.label, damage)
@@ -76,7 +90,9 @@ def image_planes(image: object, remedy: str = "Pass array.transpose(1, 2, 0)") -
 def checked_array(item: object) -> Array:
     """A caller's array as bytes or as float32, the two types that Caffe has."""
     if not isinstance(item, np.ndarray):
-        raise FormatError(f"it is a {type(item).__name__}, not a Datum or a NumPy array")
+        cause = f"it is a {type(item).__name__}, not a Datum or a NumPy array"
+        remedies = filter(None, (_REMEDIES.get(kind.__name__) for kind in type(item).__mro__))
+        raise FormatError(". ".join([cause, *remedies]))
     if item.dtype.kind not in "uif" or not item.size:
         raise FormatError(f"a {shape_text(item.shape)} array of {item.dtype} holds no numbers")
     return item if item.dtype == np.uint8 else item.astype(np.float32, copy=False)

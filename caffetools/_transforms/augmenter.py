@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import math
+import os
 from collections.abc import Sequence
 from numbers import Real
 from statistics import NormalDist
@@ -13,10 +14,10 @@ import numpy as np
 
 from caffetools._options import check_whole
 from caffetools._transforms import arrays, colour, geometry
-from caffetools._transforms.recipe import Recipe, finite_numbers
+from caffetools._transforms.recipe import Recipe, check_switches, finite_numbers
 from caffetools._transforms.stats import read_stats
 from caffetools._types import Array, Shape, StrPath
-from caffetools._wording import shape_text
+from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images import MAX_PIXELS
 
@@ -26,6 +27,7 @@ Values = bool | float | Sequence[float] | Array | None
 _RESIZE_METHOD, _CROP_METHOD, _TOP, _LEFT, _MIRROR, _HUE, _GRAY = range(7)
 _JITTER_ORDER, _JITTER, _LIGHTING = slice(7, 10), slice(10, 13), slice(13, 16)
 _CROP_SIZES = slice(16, 16 + 2 * geometry.CROP_ATTEMPTS)
+_METHODS = (*range(5), geometry.BY_DIRECTION, geometry.AT_RANDOM)
 _PLANES_TO_RGB = (
     "It must also be RGB, so for the BGR planes of a Dataset or a Loader, "
     "pass array[::-1].transpose(1, 2, 0)"
@@ -65,7 +67,8 @@ def create_augmenter(
     """
     shape = _checked_shape(data_shape)
     check_whole("resize", resize, 0, math.isqrt(MAX_PIXELS))
-    if inter_method not in (*range(5), geometry.BY_DIRECTION, geometry.AT_RANDOM):
+    check_switches(rand_crop=rand_crop, rand_resize=rand_resize, rand_mirror=rand_mirror)
+    if np.ndim(inter_method) or inter_method not in _METHODS:
         raise OptionError(f"inter_method is 0 to 4, 9 or 10, not {inter_method!r}.")
     _check_range(1, min_area=min_area, rand_gray=rand_gray)
     _check_range(math.inf, brightness=brightness, contrast=contrast, saturation=saturation)
@@ -74,6 +77,10 @@ def create_augmenter(
         raise OptionError("saturation, hue, pca_noise and rand_gray need three channels.")
 
     components = np.array(colour.IMAGENET_EIGENVECTORS) * np.c_[list(colour.IMAGENET_EIGENVALUES)]
+    if not isinstance(stats, str | os.PathLike | None):
+        raise OptionError(
+            f"stats is the path of compute_image_mean's JSON, not a {type(stats).__name__}."
+        )
     if stats is not None:
         own = read_stats(stats)
         mean, std = own.mean if mean is None else mean, own.std if std is None else std
@@ -87,6 +94,11 @@ def create_augmenter(
     stds = _channel_values("std", std, shape[0], colour.IMAGENET_STD, 1)
     if stds.min() <= 0:
         raise OptionError(f"std must be above 0, not {stds.tolist()}.")
+    if 0 < means.min() <= means.max() < 1 and stds.max() < 1:
+        log.warning(
+            "mean and std look like torchvision's, for pixels in 0..1, but pixels are in 0..255 "
+            "here. Multiply both by 255, unless your images are floats in 0..1."
+        )
     framing = _Framing(
         shape[1:], int(resize), int(inter_method), rand_crop, rand_resize, min_area, rand_mirror
     )
@@ -135,14 +147,16 @@ class _Framing:
     min_area: float
     mirror: bool
 
-    def apply(self, image: Array, fractions: Sequence[float]) -> Array:
-        if self.short_side:
-            size = geometry.with_short_side(image.shape[:2], self.short_side)
-            image = geometry.resize(image, size, self.method, fractions[_RESIZE_METHOD])
-        top, left, height, width = self.box(image.shape[:2], fractions)
-        image = image[top : top + height, left : left + width]
-        image = geometry.resize(image, self.size, self.method, fractions[_CROP_METHOD])
-        return cv2.flip(image, 1) if self.mirror and fractions[_MIRROR] < 0.5 else image
+    def view(self, size: geometry.Size, fractions: Sequence[float]) -> geometry.View:
+        frame = geometry.with_short_side(size, self.short_side) if self.short_side else size
+        return geometry.View(
+            frame,
+            self.box(frame, fractions),
+            self.size,
+            bool(self.mirror) and fractions[_MIRROR] < 0.5,
+            self.method,
+            (fractions[_RESIZE_METHOD], fractions[_CROP_METHOD]),
+        )
 
     def box(self, size: geometry.Size, fractions: Sequence[float]) -> geometry.Box:
         crop, place = geometry.shrunk_to_fit(self.size, size), (fractions[_TOP], fractions[_LEFT])
@@ -188,6 +202,10 @@ class _Jitter:
         return colour.GRAY @ matrix if fractions[_GRAY] < self.gray_chance else matrix
 
 
+def _fractions(words: Sequence[int]) -> list[float]:
+    return [(word + 0.5) / 2**32 for word in words]
+
+
 class Augmenter(Recipe):
     """What `create_augmenter` returns."""
 
@@ -217,16 +235,25 @@ class Augmenter(Recipe):
         return self._shape
 
     def _apply(self, planes: Array, words: Sequence[int], out: Array) -> None:
-        fractions = [(word + 0.5) / 2**32 for word in words]
+        fractions = _fractions(words)
         image = arrays.dense_image(planes)
         if len(planes) != len(out):
             image = cv2.cvtColor(image, _CONVERSIONS[len(planes), len(out)])
-        image = self._framing.apply(image, fractions)
+        image = self._framing.view(image.shape[:2], fractions).of(image)
         matrix = self._last_step @ self._jitter.matrix(image, fractions)
         if len(out) == 1:
-            out[0] = image * matrix[0, :3].sum() + matrix[0, 3]
+            values = image * matrix[0, :3].sum() + matrix[0, 3]
+            out[0] = arrays.rounded(values.astype(np.float32)) if out.dtype == np.uint8 else values
         else:
-            cv2.split(cv2.transform(image.astype(np.float32), matrix[:3]), list(out))
+            values = cv2.transform(image.astype(np.float32), matrix[:3])
+            cv2.split(arrays.rounded(values) if out.dtype == np.uint8 else values, list(out))
+
+    def _view(self, size: geometry.Size, words: Sequence[int]) -> geometry.View:
+        return self._framing.view(size, _fractions(words))
+
+    @property
+    def _normalises(self) -> bool:
+        return not np.array_equal(self._last_step, colour.affine())
 
     def _in_stored_order(self) -> Self:
         swapped = copy.copy(self)

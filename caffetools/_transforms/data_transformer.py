@@ -10,9 +10,10 @@ import numpy as np
 
 from caffetools._options import check_whole
 from caffetools._transforms import arrays
-from caffetools._transforms.recipe import Recipe, Stream, draw_words, finite_numbers
+from caffetools._transforms.geometry import Box, Size, View
+from caffetools._transforms.recipe import Recipe, Stream, check_switches, draw_words, finite_numbers
 from caffetools._types import Array, Shape, StrPath
-from caffetools._wording import shape_remedy, shape_text
+from caffetools._wording import log, shape_remedy, shape_text
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images import dense_planes, forced_colour
 from caffetools.io._mean import read_mean
@@ -27,7 +28,7 @@ class DataTransformer(Recipe):
 
     `phase` is "train" (random crops) or "test" (the centre). `seed=N` gives the crops and mirrors
     of Caffe after `caffe.set_random_seed(N)`. `per_image_mean` subtracts each image's own
-    channel means.
+    channel means. `crop_size` is a square's side, or a height and a width.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class DataTransformer(Recipe):
         *,
         scale: float = 1.0,
         mirror: bool = False,
-        crop_size: int = 0,
+        crop_size: int | Sequence[int] = 0,
         mean_file: StrPath | None = None,
         mean_value: float | Sequence[float] | Array | None = None,
         per_image_mean: bool = False,
@@ -45,7 +46,9 @@ class DataTransformer(Recipe):
         seed: int | None = None,
     ) -> None:
         super().__init__(seed)
-        check_whole("crop_size", crop_size, 0)
+        self._crop = _checked_crop(crop_size)
+        check_switches(mirror=mirror, per_image_mean=per_image_mean)
+        check_switches(force_color=force_color, force_gray=force_gray)
         if str(phase).lower() not in _PHASES:
             raise OptionError(f"phase is 'train' or 'test', not {phase!r}.")
         self._colour = forced_colour(force_color, force_gray)
@@ -60,11 +63,14 @@ class DataTransformer(Recipe):
                 "caffetools.io.write_mean, or pass channel means as mean_value."
             )
         self._mirror = bool(mirror)
-        self._crop_size = int(crop_size)
-        self._random_crop = bool(crop_size) and _PHASES[str(phase).lower()] == "train"
+        self._random_crop = any(self._crop) and _PHASES[str(phase).lower()] == "train"
         self._words_per_record = self._mirror + 2 * self._random_crop
 
         values = finite_numbers("mean_value", () if mean_value is None else mean_value)
+        if mean_value is True:
+            log.warning("mean_value=True subtracts 1. Give the channels' means, in BGR order.")
+        if not self._scale[0]:
+            log.warning("scale is 0, so every result is 0.")
         means = {
             f"mean_file ({mean_file})": mean_file,
             f"mean_value ({', '.join(f'{value:g}' for value in values)})": len(values),
@@ -74,6 +80,7 @@ class DataTransformer(Recipe):
             raise OptionError(f"{given[0]} and {given[1]} cannot both be set.")
         self._mean_name = given[0] if given else ""
         self._per_image_mean = per_image_mean
+        self._has_looked = False
         self._channel_means: Array | None = values.reshape(-1, 1, 1) if len(values) else None
         self._mean_images: Array | None = None  # as it is, and mirrored
         self._mean_table: Array | None = None  # for small records: its crops, negated
@@ -91,6 +98,7 @@ class DataTransformer(Recipe):
         """
         with arrays.as_sentence():
             items, shape = self._inputs(data)
+            self._warn_once_of_slips(items)
             out = np.empty(shape, np.float32)
             if isinstance(items, np.ndarray):
                 words = self._draw(1).repeat(len(items), axis=0)
@@ -107,6 +115,21 @@ class DataTransformer(Recipe):
         """The shape of `transform(data)`. It makes the same checks, and draws nothing."""
         with arrays.as_sentence():
             return self._inputs(data)[1]
+
+    def _warn_once_of_slips(self, items: list[Array] | Array) -> None:
+        """Each of these may be meant, so only the first input is looked at."""
+        if self._has_looked:
+            return
+        self._has_looked, first = True, items[0]
+        if isinstance(items, np.ndarray) and first.shape[2] in (1, 3, 4) and len(first) > 4:
+            log.warning(
+                "A blob is N×C×H×W, but %s looks like N×H×W×C. For images, pass list(array).",
+                shape_text(items.shape),
+            )
+        means = self._channel_means if self._mean_images is None else self._mean_images
+        is_unit = first.dtype != np.uint8 and 0 <= first.min() < first.max() <= 1
+        if is_unit and means is not None and means.max() > 10:
+            log.warning("The image is in 0..1, but %s is for pixels in 0..255.", self._mean_name)
 
     def _inputs(self, data: Any) -> tuple[list[Array] | Array, tuple[int, ...]]:
         if isinstance(data, np.ndarray) and data.ndim == 4:
@@ -134,10 +157,9 @@ class DataTransformer(Recipe):
 
     def _result_shape(self, shape: Shape) -> Shape:
         channels, height, width = shape
-        if self._crop_size > min(height, width):
-            raise FormatError(
-                f"crop_size {self._crop_size} is larger than the {height}×{width} image"
-            )
+        if self._crop[0] > height or self._crop[1] > width:
+            crop = self._crop[0] if self._crop[0] == self._crop[1] else shape_text(self._crop)
+            raise FormatError(f"crop_size {crop} is larger than the {height}×{width} image")
         if self._mean_images is not None and self._mean_images.shape[1:] != shape:
             mean_shape = self._mean_images.shape[1:]
             raise FormatError(
@@ -149,14 +171,14 @@ class DataTransformer(Recipe):
                 f"{self._mean_name} has {len(self._channel_means)} values, but the image is "
                 f"{shape_text(shape)}. Give one value, or one for each channel"
             )
-        return channels, self._crop_size or height, self._crop_size or width
+        return channels, self._crop[0] or height, self._crop[1] or width
 
     def _choose(self, words: Any, height: int, width: int) -> tuple[Any, Any, Any, Any]:
         """Whether to mirror, the crop's top and left, and its left in the image so mirrored.
 
         Each word is a number, or an array with one for every record.
         """
-        spare_rows, spare_columns = self._spare(height), self._spare(width)
+        spare_rows, spare_columns = self._spare(height, width)
         mirrored = words[0] % 2 if self._mirror else 0
         if self._random_crop:
             top, left = words[-2] % (spare_rows + 1), words[-1] % (spare_columns + 1)
@@ -164,8 +186,19 @@ class DataTransformer(Recipe):
             top, left = spare_rows // 2, spare_columns // 2
         return mirrored, top, left, left + mirrored * (spare_columns - 2 * left)
 
-    def _spare(self, side: int) -> int:
-        return side - (self._crop_size or side)
+    def _spare(self, height: int, width: int) -> Size:
+        return height - (self._crop[0] or height), width - (self._crop[1] or width)
+
+    def _view(self, size: Size, words: Sequence[int]) -> View:
+        mirrored, top, left, _ = self._choose(words, *size)
+        crop = self._crop[0] or size[0], self._crop[1] or size[1]
+        return View(size, Box(top, left, *crop), crop, bool(mirrored))
+
+    @property
+    def _normalises(self) -> bool:
+        means = (self._mean_images, self._channel_means)
+        has_mean = self._per_image_mean or any(m is not None and m.any() for m in means)
+        return bool(has_mean or self._scale[0] != 1)
 
     def _apply(self, planes: Array, words: Sequence[int], out: Array) -> None:
         planes = dense_planes(planes)
@@ -181,7 +214,7 @@ class DataTransformer(Recipe):
         self._finish(out, planes)
 
     def _apply_stack(self, stack: Array, words: Array, out: Array) -> None:
-        sides = (self._spare(side) + 1 if self._random_crop else 1 for side in stack.shape[2:])
+        sides = (spare + 1 if self._random_crop else 1 for spare in self._spare(*stack.shape[2:]))
         odds = (1 + self._mirror, *sides)
         if self._mean_images is not None and math.prod(odds) * out[0].nbytes > _MOST_TABLE_BYTES:
             super()._apply_stack(stack, words, out)
@@ -215,8 +248,27 @@ class DataTransformer(Recipe):
         if self._scale[0] != 1:
             out *= self._scale
 
+    def _in_bytes(self) -> Self:
+        narrow = super()._in_bytes()
+        narrow._mean_images = narrow._channel_means = None  # they may be given, as zeros
+        return narrow
+
     def _for_display(self) -> Self:
         plain = copy.copy(self)
         plain._mean_images = plain._channel_means = None
         plain._per_image_mean, plain._scale = False, np.ones(1, np.float32)
         return plain
+
+
+def _checked_crop(crop_size: Any) -> Size:
+    """The height and the width, which are 0 for no crop."""
+    if not isinstance(crop_size, tuple | list) and np.ndim(crop_size) == 0:
+        check_whole("crop_size", crop_size, 0)
+        return int(crop_size), int(crop_size)
+    if len(crop_size) == 1:
+        return _checked_crop(crop_size[0])
+    if len(crop_size) != 2:
+        raise OptionError(f"crop_size is one number, or a height and a width, not {crop_size!r}.")
+    for side in crop_size:
+        check_whole("Each side in crop_size", side, 1)
+    return int(crop_size[0]), int(crop_size[1])

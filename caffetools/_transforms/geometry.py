@@ -24,6 +24,25 @@ class Box(NamedTuple):
     width: int
 
 
+class View(NamedTuple):
+    """An image is resized to `frame`, cut to `box`, resized to `size`, and perhaps mirrored."""
+
+    frame: Size
+    box: Box
+    size: Size
+    mirrored: bool
+    method: int = cv2.INTER_LINEAR
+    fractions: tuple[float, float] = (0, 0)  # each resize's choice, if the method is AT_RANDOM
+
+    def of(self, image: Array) -> Array:
+        """For H×W or H×W×C values."""
+        top, left, height, width = self.box
+        image = resize(image, self.frame, self.method, self.fractions[0])
+        image = image[top : top + height, left : left + width]
+        image = resize(image, self.size, self.method, self.fractions[1])
+        return cv2.flip(image, 1) if self.mirrored else image
+
+
 def with_short_side(size: Size, short: int) -> Size:
     height, width = size
     return (short * height // width, short) if height > width else (short, short * width // height)

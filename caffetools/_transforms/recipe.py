@@ -3,15 +3,19 @@
 Drawing happens in record order on one thread, so results never depend on who applies them.
 """
 
+import copy
 import os
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from caffetools._options import check_whole
+from caffetools._transforms.geometry import Size, View
 from caffetools._types import Array, Shape
+from caffetools._wording import log
 from caffetools.errors import OptionError
 from caffetools.io._images import Colour
 
@@ -26,6 +30,15 @@ def draw_words(stream: Stream, *shape: int) -> Array:
 def check_seed(seed: int | None) -> None:
     if seed is not None:
         check_whole("seed", seed, 0, 2**32 - 1)
+
+
+def check_switches(**switches: Any) -> None:
+    """Any text counts as true, "False" too. That has always been taken, so it only warns."""
+    for name, value in switches.items():
+        if not isinstance(value, bool | np.bool_ | None) and str(value) not in ("0", "1"):
+            if np.ndim(value):
+                raise OptionError(f"{name} is True or False, not {value!r}.")
+            log.warning("%s is True or False. %r is taken as %s.", name, value, bool(value))
 
 
 def finite_numbers(name: str, values: object) -> Array:
@@ -48,6 +61,7 @@ class Recipe(ABC):
 
     _words_per_record: int
     _colour: Colour  # how to decode encoded records
+    _dtype: np.dtype = np.dtype(np.float32)
 
     def __init__(self, seed: int | None) -> None:
         check_seed(seed)
@@ -66,7 +80,7 @@ class Recipe(ABC):
         return draw_words(self._stream, count, self._words_per_record)
 
     def _run(self, planes: Array, words: Sequence[int] | None = None) -> Array:
-        out = np.empty(self._result_shape(planes.shape), np.float32)
+        out = np.empty(self._result_shape(planes.shape), self._dtype)
         self._apply(planes, self._draw(1)[0].tolist() if words is None else words, out)
         return out
 
@@ -82,6 +96,25 @@ class Recipe(ABC):
         """The same for N×C×H×W bytes, with a row of words each."""
         for planes, row, result in zip(stack, words.tolist(), out, strict=True):
             self._apply(planes, row, result)
+
+    @abstractmethod
+    def _view(self, size: Size, words: Sequence[int]) -> View:
+        """What `_apply` shows of an image of this size, for its mask or boxes to follow."""
+
+    @property
+    @abstractmethod
+    def _normalises(self) -> bool:
+        """Whether it subtracts a mean or scales."""
+
+    def _in_bytes(self) -> Self:
+        """A recipe with the same results, as uint8."""
+        if self._normalises:
+            raise OptionError(
+                "as_uint8 leaves normalising to you, so give the transform no mean, scale or std."
+            )
+        narrow = copy.copy(self)
+        narrow._dtype = np.dtype(np.uint8)
+        return narrow
 
     def _in_stored_order(self) -> "Recipe":
         """A recipe with the same results, in the channel order of a database (BGR)."""

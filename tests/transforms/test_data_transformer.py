@@ -54,6 +54,13 @@ def test_a_blob_gets_one_crop_and_mirror_and_is_left_unchanged(seed):
     assert np.array_equal(blob, PLANES)
 
 
+def test_a_rectangle_is_cropped_at_the_centre_or_anywhere():
+    assert np.array_equal(DataTransformer(crop_size=(6, 3))(IMAGES[0]), PLANES[0, :, 1:7, 3:6])
+    places = np.arange(80, dtype=np.uint8).reshape(8, 10)
+    crops = DataTransformer(crop_size=[7, 8], phase="train", seed=0)([places] * 99)
+    assert (crops.shape, set(crops[:, 0, 0, 0])) == ((99, 1, 7, 8), {0, 1, 2, 10, 11, 12})
+
+
 def test_per_image_mean_is_that_of_the_whole_image():
     result = DataTransformer(per_image_mean=True, crop_size=4)(IMAGES[0])
     centred = PLANES[0] - PLANES[0].mean(axis=(1, 2), keepdims=True)
@@ -80,6 +87,8 @@ def test_gray_images_and_forced_channels():
         ({"force_color": True, "force_gray": True}, "cannot both be set"),
         ({"crop_size": -1}, "crop_size must be a whole number, at least 0, not -1"),
         ({"crop_size": 2.5}, "whole number"),
+        ({"crop_size": (3, 4, 4)}, "a height and a width"),
+        ({"crop_size": (4, 0)}, "Each side in crop_size"),
         ({"phase": "val"}, "not 'val'"),
         ({"scale": float("nan")}, "scale must be finite"),
         ({"scale": [1, 2]}, "scale is one number"),
@@ -104,7 +113,8 @@ def test_bad_settings_are_refused_at_once(arguments, message):
         ({}, [], "the list is empty"),
         ({}, PLANES[0], "looks like C×H×W"),
         ({}, "cat.jpg", "it is a str"),
-        ({}, None, "it is a NoneType"),
+        ({}, None, "it is a NoneType.*imread gives None"),
+        ({"crop_size": (4, 11)}, IMAGES[0], "crop_size 4×11 is larger"),
         ({}, np.zeros((0, 3, 4, 4)), "holds no numbers"),
         ({}, proto.Datum(channels=9, height=9, width=9, data=b"x"), "9×9×9, but it holds 1"),
         ({}, proto.Datum(data=b"text", encoded=True), "not an image"),
@@ -122,6 +132,7 @@ def test_bad_input_is_named_with_its_values(arguments, data, message):
 @given(
     shape=st.tuples(st.integers(1, 7), st.integers(1, 5), st.integers(1, 9), st.integers(1, 9)),
     crop=st.integers(0, 9),
+    narrower=st.integers(0, 3),
     mean=st.sampled_from([{}, {"mean_file": "m.npy"}, {"mean_value": 7}, {"per_image_mean": True}]),
     others=st.fixed_dictionaries(
         {
@@ -131,11 +142,12 @@ def test_bad_input_is_named_with_its_values(arguments, data, message):
         }
     ),
 )
-def test_a_stack_of_small_records_equals_each_in_turn(shape, crop, mean, others):
+def test_a_stack_of_small_records_equals_each_in_turn(shape, crop, narrower, mean, others):
     random = np.random.RandomState(crop)
     stack = random.randint(0, 256, shape, np.uint8)
     np.save("m.npy", random.uniform(-9, 255, shape[1:]).round(crop % 2))
-    transformer = DataTransformer(crop_size=min(crop, *shape[2:]), **mean, **others, seed=0)
+    size = crop and (min(crop, shape[2]), min(max(1, crop - narrower), shape[3]))
+    transformer = DataTransformer(crop_size=size, **mean, **others, seed=0)
     words = transformer._draw(len(stack))
     plain = np.stack(list(map(transformer._run, stack, words.tolist())))
     fast = np.empty_like(plain)

@@ -107,6 +107,44 @@ def test_of_two_data_layers_the_images_are_taken(read):
     assert "using 'images'" in outcome.err
 
 
+TWO = """
+layer { name: "targets" type: "Data" top: "a" transform_param { scale: 3 } }
+layer { name: "pictures" type: "Data" top: "b" transform_param { scale: 2 } }
+layer { type: "Flatten" bottom: "a" top: "flat" }
+layer { type: "BatchNorm" bottom: "b" top: "normed" }
+"""
+
+
+def test_the_images_are_those_that_reach_weights_or_else_both_layers_are_named(read):
+    rest = """layer { type: "Convolution" bottom: "normed" top: "conv" }
+        layer { type: "EuclideanLoss" bottom: "flat" bottom: "conv" top: "loss" }"""
+    assert read(TWO + rest).json["transform_param"]["scale"] == 2
+    assert "either of the data layers 'targets' and 'pictures'" in read(TWO, status=1).err
+    assert read(TWO.replace("scale: 3", "scale: 2")).json["transform_param"]["scale"] == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "crop_h: 6 crop_w: 4",
+        "transform_param { crop_width: 4 crop_height: 6 crop_size: 0 }",
+        'layer { type: "Data" transform_param { crop_h: 6 crop_w: 4 } }',
+        "layers { type: DATA transform_param { crop_height: 6 crop_width: 4 } }",
+    ],
+)
+def test_the_rectangles_of_the_forks(read, text):
+    outcome = read(text)
+    assert (outcome.json["shape"], outcome.json["ignored"], outcome.err) == ([3, 6, 4], [], "")
+    by_text = np.load("out.npy")
+    assert read("scale: 1", "--crop_size=6,4").json["transform_param"]["crop_size"] == [6, 4]
+    assert np.array_equal(np.load("out.npy"), by_text)
+
+
+def test_crop_size_wins_over_a_rectangle(read):
+    outcome = read("crop_size: 5 crop_h: 6 crop_w: 4")
+    assert (outcome.json["shape"], outcome.json["ignored"]) == ([3, 5, 5], ["crop_h", "crop_w"])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -117,6 +155,8 @@ def test_of_two_data_layers_the_images_are_taken(read):
         ("scale: 1\ncrop_size: big", "net.prototxt:2"),
         ("crop_size: 4\ncrop_size: 5", "net.prototxt:2"),
         ("transform_param { scale: 1", "net.prototxt:1"),
+        ("crop_h: 4", "only one of crop_h and crop_w"),
+        ("crop_h: 4\ncrop_w: 2.5", "net.prototxt:2: crop_w takes a whole number"),
         ("scale: 0,5", "net.prototxt:1"),
         ("a {" * 99, "nests deeper"),
         ("scale: 2".encode("utf-16"), "UTF-16"),
