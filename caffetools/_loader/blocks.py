@@ -5,17 +5,18 @@ batches, and large ones split a batch among several, so the work ahead is bounde
 """
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Callable, Generator, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffetools._formats.source import Source
-from caffetools._loader.dataset import Transform, apply_transform, colour_for, warn_of_damage
 from caffetools._loader.memory import ArrayPool
+from caffetools._loader.preparation import Preparation
 from caffetools._parallel import CHUNK_BYTES, map_ordered
-from caffetools._transforms.recipe import Recipe, Stream, draw_words
+from caffetools._transforms.recipe import Stream, draw_words
 from caffetools._types import Array
 from caffetools._wording import two_shapes
 from caffetools.errors import FormatError
@@ -41,6 +42,7 @@ class Block:
     labels: Array
     data: Array | None  # shaped after the first record's result; None for a user's function
     misfits: dict[int, _Misfit] = dataclasses.field(default_factory=dict)
+    targets: dict[int, Array] = dataclasses.field(default_factory=dict)  # from a label_db, by row
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -56,11 +58,23 @@ class Block:
         if self.data is not None and not self.misfits:
             return self.data[start:stop]
         rows = range(start, min(stop, len(self)))
-        for row in rows:
-            if self.shape(row) != self.shape(start):
-                this, first = (self.source.where(self.indices[r]) for r in (row, start))
-                raise FormatError(two_shapes(this, self.shape(row), first, self.shape(start)))
+        self._check_shapes(rows, self.shape)
         return np.stack([self[row] for row in rows])
+
+    def batch_targets(self, start: int, stop: int) -> Array:
+        if not self.targets:
+            return self.labels[start:stop]
+        rows = range(start, min(stop, len(self)))
+        self._check_shapes(rows, lambda row: self.targets[row].shape, ": its target")
+        return np.stack([self.targets[row] for row in rows])
+
+    def _check_shapes(
+        self, rows: range, shape: Callable[[int], tuple[int, ...]], what: str = ""
+    ) -> None:
+        for row in rows:
+            if shape(row) != shape(rows[0]):
+                this, first = (self.source.where(self.indices[r]) + what for r in (row, rows[0]))
+                raise FormatError(two_shapes(this, shape(row), first, shape(rows[0])))
 
 
 class _Task(NamedTuple):
@@ -69,10 +83,15 @@ class _Task(NamedTuple):
     words: Array
 
 
+class _Done(NamedTuple):
+    task: _Task
+    damages: dict[int, str]  # by index
+    extras: set[str]  # what the records held besides
+
+
 def transformed_blocks(
-    source: Source,
+    preparation: Preparation,
     indices: Array,
-    transform: Transform | None,
     stream: Stream,
     pool: ArrayPool,
     *,
@@ -82,15 +101,16 @@ def transformed_blocks(
 ) -> Generator[Block]:
     if not len(indices):
         return
-    work = _Work(source, transform, int(indices[0]), in_order)
+    work = _Work(preparation, int(indices[0]), in_order)
     jobs = work.useful_jobs(jobs)
     tasks = work.tasks(indices, stream, pool, batch_size, jobs)
     last_damaged = None
     with map_ordered(work.run, tasks, jobs=jobs) as results:
-        for task, damages in results:
+        for task, damages, extras in results:
+            preparation.say_dropped(extras)
             for index, damage in damages.items():
                 if index != last_damaged:  # copies of a record may span tasks
-                    warn_of_damage(source, index, damage)
+                    preparation.say_damaged(index, damage)
                 last_damaged = index
             if task.rows.stop >= len(task.block):
                 yield task.block
@@ -98,25 +118,23 @@ def transformed_blocks(
 
 
 class _Work:
-    def __init__(
-        self, source: Source, transform: Transform | None, first: int, in_order: bool
-    ) -> None:
-        self._source = source
+    def __init__(self, preparation: Preparation, first: int, in_order: bool) -> None:
+        self._preparation, self._recipe = preparation, preparation.recipe
+        self._source = source = preparation.source
         self._in_order = in_order
         self._reading = source.in_order(first) if in_order else source
-        self._transform = transform
-        self._colour = colour_for(transform)
-        self._recipe = transform if isinstance(transform, Recipe) else None
         try:
-            planes, _, _, decoded = source.sample_at(first, self._colour)
+            planes, _, _, decoded, _, target = preparation.read(first, source.items([first])[0])
             self._shape, self._dtype = self._result_form(planes)
         except FormatError as error:
             raise source.located(error, first) from None
         self._input_shape = planes.shape
-        self._has_data = transform is None or self._recipe is not None
+        self._has_data = preparation.function is None
         is_small = planes.size <= _STACKED_VALUES and planes.dtype == np.uint8
-        self._stacks = is_small and self._has_data and not decoded
+        self._stacks = is_small and self._has_data and not decoded and target is None
         self._record_bytes = 4 * math.prod(self._shape) + (0 if decoded else planes.nbytes) + 512
+        if target is not None:
+            self._record_bytes += target.nbytes
         self._span = max(1, CHUNK_BYTES // self._record_bytes)
         if decoded or not self._has_data:
             self._span = min(self._span, _DECODES_A_TASK)
@@ -128,7 +146,7 @@ class _Work:
 
     def _result_form(self, planes: Array) -> tuple[tuple[int, ...], np.dtype]:
         if self._recipe:
-            return self._recipe._result_shape(planes.shape), np.dtype(np.float32)
+            return self._recipe._result_shape(planes.shape), self._recipe._dtype
         return planes.shape, planes.dtype
 
     def tasks(
@@ -146,30 +164,42 @@ class _Work:
             for row in range(0, len(part), span):
                 yield _Task(block, slice(row, row + span), words[row : row + span])
 
-    def run(self, task: _Task) -> tuple[_Task, dict[int, str]]:
+    def run(self, task: _Task) -> _Done:
+        indices = task.block.indices[task.rows].tolist()
+        if self._stacks:
+            items = self._reading.items(indices)
+            if self._run_stacked(task, items):
+                # Only plain Datums stack, so there is no need to look at each.
+                extras = set() if self._source.holds_values else self._source.extras(items)
+                return _Done(task, {}, extras)
+        return self._run_each(task, indices)
+
+    def _run_each(self, task: _Task, indices: list[int]) -> _Done:
         block, rows, words = task
-        indices = block.indices[rows].tolist()
-        if self._stacks and self._run_stacked(task, indices):
-            return task, {}
-        damages, room, previous = {}, _MOST_TASK_BYTES, None
-        items = iter(self._reading.items(list(dict.fromkeys(indices))))
+        done, room, previous = _Done(task, {}, set()), _MOST_TASK_BYTES, None
+        # Copies of a record are neighbours, and share a decode.
+        items = iter(self._reading.items([index for index, _ in itertools.groupby(indices)]))
         for row, (index, drawn) in enumerate(zip(indices, words.tolist(), strict=True), rows.start):
             try:
-                if index != previous:  # copies of a record are neighbours, and share a decode
-                    planes, label, damage, _ = self._source.sample(next(items), self._colour)
-                    previous = index
-                block.labels[row] = label
-                room -= self._place(block, row, planes, drawn, room)
+                if index != previous:
+                    read, previous = self._preparation.read(index, next(items)), index
+                block.labels[row] = read.label
+                room -= self._place(block, row, read.planes, drawn, room)
+                if read.target is not None:
+                    block.targets[row] = self._preparation.target(index, read, drawn)
             except FormatError as error:
                 raise self._source.located(error, index) from None
-            if damage:
-                damages[index] = damage
-        return task, damages
+            done.extras.update(read.extras)
+            if read.damage:
+                done.damages[index] = read.damage
+        return done
 
-    def _run_stacked(self, task: _Task, indices: list[int]) -> bool:
+    def _run_stacked(self, task: _Task, items: Sequence[Any]) -> bool:
         block, rows, words = task
-        stacked = self._source.stack(self._reading.items(indices))
-        if block.data is None or not stacked or stacked[0][0].shape != self._input_shape:
+        stacked = self._source.stack(items)
+        if block.data is None or not stacked:
+            return False
+        if (stacked[0][0].shape, stacked[0][0].dtype) != (self._input_shape, np.uint8):
             return False
         stack, block.labels[rows] = stacked
         if self._recipe:
@@ -192,10 +222,10 @@ class _Work:
             index = int(block.indices[row])
             block.misfits[row] = _Misfit(shape, lambda: self._make_alone(index, words))
             return 0
-        result = np.asarray(apply_transform(self._transform, planes, words))
+        result = np.asarray(self._preparation.image(planes, words))
         block.misfits[row] = _Misfit(result.shape, lambda: result)
         return result.nbytes
 
     def _make_alone(self, index: int, words: list[int]) -> Array:
-        sample = self._source.sample_at(index, self._colour)
-        return np.asarray(apply_transform(self._transform, sample.planes, words))
+        read = self._preparation.read(index, self._source.items([index])[0])
+        return np.asarray(self._preparation.image(read.planes, words))

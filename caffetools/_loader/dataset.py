@@ -1,27 +1,27 @@
 """Random access to a dataset, in the form that PyTorch's DataLoader takes."""
 
+import functools
 import operator
-from collections.abc import Callable, Sequence
 from typing import Any
 
-from caffetools._formats.recognise import open_source, refuse_unused
-from caffetools._formats.source import Reading, Source
-from caffetools._options import check_whole
-from caffetools._transforms.recipe import Recipe
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
-from caffetools.errors import FormatError, OptionError
-from caffetools.io._images import Colour, dense_planes
-from caffetools.io._resize import Resize
+import numpy as np
 
-Transform = Callable[[Array], Any] | Recipe
+from caffetools._formats.source import Reading
+from caffetools._loader import pytorch
+from caffetools._loader.opening import open_resized
+from caffetools._loader.preparation import Preparation, Transform
+from caffetools._loader.targets import is_vector, read_labels
+from caffetools._types import Array, StrPath
+from caffetools.errors import FormatError, OptionError
 
 
 class Dataset:
-    """`(array, label)` by index, from a database, an image list, a folder or one image.
+    """`(array, label)` by index, from a database, an image list, a folder or any other source.
 
     The array is C×H×W as stored (BGR), or what `transform` makes of that: a DataTransformer,
-    an augmenter or any callable. The other arguments are for image files, as in convert_imageset.
+    an augmenter or any callable. `as_pil` gives an RGB PIL image instead. In place of the label,
+    `label_db` gives that database's array, and `boxes` a dict of boxes, labels and difficult.
+    The arguments from `root` on are for image files, as in convert_imageset.
     """
 
     def __init__(
@@ -29,63 +29,80 @@ class Dataset:
         source: StrPath,
         transform: Transform | None = None,
         *,
+        label_db: StrPath | None = None,
+        boxes: bool = False,
+        as_pil: bool = False,
+        as_uint8: bool = False,
+        force_color: bool = False,
+        force_gray: bool = False,
         root: StrPath | None = None,
         labels_file: StrPath | None = None,
         list_encoding: str | None = None,
+        image_column: str | None = None,
+        label_column: str | None = None,
+        path_suffix: str | None = None,
+        stack: bool = False,
         resize_height: int = 0,
         resize_width: int = 0,
     ) -> None:
-        check_transform(transform)
-        self._transform = transform
-        reading = Reading(root=root, labels_file=labels_file, list_encoding=list_encoding)
+        self._preparation = Preparation(
+            transform,
+            force_color=force_color,
+            force_gray=force_gray,
+            as_uint8=as_uint8,
+            as_pil=as_pil,
+            boxes=boxes,
+        )
+        reading = Reading(
+            root=root,
+            labels_file=labels_file,
+            list_encoding=list_encoding,
+            image_column=image_column,
+            label_column=label_column,
+            path_suffix=path_suffix,
+            stack=stack,
+        )
         self._source = open_resized(source, reading, resize_height, resize_width)
         self._source.prepare_random_access()
+        self._preparation.open(self._source, label_db)
+        if first := range(min(len(self), 8)):  # so that each worker need not say it again
+            self._preparation.say_dropped(self._source.extras(self._source.items(first)))
 
     def __len__(self) -> int:
         return len(self._source)
 
-    def __getitem__(self, index: int) -> tuple[Any, int]:
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        if not hasattr(index, "__index__"):
+            raise TypeError(
+                f"A Dataset's index is a whole number, not a {type(index).__name__}. "
+                "For batches, use a Loader."
+            )
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"{self._source.name} has {len(self):,} records, so none at {index}.")
-        index = operator.index(index) % len(self)
+        index, preparation = operator.index(index) % len(self), self._preparation
         try:
-            sample = self._source.sample_at(index, colour_for(self._transform))
-            result = apply_transform(self._transform, sample.planes)
+            read = preparation.read(index, self._source.items([index])[0])
+            pair = preparation.pair(index, read)
         except FormatError as error:
             raise self._source.located(error, index) from None
-        warn_of_damage(self._source, index, sample.damage)
-        return result, sample.label
+        preparation.say_damaged(index, read.damage)
+        preparation.say_dropped(read.extras)
+        return pair
 
+    @functools.cached_property
+    def targets(self) -> Array:
+        """Every label as int64, or every vector of a `label_db`. No image is decoded."""
+        if not self._preparation.has_targets:
+            return read_labels(self._source)
+        label_db, vectors = self._preparation.label_db, []
+        for index in range(len(self)):
+            vector = label_db.read(index) if label_db else None
+            if vector is None or not is_vector(vector, (0, 0)):
+                raise OptionError("targets holds labels or vectors. Read masks and boxes by index.")
+            vectors.append(vector.copy())
+        return np.array(vectors)
 
-def check_transform(transform: object) -> None:
-    if transform is not None and not callable(transform):
-        raise OptionError(f"transform must be callable, not a {type(transform).__name__}.")
-
-
-def open_resized(path: StrPath, reading: Reading, height: int, width: int) -> Source:
-    """Resize's own errors name the command line's flags."""
-    check_whole("resize_height", height, 0)
-    check_whole("resize_width", width, 0)
-    if bool(height) != bool(width):
-        raise OptionError("resize_height and resize_width go together.")
-    refuse_unused(reading, [path])
-    return open_source(path, reading, resize=Resize(height=int(height), width=int(width)))
-
-
-def colour_for(transform: Transform | None) -> Colour:
-    return transform._colour if isinstance(transform, Recipe) else "native"
-
-
-def apply_transform(
-    transform: Transform | None, planes: Array, words: Sequence[int] | None = None
-) -> Any:
-    if isinstance(transform, Recipe):
-        return transform._run(planes, words)
-    # Users get an array of their own, never a view of a database's pages.
-    own = dense_planes(planes) if planes.flags.writeable else planes.copy()
-    return own if transform is None else transform(own)
-
-
-def warn_of_damage(source: Source, index: int, damage: str | None) -> None:
-    if damage:
-        log.warning("%s: %s.", source.where(index), damage)
+    @staticmethod
+    def collate(items: list[tuple[Any, Any]]) -> tuple[list[Any], list[Any]]:
+        """A DataLoader's `collate_fn` for detection: a list of images and a list of targets."""
+        return pytorch.collate(items)

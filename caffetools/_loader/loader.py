@@ -4,26 +4,30 @@ import contextlib
 import math
 from collections.abc import Generator
 
-import numpy as np
-
 from caffetools._formats.source import Reading, Source
 from caffetools._loader.blocks import Block, transformed_blocks
-from caffetools._loader.dataset import Transform, check_transform, open_resized
 from caffetools._loader.memory import ArrayPool
+from caffetools._loader.opening import open_resized
+from caffetools._loader.order import Order
+from caffetools._loader.preparation import Preparation, Transform
+from caffetools._loader.randomness import EpochStreams
+from caffetools._loader.targets import read_labels
 from caffetools._options import check_whole
 from caffetools._parallel import resolve_jobs
-from caffetools._transforms.recipe import Recipe, Stream, check_seed
+from caffetools._transforms.recipe import check_seed, check_switches
 from caffetools._types import Array, StrPath
-
-_FOR_ORDER, _FOR_TRANSFORM = range(2)
+from caffetools._wording import log
+from caffetools.errors import OptionError
 
 
 class Loader:
     """Yields `(data, labels)` for one epoch each time that it is iterated.
 
-    `source`, `transform` and the arguments for image files are as in Dataset. The last batch may
-    be short. `seed` fixes the order, and the randomness of a transform that has no seed itself.
-    Part `part_index` of `num_parts` is a contiguous run of records, shuffled within itself.
+    `source`, `transform` and the arguments from `label_db` on are as in Dataset. The last batch may
+    be short, unless `drop_last`. `seed` fixes the order, and the randomness of a transform that has
+    no seed itself. Part `part_index` of `num_parts` is a contiguous run of records, shuffled within
+    itself; with `even_parts` it is an equal share of the whole epoch. `balanced` draws each class
+    equally often.
     """
 
     def __init__(
@@ -33,13 +37,24 @@ class Loader:
         batch_size: int = 1,
         transform: Transform | None = None,
         shuffle: bool = False,
+        balanced: bool = False,
+        drop_last: bool = False,
         seed: int | None = None,
         part_index: int = 0,
         num_parts: int = 1,
+        even_parts: bool = False,
         jobs: int | None = None,
+        label_db: StrPath | None = None,
+        as_uint8: bool = False,
+        force_color: bool = False,
+        force_gray: bool = False,
         root: StrPath | None = None,
         labels_file: StrPath | None = None,
         list_encoding: str | None = None,
+        image_column: str | None = None,
+        label_column: str | None = None,
+        path_suffix: str | None = None,
+        stack: bool = False,
         resize_height: int = 0,
         resize_width: int = 0,
     ) -> None:
@@ -47,62 +62,88 @@ class Loader:
         check_whole("num_parts", num_parts, 1)
         check_whole("part_index", part_index, 0, num_parts - 1)
         check_seed(seed)
-        check_transform(transform)
+        check_switches(
+            shuffle=shuffle, balanced=balanced, drop_last=drop_last, even_parts=even_parts
+        )
+        if seed is None and num_parts > 1 and (balanced or (even_parts and shuffle)):
+            raise OptionError(
+                "Shuffling several parts needs a seed, the same for each, or they would overlap."
+            )
+        if jobs is not None:
+            check_whole("jobs", jobs, 1)
         self._jobs = resolve_jobs(jobs)
+        self._preparation = Preparation(
+            transform, force_color=force_color, force_gray=force_gray, as_uint8=as_uint8
+        )
         if not isinstance(source, Source):
-            reading = Reading(root=root, labels_file=labels_file, list_encoding=list_encoding)
+            reading = Reading(
+                root=root,
+                labels_file=labels_file,
+                list_encoding=list_encoding,
+                image_column=image_column,
+                label_column=label_column,
+                path_suffix=path_suffix,
+                stack=stack,
+            )
             source = open_resized(source, reading, resize_height, resize_width)
+        self._preparation.open(source, label_db)
         self._source = source
         self._batch_size = int(batch_size)
-        self._transform = transform
-        self._shuffle = shuffle
-        self._seed = seed
-        self._part_index = part_index
-        self._part = range(*(len(source) * (part_index + end) // num_parts for end in (0, 1)))
+        self._order = Order(
+            total=len(source),
+            batch_size=self._batch_size,
+            drop_last=drop_last,
+            shuffle=shuffle,
+            seed=seed,
+            part_index=int(part_index),
+            num_parts=int(num_parts),
+            even_parts=even_parts,
+            labels=_labels_to_balance(source) if balanced else None,
+        )
+        if drop_last and len(source) and not len(self):
+            log.warning("%s: drop_last leaves no batch of %d records.", source.name, batch_size)
+        self._streams = EpochStreams(self._preparation.recipe, seed, part_index, len(self._order))
         self._pool = ArrayPool()
         self._epoch = 0
-        self._unbroken_stream: Stream | None = None
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
-        return math.ceil(len(self._part) / self._batch_size)
+        return math.ceil(len(self._order) / self._batch_size)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next epoch the one that follows `epoch` whole ones, as in an unbroken run."""
+        check_whole("epoch", epoch, 0, 2**32 - 1)
+        self._epoch = int(epoch)
+        self._streams.seek(self._epoch)
 
     def __iter__(self) -> Generator[tuple[Array, Array]]:
         with contextlib.closing(self._blocks()) as blocks:
             for block in blocks:
                 for start in range(0, len(block), self._batch_size):
                     stop = start + self._batch_size
-                    yield block.batch(start, stop), block.labels[start:stop]
+                    yield block.batch(start, stop), block.batch_targets(start, stop)
 
     def _blocks(self, copies: int = 1) -> Generator[Block]:
         """One epoch, with each record `copies` times in a row."""
         epoch, self._epoch = self._epoch, self._epoch + 1
-        indices = np.arange(self._part.start, self._part.stop)
-        if self._shuffle:
-            self._derived_stream(self._seed, _FOR_ORDER, epoch).shuffle(indices)
+        indices = self._order.indices(epoch)
+        if not self._order.is_one_run:
             self._source.prepare_random_access()
-        # One sequence runs through all epochs, as in Caffe. An abandoned epoch has drawn ahead by
-        # an amount that depends on `jobs`, so the next one starts a new sequence.
-        stream, self._unbroken_stream = self._unbroken_stream or self._new_stream(epoch), None
+        stream = self._streams.begin(epoch)
         yield from transformed_blocks(
-            self._source,
+            self._preparation,
             indices.repeat(copies) if copies > 1 else indices,
-            self._transform,
             stream,
             self._pool,
             batch_size=self._batch_size,
             jobs=self._jobs,
-            in_order=not self._shuffle and copies == 1,
+            in_order=self._order.is_one_run and copies == 1,
         )
-        self._unbroken_stream = stream
+        self._streams.finish(epoch, stream)
 
-    def _new_stream(self, epoch: int) -> Stream:
-        if not isinstance(self._transform, Recipe):
-            return Stream(0)  # nothing draws from it
-        seed = self._seed if self._transform._seed is None else self._transform._seed
-        if epoch == self._part_index == 0:
-            return self._transform._new_stream(seed)
-        return self._derived_stream(seed, _FOR_TRANSFORM, epoch)
 
-    def _derived_stream(self, seed: int | None, purpose: int, epoch: int) -> Stream:
-        return Stream(None if seed is None else [seed, purpose, epoch, self._part_index])
+def _labels_to_balance(source: Source) -> Array:
+    labels = read_labels(source)
+    if len(labels) and labels.min() == labels.max():
+        log.warning("%s has only the label %d, so balanced just shuffles.", source.name, labels[0])
+    return labels
