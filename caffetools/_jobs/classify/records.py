@@ -16,29 +16,13 @@ from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
 from caffetools._nets.transform_param import layer_settings
 from caffetools._transforms.data_transformer import DataTransformer
-from caffetools._types import Array, Shape
+from caffetools._types import Array
 from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError
 from caffetools.io._mean import read_mean
 
 _FOR_IMAGES = ("images_dim", "channel_swap", "force_grayscale", "ext")
 _RESIZE_REMEDY = "`caffetools copy` can resize records."
-
-
-class _CentreTransformer(DataTransformer):
-    """Crops the centre to any height and width, where Caffe's crop_size is a square."""
-
-    def __init__(self, height: int, width: int, **settings: Any) -> None:
-        super().__init__(**settings)
-        self._height, self._width = height, width
-
-    def _result_shape(self, shape: Shape) -> Shape:
-        channels, height, width = super()._result_shape(shape)
-        return channels, min(height, self._height), min(width, self._width)
-
-    def _choose(self, words: Any, height: int, width: int) -> tuple[Any, Any, Any, Any]:
-        top, left = max(0, height - self._height) // 2, max(0, width - self._width) // 2
-        return 0, top, left, left
 
 
 @contextlib.contextmanager
@@ -87,9 +71,8 @@ def _transformer(
         if mean.shape[1:] != size or stretch != 1 or options.mean_fit == "resize":
             offset = fitted_mean(mean, path, shape, size, options.mean_fit) * np.float32(scale)
             del settings["mean_file"]
-    transformer = _CentreTransformer(
-        height,
-        width,
+    transformer = DataTransformer(
+        crop_size=(min(height, size[0]), min(width, size[1])),
         **settings,
         scale=scale * stretch,
         force_gray=channels == 1,
