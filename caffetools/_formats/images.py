@@ -1,4 +1,4 @@
-"""Image files: a list, a folder of classes, or one image."""
+"""Image files: a list, a folder or an archive of classes, or one image."""
 
 import dataclasses
 import os
@@ -8,10 +8,12 @@ from typing import Self
 from caffetools._formats.keys import numbered_key
 from caffetools._formats.source import Reading, Sample, Source
 from caffetools._types import Buffer
+from caffetools._wording import log
 from caffetools.errors import ImageError
+from caffetools.io._archives import open_root
 from caffetools.io._folders import read_folder
 from caffetools.io._image_files import Root
-from caffetools.io._images import Colour, decode, planes_view
+from caffetools.io._images import NOT_FOR_CAFFE, Colour, decode, encode, planes_view, stack_planes
 from caffetools.io._lists import ImageList, read_list
 from caffetools.io._npy import NPY_MAGIC, npy_planes
 from caffetools.io._resize import Resize
@@ -40,8 +42,8 @@ class FileSource(Source):
 
     @property
     def size_on_disk(self) -> int:
-        found = (self.entries.root.find(self.title(index)) for index in range(len(self)))
-        return sum(map(os.path.getsize, filter(None, found)))
+        paths = (path for index in self.order[: len(self)] for path in self.entries.images(index))
+        return sum(max(0, self.entries.root.stamp(path)[0]) for path in paths)
 
     def title(self, index: int) -> bytes:
         return self.entries.paths[self.order[index]]
@@ -58,21 +60,34 @@ class FileSource(Source):
         return self.entries.labels[self.order[item]]
 
     def parse(self, item: int) -> Record:
-        file = self.entries.root.read(self.title(item))
-        if file.startswith(NPY_MAGIC):
-            return Record(self.label(item), npy_planes(file), None)
-        if not file:
-            raise ImageError("empty file")
-        return Record(self.label(item), None, file)
+        if self.entries.stack_size:
+            planes, label, damage, _ = self.sample(item, "color")
+            if damage:
+                raise ImageError(damage)
+            return Record(label, planes, None)
+        return _record(self.entries.read([self.title(item)])[0], self.label(item))
 
     def value(self, item: int) -> Buffer:
         record = self.parse(item)
-        if record.encoded and (damage := decode(record.encoded, "check").damage):
-            raise ImageError(damage)
+        if file := record.encoded:
+            _, header, damage = decode(file, "check")
+            if damage:
+                raise ImageError(damage)
+            if header and header.format in NOT_FOR_CAFFE:
+                where, kind = self.place(b"", item), header.format.upper()
+                log.warning("%s: Caffe cannot decode %s, so it is stored as PNG.", where, kind)
+                record = record._replace(encoded=encode(decode(file, "color").image, "png"))
         return serialize_record(record)
 
     def sample(self, item: int, colour: Colour) -> Sample:
-        record = self.parse(item)
+        paths, label = self.entries.images(self.order[item]), self.label(item)
+        samples = [self._sample(_record(file, label), colour) for file in self.entries.read(paths)]
+        if len(samples) == 1:
+            return samples[0]
+        damage = next((sample.damage for sample in samples if sample.damage), None)
+        return Sample(stack_planes([s.planes for s in samples], paths), label, damage, True)
+
+    def _sample(self, record: Record, colour: Colour) -> Sample:
         if record.pixels is not None:
             if self.resize:
                 raise ImageError("an .npy array, which is not resized")
@@ -96,6 +111,14 @@ class FileSource(Source):
         return own, None
 
 
+def _record(file: bytes, label: int) -> Record:
+    if file.startswith(NPY_MAGIC):
+        return Record(label, npy_planes(file), None)
+    if not file:
+        raise ImageError("empty file")
+    return Record(label, None, file)
+
+
 def open_list(path: str, reading: Reading) -> FileSource:
     entries = read_list(
         path,
@@ -103,18 +126,20 @@ def open_list(path: str, reading: Reading) -> FileSource:
         encoding=reading.list_encoding,
         class_names=reading.class_names,
         wide_labels=not reading.keeps_labels,
+        layout=reading,
     )
     return _source(entries, "list")
 
 
 def open_folder(path: str, reading: Reading) -> FileSource:
+    root = open_root(os.path.join(path, ""))
     classes = read_folder(path, class_names=reading.class_names, allow_flat=True).classes
     images = ((image, folder.label) for folder in classes for image in folder.paths)
-    return _source(_unlisted(path, os.path.join(path, ""), images), "folder")
+    return _source(_unlisted(path, root, images), "folder")
 
 
 def open_image(path: str, reading: Reading) -> FileSource:
-    return _source(_unlisted(path, "", [(os.fsencode(path), 0)]), "image")
+    return _source(_unlisted(path, Root(), [(os.fsencode(path), 0)]), "image")
 
 
 def _source(entries: ImageList, kind: str) -> FileSource:
@@ -122,9 +147,9 @@ def _source(entries: ImageList, kind: str) -> FileSource:
     return FileSource(entries, range(len(entries)), entries.positions, kind)
 
 
-def _unlisted(name: str, root: str, images: Iterable[tuple[bytes, int]]) -> ImageList:
+def _unlisted(name: str, root: Root, images: Iterable[tuple[bytes, int]]) -> ImageList:
     """Labelled paths as a list that has no line numbers."""
-    entries = ImageList(name, Root(root))
+    entries = ImageList(name, root)
     for path, label in images:
         entries.paths.append(path)
         entries.labels.append(label)

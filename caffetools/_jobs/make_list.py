@@ -14,6 +14,7 @@ from caffetools._types import StrPath
 from caffetools._wording import first_few, log
 from caffetools.db._detect import is_database
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
+from caffetools.io._archives import open_root
 from caffetools.io._class_names import read_class_names
 from caffetools.io._folders import ClassFolder, read_folder
 from caffetools.io._image_files import Root
@@ -73,8 +74,8 @@ def make_list(options: MakeListOptions) -> Lists:
     paths = [os.path.join(out_dir, name) for name in files_to_write(out_dir, labels_file)]
     refuse_overlap(paths, [root, labels_file])
     given_names = read_class_names(labels_file, options.list_encoding) if labels_file else None
+    place = open_root(os.path.join(root, ""))
     folder = read_folder(root, class_names=given_names, progress=options.progress)
-    place = Root(os.path.join(root, ""))
 
     train: list[bytes] = []
     val: list[bytes] = []

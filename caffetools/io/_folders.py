@@ -1,18 +1,21 @@
-"""A folder of images as a dataset: each folder in it is a class."""
+"""A folder or an archive of images as a dataset: each folder in it is a class."""
 
 import dataclasses
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from caffetools._types import Progress, StrPath, no_progress
 from caffetools._wording import first_few, log
 from caffetools.errors import FormatError
+from caffetools.io._archives import ArchiveRoot, open_root
 from caffetools.io._class_names import ClassNames
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
 
 _EXTENSIONS = tuple(f".{extension}".encode() for extension in IMAGE_EXTENSIONS)
 _SYSTEM_FOLDERS = (b"__MACOSX", b"@eaDir")  # hidden by the systems that make them
+_HIDDEN = re.compile(rb"(?:^|/)(?:\.|(?:%b)/)" % b"|".join(_SYSTEM_FOLDERS))
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
@@ -40,13 +43,14 @@ def read_folder(
 
     With `allow_flat`, a folder of images without class folders is one class: label 0, no name.
     """
-    if not os.path.isdir(root):
-        raise FormatError(f"{root} {'is no folder' if os.path.exists(root) else 'does not exist'}.")
     walker = _Walker(os.path.join(os.fsencode(root), b""), progress)
-    images: dict[str, list[bytes]] = {}
-    for path in walker.walk(b"", frozenset()):
-        folder, slash, _ = path.partition(b"/")
-        images.setdefault(os.fsdecode(folder) if slash else "", []).append(path)
+    if isinstance(place := open_root(root), ArchiveRoot):
+        images = _archived_classes(list(walker.sift(place)))
+    elif os.path.isdir(root):
+        images = _by_folder(walker.walk(b"", frozenset()))
+    else:
+        what = "is no folder, tar or zip" if os.path.exists(root) else "does not exist"
+        raise FormatError(f"{root} {what}.")
     loose = images.pop("", [])
     if images:
         labels = _number_classes(list(images), class_names)
@@ -65,6 +69,27 @@ def read_folder(
         if paths:
             log.warning("Left out, %s: %s.", cause, first_few(list(map(os.fsdecode, paths))))
     return ImageFolder(classes, sum(map(len, walker.left_out.values())))
+
+
+def _by_folder(paths: Iterable[bytes], start: int = 0) -> dict[str, list[bytes]]:
+    images: dict[str, list[bytes]] = {}
+    for path in paths:
+        folder, slash, _ = path[start:].partition(b"/")
+        images.setdefault(os.fsdecode(folder) if slash else "", []).append(path)
+    return images
+
+
+def _archived_classes(paths: list[bytes]) -> dict[str, list[bytes]]:
+    """In the order of a walk. A single folder around the classes is no class itself."""
+    images, start = _by_folder(paths), 0
+    while len(images) == 1 and "" not in images:
+        start += len(os.fsencode(next(iter(images)))) + 1
+        if "" in (inner := _by_folder(paths, start)):
+            break
+        images = inner
+    for found in images.values():
+        found.sort(key=lambda path: path.split(b"/"))
+    return dict(sorted(images.items()))
 
 
 def _number_classes(names: list[str], given: ClassNames | None) -> dict[str, int]:
@@ -111,6 +136,18 @@ class _Walker:
                 self._found += 1
                 yield path
         self._progress(self._found, None)
+
+    def sift(self, archive: ArchiveRoot) -> Iterator[bytes]:
+        """The images among an archive's members."""
+        for path, is_regular in archive.members():
+            if _HIDDEN.search(path):
+                continue
+            if not is_regular:
+                self._leave_out(path, "as links or special files")
+            elif not path.lower().endswith(_EXTENSIONS):
+                self._leave_out(path, "without an image's extension")
+            else:
+                yield path
 
     def _leave_out(self, path: bytes, cause: str) -> None:
         self.left_out.setdefault(cause, []).append(path)

@@ -1,10 +1,12 @@
 """What an image file says about itself, read without decoding it."""
 
 import io
+import re
 import struct
 from typing import Any, NamedTuple
 
 from caffetools._types import Buffer
+from caffetools.io import _tiff
 
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 4, 6: 4}
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -18,6 +20,8 @@ class Header(NamedTuple):
     width: int
     deep: bool  # more than 8 bits a value
     has_exif: bool
+    has_frames: bool = False  # more pages or frames follow the first
+    has_palette: bool = False
 
     @property
     def is_exact(self) -> bool:
@@ -40,18 +44,40 @@ def read_header(file: Buffer) -> Header | None:
     channels = 1 if gray else 4 if image.mode in ("RGBA", "LA") else 3
     bits = max(getattr(image, "tag_v2", {}).get(258, (8,)))  # TIFF's BitsPerSample
     deep = image.mode[0] in "IF" or bits > 8
-    return Header(image.format.lower(), channels, image.height, image.width, deep, True)
+    size, has_frames = (image.height, image.width), _has_frames(image)
+    return Header(image.format.lower(), channels, *size, deep, True, has_frames, image.mode == "P")
+
+
+def _has_frames(image: Any) -> bool:
+    try:
+        return bool(getattr(image, "is_animated", False))
+    except Exception:  # as below
+        return False
 
 
 def exif_orientation(file: Buffer) -> int:
     """The rotation or flip that EXIF asks for, from 2 to 8, or else 0."""
+    orientation = _tiff.describe(file)[2] if _tiff.is_tiff(file) else _orientation_in_exif(file)
+    return int(orientation) if orientation in range(2, 9) else 0
+
+
+def _orientation_in_exif(file: Buffer) -> Any:
     header = read_header(file)
-    image = open_with_pillow(file) if header and header.has_exif else None
+    # A PNG may have it after the pixels, where its header has ended.
+    if not header or not (header.has_exif or (header.format == "png" and re.search(b"eXIf", file))):
+        return 0
+    from PIL import Image
+
     try:
-        orientation = image.getexif().get(_EXIF_ORIENTATION) if image else 0
+        image, exif = open_with_pillow(file), Image.Exif()
+        if not header.has_exif:
+            image.load()
+        exif.load(image.info["exif"])  # getexif() would add XMP's, which OpenCV does not apply
+        return exif.get(_EXIF_ORIENTATION)
+    except MemoryError:
+        raise
     except Exception:  # as below
         return 0
-    return int(orientation) if orientation in range(2, 9) else 0
 
 
 def open_with_pillow(file: Buffer) -> Any:
@@ -59,6 +85,8 @@ def open_with_pillow(file: Buffer) -> Any:
 
     try:
         return Image.open(io.BytesIO(file))
+    except MemoryError:
+        raise
     except Exception:  # Pillow's parsers raise all kinds; OpenCV has the last word on the file
         return None
 
@@ -81,10 +109,21 @@ def _jpeg_header(file: Buffer) -> Header | None:
 
 def _png_header(file: Buffer) -> Header:
     width, height, bits, colour_type = struct.unpack_from(">IIBB", file, 16)
-    channels, has_exif, offset = _PNG_CHANNELS[colour_type], False, 33
+    channels, names, offset = _PNG_CHANNELS[colour_type], [], 33
     while (chunk := struct.unpack_from(">I4s", file, offset))[1] != b"IDAT":
-        if chunk[1] == b"tRNS" and channels == 3:
-            channels = 4
-        has_exif = has_exif or chunk[1] == b"eXIf"
+        names.append(chunk[1])
         offset += 12 + chunk[0]
-    return Header("png", channels, height, width, bits > 8, has_exif)
+    channels = 4 if channels == 3 and b"tRNS" in names else channels
+    has_exif, has_frames = b"eXIf" in names, b"acTL" in names
+    return Header("png", channels, height, width, bits > 8, has_exif, has_frames, colour_type == 3)
+
+
+def without_animation(png: Buffer) -> bytes:
+    """An animated PNG's default image, which is all that Caffe's libpng sees."""
+    kept, offset = [png[:8]], 8
+    while offset + 8 <= len(png):
+        size, name = struct.unpack_from(">I4s", png, offset)
+        if name not in (b"acTL", b"fcTL", b"fdAT"):
+            kept.append(png[offset : offset + 12 + size])
+        offset += 12 + size
+    return b"".join(kept)

@@ -4,12 +4,19 @@ import copy
 import os
 import stat
 from collections.abc import Iterator
+from typing import Self
 
 from caffetools._types import StrPath
 from caffetools.errors import ImageError
 
 MAX_FILE_BYTES = 1 << 30
 MISSING = "no such file"
+TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES:,} bytes"
+
+Stamp = tuple[int, int, int]
+"""A file's size, and in nanoseconds when it was modified and when it or its metadata changed."""
+
+NO_STAMP = (-1, 0, 0)
 
 
 class Root:
@@ -23,7 +30,7 @@ class Root:
             for spelling in (os.path.abspath(self.path), os.path.realpath(self.path))
         )
 
-    def pinned(self) -> "Root":
+    def pinned(self) -> Self:
         """A copy that finds the same files from any working folder."""
         pinned = copy.copy(self)
         pinned._working_folder = os.getcwdb()
@@ -47,18 +54,27 @@ class Root:
     def find(self, listed: bytes) -> bytes | None:
         return next(filter(os.path.isfile, self.candidates(listed)), None)
 
-    def read(self, listed: bytes) -> bytes:
-        """The content of a listed image file, or an ImageError with the cause."""
+    def stamp(self, listed: bytes) -> Stamp:
         for path in self.candidates(listed):
             try:
-                return read_file(path)
+                status = os.stat(path)
+            except OSError:
+                continue
+            return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return NO_STAMP
+
+    def read(self, listed: bytes, stamps: list[Stamp] | None = None) -> bytes:
+        """A listed file's content, or an ImageError with the cause. `stamps` gains its stamp."""
+        for path in self.candidates(listed):
+            try:
+                return read_file(path, stamps)
             except ImageError as error:
                 if error.args != (MISSING,):
                     raise
         raise ImageError(MISSING)
 
 
-def read_file(path: str | bytes | os.PathLike[str]) -> bytes:
+def read_file(path: str | bytes | os.PathLike[str], stamps: list[Stamp] | None = None) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang us
     except (FileNotFoundError, NotADirectoryError):
@@ -70,7 +86,9 @@ def read_file(path: str | bytes | os.PathLike[str]) -> bytes:
         if not stat.S_ISREG(status.st_mode):
             raise ImageError("a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file")
         if status.st_size > MAX_FILE_BYTES:
-            raise ImageError(f"larger than the limit of {MAX_FILE_BYTES:,} bytes")
+            raise ImageError(TOO_LARGE)
+        if stamps is not None:
+            stamps.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         content = os.read(descriptor, status.st_size)
         while len(content) < status.st_size and (more := os.read(descriptor, status.st_size)):
             content += more

@@ -11,10 +11,17 @@ import cv2
 import numpy as np
 
 from caffetools._types import Array, Buffer, StrPath
-from caffetools._wording import LFS_POINTER, is_lfs_pointer, log
+from caffetools._wording import LFS_POINTER, is_lfs_pointer, log, shape_text
 from caffetools.errors import ImageError, OptionError
+from caffetools.io import _tiff
 from caffetools.io._codec_log import with_codec_messages
-from caffetools.io._headers import Header, open_with_pillow, read_header
+from caffetools.io._fast_jpeg import decode_sound_jpeg
+from caffetools.io._headers import (
+    Header,
+    exif_orientation,
+    read_header,
+    without_animation,
+)
 from caffetools.io._image_files import extension_of, read_file
 from caffetools.io._wire import Record
 
@@ -30,6 +37,13 @@ _FLAGS = {
     "native": cv2.IMREAD_UNCHANGED,
     "check": cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
+_REDUCED_FLAGS = {
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
+_WORKING_BYTES_PER_PIXEL = 12  # the result, and a progressive JPEG's coefficients
+NOT_FOR_CAFFE = ("gif", "avif")  # formats that its OpenCV cannot decode
 # Remarks on profiles, gamma and unknown tags are about metadata, and leave the pixels whole.
 _DAMAGE = re.compile(
     r"(Corrupt JPEG|Premature end|Inconsistent progression|libpng warning: (IDAT|.*image data)).*"
@@ -54,15 +68,33 @@ def forced_colour(force_color: bool, force_gray: bool) -> Colour:
     return "color" if force_color else "gray" if force_gray else "native"
 
 
-def decode(file: Buffer, colour: Colour) -> Decoded:
+def decode(file: Buffer, colour: Colour, reduction: int = 1) -> Decoded:
+    """A `reduction` of 2, 4 or 8 divides the sides of a JPEG in forced colour or gray."""
     if not len(file):
         raise ImageError("empty file")
     header = read_header(file)
     if header and header.height * header.width > MAX_PIXELS:
         raise ImageError(f"{header.height}×{header.width} pixels, over the limit of {MAX_PIXELS:,}")
     is_jpeg = header is not None and header.format == "jpg"
+    if (
+        header
+        and is_jpeg
+        and reduction == 1
+        and (sound := decode_sound_jpeg(file, colour, header.has_exif)) is not None
+    ):
+        return Decoded(sound, header, None)
     flag = _FLAGS["gray" if colour == "check" and not is_jpeg else colour]
+    if reduction > 1:
+        flag |= _REDUCED_FLAGS[reduction]
+    if header and header.format == "avif" and colour != "native":
+        return _decode_avif(file, header, flag)
+    if header and header.has_frames and header.format == "png":
+        file = without_animation(file)
     image, messages = _decode(file, flag)
+    if image is None and header:
+        _require_memory(header)
+    if image is None and _tiff.is_tiff(file) and (plain := _tiff.without_compression(file)):
+        image, messages = _decode(plain, flag)
     if image is None and is_jpeg:
         # Caffe reads from a file, where libjpeg supplies the end marker and grays out the rest.
         image, _ = _decode(bytes(file) + b"\xff\xd9" * 32768, flag)
@@ -72,6 +104,33 @@ def decode(file: Buffer, colour: Colour) -> Decoded:
         raise ImageError(_why_undecodable(file, header))
     damage = _DAMAGE.search(messages) if messages else None
     return Decoded(image, header, f"damaged ({damage[0].strip()})" if damage else None)
+
+
+def _decode_avif(file: Buffer, header: Header, flag: int) -> Decoded:
+    """OpenCV passes over the container's own rotation, which overrules EXIF's."""
+    image, _ = _decode(file, flag | cv2.IMREAD_IGNORE_ORIENTATION)
+    if image is None:
+        _require_memory(header)
+        raise ImageError(_why_undecodable(file, header))
+    return Decoded(np.ascontiguousarray(turn(image, exif_orientation(file))), header, None)
+
+
+def _require_memory(header: Header) -> None:
+    """A codec that runs out of memory fails as it does on damage. This raises MemoryError then."""
+    np.empty((header.height, header.width, _WORKING_BYTES_PER_PIXEL), np.uint8)
+
+
+def raise_if_out_of_memory(error: cv2.error) -> None:
+    if "Insufficient memory" in str(error) or "bad_alloc" in str(error):
+        raise MemoryError from None
+
+
+def decode_unchanged(file: Buffer) -> Decoded:
+    """All of a file's channels and bits. Only a TIFF is turned, since OpenCV always turns those."""
+    if _tiff.is_tiff(file) and (bands := _tiff.read_bands(file)) is not None:
+        image = np.ascontiguousarray(turn(bands, exif_orientation(file)))
+        return Decoded(image, read_header(file), None)
+    return decode(file, "native")
 
 
 def decode_file(source: StrPath | BinaryIO, colour: Colour) -> tuple[bytes, Array]:
@@ -93,12 +152,15 @@ def _decode(file: Buffer, flag: int) -> tuple[Array | None, str]:
     except cv2.error as error:
         if "CV_IO_MAX_IMAGE" in str(error):
             raise ImageError(f"too wide, too high or over {MAX_PIXELS:,} pixels") from None
-        if error.code == cv2.Error.StsNoMem:
-            raise MemoryError from None
+        raise_if_out_of_memory(error)
         return None, ""
 
 
 def _why_undecodable(file: Buffer, header: Header | None) -> str:
+    if _tiff.is_tiff(file):
+        if bands := _tiff.describe(file)[0]:
+            return f"a TIFF of {bands} bands, which only convert_imageset --unchanged stores"
+        return "damaged or unsupported TIFF file"
     if header:
         return f"damaged or unsupported {header.format.upper()} file"
     if is_lfs_pointer(file):
@@ -116,30 +178,16 @@ def stored_header(file: Buffer) -> Header:
     image = np.atleast_3d(decode(file, "native").image)
     height, width, channels = image.shape
     name = header.format if header else ""
-    return Header(name, channels, height, width, image.dtype != np.uint8, bool(header))
+    deep, has_frames = image.dtype != np.uint8, bool(header and header.has_frames)
+    return Header(name, channels, height, width, deep, bool(header), has_frames)
 
 
 def turn(values: Array, orientation: int) -> Array:
-    """H×W values as an EXIF orientation shows them."""
-    values = values.T if orientation > 4 else values
+    """H×W or H×W×C values as an EXIF orientation shows them."""
+    values = values.swapaxes(0, 1) if orientation > 4 else values
     return values[
         :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
     ]
-
-
-def decode_mask(file: Buffer) -> Array:
-    """A segmentation mask's own values, H×W. OpenCV would turn palette indices into colours."""
-    mask = decode(file, "native")  # also applies the limits, and names what is wrong
-    if mask.damage:
-        raise ImageError(mask.damage)
-    original = open_with_pillow(file)
-    if original and original.mode in ("P", "1"):
-        return np.asarray(original).astype(np.uint8)
-    if mask.image.ndim == 2:
-        return mask.image
-    if (mask.image[..., 1:3] != mask.image[..., :1]).any():
-        raise ImageError("a colour image; a mask holds class numbers, as gray or palette indices")
-    return mask.image[..., 0].copy()
 
 
 def check_encoding(encoding: str, quality: int | None = None) -> None:
@@ -155,7 +203,8 @@ def encode(image: Array, encoding: str, quality: int | None = None) -> bytes:
     settings = [flag, quality] if flag and quality is not None else []
     try:
         succeeded, file = cv2.imencode(f".{encoding}", image, settings)
-    except cv2.error:
+    except cv2.error as error:
+        raise_if_out_of_memory(error)
         succeeded = False
     if not succeeded:
         raise ImageError(f"cannot be encoded as '{encoding}'; --encode_type chooses the format")
@@ -213,3 +262,14 @@ def decoded_view(record: Record, colour: Colour) -> tuple[Array, str | None]:
         return record.pixels, None
     image, _, damage = decode(record.encoded or b"", colour)
     return planes_view(image), damage
+
+
+def stack_planes(images: list[Array], paths: list[bytes]) -> Array:
+    """The channels of several C×H×W images, in their order."""
+    for image, path in zip(images, paths, strict=True):
+        if image.shape[1:] != images[0].shape[1:]:
+            raise ImageError(
+                f"{os.fsdecode(path)} is {shape_text(image.shape[1:])}, but the first image is "
+                f"{shape_text(images[0].shape[1:])}; resize them to one size"
+            )
+    return np.concatenate(images)

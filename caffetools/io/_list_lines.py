@@ -129,3 +129,20 @@ def has_decimal_comma(line: Line) -> bool:
     """Whether `0,85` may be one number. In `a.jpg,0,85` and `a.jpg 1,0,1` it cannot."""
     fields = re.split(r"[\s;|]+", line.label)
     return not line.comma_separated and any(re.fullmatch(r"[+-]?\d+,\d+", f) for f in fields)
+
+
+def split_stack(text: str, has_extensions: bool) -> tuple[list[str], str]:
+    """The images that a line starts with, and the text after them."""
+    rest, paths = re.sub(r"\s#.*", "", text).strip(_EMPTY_CELLS), []
+    if not has_extensions:
+        paths = [unquote(field) for field in _SEPARATORS.split(rest)]
+        return (paths[:-1], paths[-1]) if NUMBER.fullmatch(paths[-1]) else (paths, "")
+    while True:
+        if (quoted := _QUOTED.match(rest)) and IMAGE_NAME_END.search(quoted[0]):
+            end = quoted.end()
+        elif name_end := IMAGE_NAME_END.search(rest):
+            end = name_end.end()
+        else:
+            return paths, unquote(rest)
+        paths.append(unquote(rest[:end]))
+        rest = rest[end:].lstrip(_EMPTY_CELLS)

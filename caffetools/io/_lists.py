@@ -1,19 +1,22 @@
-"""Image lists: read whole and checked before any image is, and kept packed in memory."""
+"""Image lists: read whole and checked before any image is."""
 
-import hashlib
 import itertools
-import os
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from caffetools._types import StrPath
 from caffetools._wording import log
 from caffetools.errors import FormatError
+from caffetools.io._archives import open_root
 from caffetools.io._class_names import ClassNames
-from caffetools.io._image_files import Root
+from caffetools.io._image_list import ImageList as ImageList
+from caffetools.io._image_list import several_files
+from caffetools.io._list_layout import ListLayout
 from caffetools.io._list_lines import (
     IMAGE_NAME_END,
+    NUMBER,
     PLAIN_LINE,
     Exists,
     Line,
@@ -22,87 +25,16 @@ from caffetools.io._list_lines import (
     label_numbers,
     path_in_later_column,
     split_line,
+    split_stack,
 )
+from caffetools.io._list_tables import table_rows
 from caffetools.io._text_files import display_name, read_lines
+
+Partner = Literal["mask", "annotation"]
 
 MAX_LINES = 100_000_000  # keys of more than eight digits would sort out of order
 _HEADING_LINES = 50
 _PATH_AND_LABEL = re.compile(r"(\S*[^\d\s,;]\S* |.*\.[A-Za-z]\w{1,4}[\s,;]+)-?\d+\s*")
-
-
-class PackedBytes:
-    """A list of short byte strings in two buffers: small, and not copied by a fork's reads."""
-
-    def __init__(self) -> None:
-        self.content = bytearray()
-        self.offsets = array("Q", [0])
-
-    def append(self, item: bytes) -> None:
-        self.content += item
-        self.offsets.append(len(self.content))
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    def __getitem__(self, index: int) -> bytes:
-        return bytes(self.content[self.offsets[index] : self.offsets[index + 1]])
-
-
-class ImageList:
-    """The entries of a list, as parallel arrays."""
-
-    def __init__(self, name: str, root: Root) -> None:
-        self.name = name
-        self.root = root
-        self.paths = PackedBytes()  # as the list spells them
-        self.labels = array("i")  # 0 where the line has a mask, a float or several numbers
-        self.lines = array("I")  # from 1
-        self.positions = array("I")  # the number in the key, which blank lines advance too
-        self.masks = PackedBytes()  # with `wide_labels`: one for each entry, or none
-        self.vectors = array("f")  # with `wide_labels`: `vector_size` for each entry
-        self.vector_size = 0
-        self.has_labels = True
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def where(self, index: int) -> str:
-        """LIST:LINE and the path, to begin a message with."""
-        return f"{self.name}:{self.lines[index]}: {os.fsdecode(self.paths[index])}"
-
-    def files_like(self, path: str | None) -> Iterator[str]:
-        """The listed files that may be `path`, going by its name, if that exists."""
-        name = os.fsencode(os.path.basename(path or ""))
-        for listed in (self.paths, self.masks):
-            if path and os.path.isfile(path) and name in listed.content:
-                for entry in map(listed.__getitem__, range(len(listed))):
-                    if entry.endswith(name) and (found := self.root.find(entry)):
-                        yield os.fsdecode(found)
-
-    def select(self, indices: Iterable[int]) -> "ImageList":
-        """Some of the entries, in a list that a process in another folder can use."""
-        part = ImageList(self.name, self.root.pinned())
-        size = part.vector_size = self.vector_size
-        for index in indices:
-            part.paths.append(self.paths[index])
-            part.labels.append(self.labels[index])
-            part.lines += self.lines[index : index + 1]  # a folder's entries have none
-            part.positions.append(self.positions[index])
-            part.vectors += self.vectors[index * size : (index + 1) * size]
-            if self.masks:
-                part.masks.append(self.masks[index])
-        return part
-
-    def digest(self) -> str:
-        """A hash of all that reaches a database or a list of rejects."""
-        digest = hashlib.sha256()
-        for part in (
-            *(self.paths.content, self.paths.offsets, self.masks.content, self.masks.offsets),
-            *(self.labels, self.lines, self.positions, self.vectors),
-        ):
-            digest.update(b"%d:" % len(part))
-            digest.update(part)
-        return digest.hexdigest()
 
 
 def read_list(
@@ -112,47 +44,105 @@ def read_list(
     encoding: str | None = None,
     class_names: ClassNames | None = None,
     wide_labels: bool = False,
+    layout: ListLayout | None = None,
+    partner: Partner | None = None,
 ) -> ImageList:
-    """Read a list, or stdin for `-`. `wide_labels` admits floats, several numbers and masks."""
-    entries = ImageList(display_name(path), Root(root))
-    labeller = _Labeller(entries, class_names, wide_labels)
+    """Read a list, or stdin for `-`. `wide_labels` admits floats, several numbers and masks.
+
+    `partner` says what a file at the end of a line is, where that could be another image.
+    """
+    layout = layout or ListLayout()
+    entries = ImageList(display_name(path), open_root(root))
+    labeller = _Labeller(entries, class_names, wide_labels, partner)
+    suffix = layout.path_suffix or ""
+
+    def completed(listed: str) -> bytes:
+        return _path_bytes(listed if listed.endswith(suffix) else listed + suffix)
 
     def exists(listed: str) -> bool:
-        return entries.root.find(_path_bytes(listed)) is not None
+        return entries.root.find(completed(listed)) is not None
 
-    position = 0
-    labels_are_plain = not wide_labels and not class_names
-    for number, text in _lines_after_heading(read_lines(path, encoding), entries.name, exists):
+    def add(number: int, position: int, listed: str, label: int) -> None:
         if number > MAX_LINES:
             raise FormatError(f"{entries.name} passes the limit of {MAX_LINES:,} lines.")
-        plain = PLAIN_LINE.fullmatch(text)
-        if plain and labels_are_plain and labeller.form == "number":
-            listed, label = plain[1], int(plain[2])
-        elif is_blank(text):
-            position += 1
-            continue
-        elif line := Line(plain[1], plain[2]) if plain else split_line(text, exists):
-            try:
-                if not entries and (later := path_in_later_column(text, line, exists)):
-                    raise FormatError(
-                        f"the path '{later}' is not in the first column. Write `path label`, "
-                        "without row numbers (index=False in pandas)"
-                    )
-                listed, label = line.path, labeller.label(line, number)
-            except FormatError as error:
-                raise FormatError(f"{entries.name}:{number}: {error}.") from None
-        else:
-            continue
-        entries.paths.append(_path_bytes(listed))
+        entries.paths.append(completed(listed) if suffix else _path_bytes(listed))
         entries.labels.append(label)
         entries.lines.append(number)
         entries.positions.append(position)
+
+    def add_line(number: int, position: int, line: Line, stacked: Sequence[str] = ()) -> None:
+        try:
+            if layout.stack:
+                _hold_to_stack_size(entries, len(stacked))
+            for listed in stacked:
+                entries.stacked.append(completed(listed))
+            label = labeller.label(line, number)
+        except FormatError as error:
+            raise FormatError(f"{entries.name}:{number}: {error}.") from None
+        add(number, position, line.path, label)
+
+    lines = read_lines(path, encoding)
+    if layout.image_column or layout.label_column:
+        for number, paths, label in table_rows(lines, entries.name, layout, exists):
+            add_line(number, len(entries), Line(paths[0], label), paths[1:])
+        return _checked(entries, labeller, " (--label_column names their column)")
+    position = 0
+    labels_are_plain = not (wide_labels or class_names or layout.stack)
+    for number, text in _lines_after_heading(lines, entries.name, exists):
+        plain = PLAIN_LINE.fullmatch(text)
+        if plain and labels_are_plain and labeller.form == "number":
+            add(number, position, plain[1], int(plain[2]))
+        elif not is_blank(text):
+            if not (line := Line(plain[1], plain[2]) if plain else split_line(text, exists)):
+                continue
+            if layout.stack:
+                add_line(number, position, *_stacked_line(text, line, suffix, partner))
+            else:
+                if not entries:
+                    _check_first_line(text, line, f"{entries.name}:{number}", exists)
+                add_line(number, position, line)
         position += 1
+    return _checked(entries, labeller)
+
+
+def _check_first_line(text: str, line: Line, where: str, exists: Exists) -> None:
+    if text.strip().lower().endswith((".h5", ".hdf5")):
+        raise FormatError(
+            f"{where} names an HDF5 file: this is a list for Caffe's HDF5Data layer, not a list "
+            "of images. Give a command the .h5 file itself."
+        )
+    if later := path_in_later_column(text, line, exists):
+        raise FormatError(
+            f"{where}: the path '{later}' is not in the first column. Write `path label`, "
+            "without row numbers (index=False in pandas), or name the columns with "
+            "--image_column and --label_column."
+        )
+
+
+def _stacked_line(
+    text: str, line: Line, suffix: str, partner: Partner | None
+) -> tuple[Line, list[str]]:
+    paths, label = split_stack(text, has_extensions=not suffix)
+    if not label and partner and len(paths) > 1:
+        label = paths.pop()
+    return (Line(paths[0], label), paths[1:]) if paths else (line, [])
+
+
+def _hold_to_stack_size(entries: ImageList, size: int) -> None:
+    if entries and size != entries.stack_size:
+        raise FormatError(
+            f"this line has {size + 1} images, but line {entries.lines[0]} has "
+            f"{entries.stack_size + 1}. Under --stack all lines have as many"
+        )
+    entries.stack_size = size
+
+
+def _checked(entries: ImageList, labeller: "_Labeller", remedy: str = "") -> ImageList:
     if not entries:
         raise FormatError(f"{entries.name} lists no images.")
     if labeller.form == "no label":
         entries.has_labels = False
-        log.warning("%s has no labels, so every image gets label 0.", entries.name)
+        log.warning("%s has no labels%s, so every image gets label 0.", entries.name, remedy)
     return entries
 
 
@@ -185,21 +175,36 @@ def _lines_after_heading(
 class _Labeller:
     """Turns label text into numbers, and holds every line to the form of the first."""
 
-    def __init__(self, entries: ImageList, class_names: ClassNames | None, wide: bool) -> None:
+    def __init__(
+        self,
+        entries: ImageList,
+        class_names: ClassNames | None,
+        wide: bool,
+        partner: Partner | None,
+    ) -> None:
         self._entries = entries
         self._class_names = class_names
         self._wide = wide
+        self._partner = partner
         self._first_line = 0
         self.form = ""
         names = class_names.names.values() if class_names else ()
         self._has_numeric_names = any(name.isdigit() for name in names)
 
     def label(self, line: Line, number: int) -> int:
+        if self._partner == "annotation":
+            if not line.label or NUMBER.fullmatch(line.label):
+                raise FormatError("a line for detection is `image annotation`, with two paths")
+            self._entries.annotations.append(_path_bytes(line.label))
+            return 0
         if not line.label:
             self._hold_to_form("no label", number)
             return 0
         known = self._class_names.number(line.label) if self._class_names else None
         if known is None and IMAGE_NAME_END.search(line.label):
+            masks, rest = split_stack(line.label, has_extensions=True)
+            if NUMBER.fullmatch(rest):
+                raise FormatError(several_files(1 + len(masks)))
             self._require_wide(f"'{line.label}' is a mask")
             self._hold_to_form("a mask", number)
             self._entries.masks.append(_path_bytes(line.label))
@@ -223,6 +228,11 @@ class _Labeller:
         values = label_numbers(line)
         if self._class_names and (values is None or self._has_numeric_names):
             raise FormatError(f"the class '{line.label}' is not in {self._class_names.file_name}")
+        if values is None and line.label.lower().endswith((".xml", ".json", ".txt")):
+            raise FormatError(
+                f"the label '{line.label}' is an annotation file, "
+                "which convert_annoset --anno_type detection takes"
+            )
         if values is None:
             raise FormatError(
                 f"the label '{line.label}' is not a number. Map class names with --labels_file"

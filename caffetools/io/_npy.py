@@ -1,6 +1,7 @@
 """Reading .npy content safely."""
 
 import io
+import math
 import warnings
 from collections.abc import Sequence
 from typing import IO
@@ -23,10 +24,18 @@ def parse_npy(content: bytes) -> Array:
         with warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
             array: Array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
     except Exception as error:  # a damaged header raises anything from SyntaxError to MemoryError
+        if isinstance(error, MemoryError) and _stated_bytes(error) <= len(content):
+            raise
         raise FormatError(f"NumPy cannot read it ({error})") from None
     if array.dtype.kind not in "uif":
         raise FormatError(f"it holds {array.dtype} values, not numbers")
     return array
+
+
+def _stated_bytes(error: MemoryError) -> int:
+    """The size of the array that NumPy could not make."""
+    itemsize: int = getattr(error, "dtype", np.dtype("u1")).itemsize
+    return math.prod(getattr(error, "shape", ()), start=itemsize)
 
 
 def npy_planes(file: bytes) -> Array:

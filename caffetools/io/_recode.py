@@ -9,11 +9,36 @@ import numpy as np
 from caffetools._options import flag
 from caffetools._types import Array, Shape
 from caffetools.errors import ImageError, OptionError
-from caffetools.io import _images
-from caffetools.io._headers import exif_orientation, read_header
+from caffetools.io import _images, _tiff
+from caffetools.io._headers import Header, exif_orientation, open_with_pillow, read_header
 from caffetools.io._image_files import extension_of
 from caffetools.io._npy import NPY_MAGIC, npy_planes
-from caffetools.io._resize import Resizing
+from caffetools.io._resize import Resizing, Size
+
+NOTICES = {
+    "lost_depth": "{} reduced to 8 bits; --unchanged keeps the depth.",
+    "lost_alpha": "{} stored without alpha; --unchanged keeps it.",
+    "stored_gray": "{} that Caffe will decode as gray, unless the net sets force_color.",
+    "stored_unrotated": "{} stored without applying the EXIF rotation.",
+    "stored_deep": "{} of over 8 bits, which Caffe decodes only with force_color or force_gray.",
+    "turned_without_mask": "{} turned by EXIF, whose masks were taken to be upright already.",
+    "lost_pages": "{} with several pages or frames, of which the record shows the first only.",
+    "lost_bands": "{} with further bands that were dropped; --unchanged keeps them.",
+    "recoded_for_caffe": "{} in GIF or AVIF, which Caffe cannot decode, encoded again.",
+    "unreadable_by_caffe": "{} stored as GIF or AVIF, which Caffe cannot decode; use png or jpg.",
+    "height_first": "{} with an array that looks like H×W×C, stored as if it were C×H×W; "
+    "save array.transpose(2, 0, 1).",
+    "palette_as_gray": "{} whose palette colours became gray levels. To keep a mask's classes, "
+    "list `image mask` and pass --label_db.",
+    "lossy_masks": "{} whose mask is a JPEG, which makes up classes along edges; save it as PNG.",
+}
+"""What is worth telling about files that were stored. `{}` is their count, as in "2 files"."""
+
+WARNINGS = (
+    *("lost_pages", "lost_bands", "recoded_for_caffe", "unreadable_by_caffe"),
+    *("height_first", "palette_as_gray", "lossy_masks"),
+)
+"""The notices that point to a mistake."""
 
 
 class Recoded(NamedTuple):
@@ -21,7 +46,8 @@ class Recoded(NamedTuple):
     shape: Shape  # as Caffe will read the record
     source_size: tuple[int, ...]  # height and width before resizing
     damage: str | None
-    exif_applied_to: bytes = b""  # the file, if it was decoded with its EXIF rotation
+    file: bytes = b""  # what it was made from
+    is_upright: bool = True  # turned as the file's EXIF says, if that says anything
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -35,6 +61,9 @@ class Recoding(Resizing):
         "", "jpg, png, ...; implies --encoded.  [default: each file's extension]", "TYPE"
     )
     quality: int | None = flag(None, "Encode at this JPEG or WebP quality.")
+    fast_decode: bool = flag(
+        False, "Decode large JPEGs at a reduced scale. The pixels differ from Caffe's."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,6 +71,8 @@ class Recoding(Resizing):
         self.encode_type = self.encode_type.lower().lstrip(".")
         if self.gray and self.unchanged:
             raise OptionError("--gray and --unchanged exclude each other.")
+        if self.fast_decode and (self.unchanged or not self.resize):
+            raise OptionError("--fast_decode needs a resize, and excludes --unchanged.")
         if self.quality is not None and not self.encoded:
             raise OptionError("--quality needs --encoded or --encode_type.")
         if self.encode_type:
@@ -55,22 +86,20 @@ class Recoding(Resizing):
                     "an .npy array, which is stored as it is: not resized, gray or encoded"
                 )
             planes = npy_planes(file)
+            _note(notices, height_first=planes.shape[2] in (1, 3, 4) and min(planes.shape[:2]) > 4)
             return Recoded(planes, planes.shape, planes.shape[1:], None)
-        encoding = self._encoding(file, path) if self.encoded else ""
+        encoding = self._encoding(file, path, notices) if self.encoded else ""
         if encoding and (own := self._own_bytes(file, path, encoding, notices)):
             return own
-        colour: _images.Colour = "native" if self.unchanged else "gray" if self.gray else "color"
-        image, header, damage = _images.decode(file, colour)
-        exif_applied_to = b"" if self.unchanged else file
-        if self.unchanged:
+        (image, header, damage), source_size = self._decode(file)
+        is_upright = not self.unchanged or _tiff.is_tiff(file)
+        if not is_upright:
             _note(notices, stored_unrotated=exif_orientation(file))
-        elif header and (header.deep or header.channels == 4):
-            _note(notices, lost_depth=header.deep, lost_alpha=header.channels == 4)
-        source_size = image.shape[:2]
-        image = self.resize.apply(image)
+        self._note_losses(file, header, image, notices)
+        image = self.resize.apply(image, size=source_size)
         if not encoding:
             planes = _images.to_planes(image)
-            return Recoded(planes, planes.shape, source_size, damage, exif_applied_to)
+            return Recoded(planes, planes.shape, source_size, damage, file, is_upright)
         stored = _images.encode(image, encoding, self.quality)
         header = _images.stored_header(stored)
         if self.unchanged and (
@@ -79,11 +108,46 @@ class Recoding(Resizing):
         ):
             raise ImageError(f"{encoding} cannot hold its alpha or depth; use --encode_type png")
         _note(notices, stored_deep=header.deep)
-        return Recoded(stored, header[1:4], source_size, damage, exif_applied_to)
+        return Recoded(stored, header[1:4], source_size, damage, file, is_upright)
 
-    def _encoding(self, file: bytes, path: bytes) -> str:
+    def _decode(self, file: bytes) -> tuple[_images.Decoded, Size]:
+        """The image, and its full size, from which a reduced one differs."""
+        colour: _images.Colour = "gray" if self.gray else "color"
+        if self.fast_decode and (header := read_header(file)) and header.format == "jpg":
+            size = (header.height, header.width)
+            size = size[::-1] if header.has_exif and exif_orientation(file) > 4 else size
+            if min(size) and (reduction := self.resize.most_reduction(*size)) > 1:
+                reduced = _images.decode(file, colour, reduction)
+                # Otherwise OpenCV has read a damaged EXIF block in its own way.
+                if reduced.image.shape[:2] == tuple(-(-side // reduction) for side in size):
+                    return reduced, size
+        decoded = _images.decode_unchanged(file) if self.unchanged else _images.decode(file, colour)
+        return decoded, decoded.image.shape[:2]
+
+    def _note_losses(
+        self, file: bytes, header: Header | None, image: Array, notices: list[str]
+    ) -> None:
+        has_alpha = header is not None and header.channels == 4
+        if not (header and header.is_exact) and _tiff.is_tiff(file):
+            bands, has_pages, _ = _tiff.describe(file)
+            drops_bands = not self.unchanged and (bands > 4 or (bands and not has_alpha))
+            _note(notices, lost_pages=has_pages, lost_bands=drops_bands)
+        elif header and header.has_frames:
+            notices.append("lost_pages")
+        if header and not self.unchanged and (header.deep or has_alpha):
+            _note(notices, lost_depth=header.deep, lost_alpha=has_alpha)
+        if header and self.gray and header.has_palette:
+            _note(notices, palette_as_gray=_looks_like_mask(file, image))
+
+    def _encoding(self, file: bytes, path: bytes, notices: list[str]) -> str:
+        header = read_header(file)
         encoding = self.encode_type or extension_of(os.fsdecode(path))
-        return encoding or (header.format if (header := read_header(file)) else "png")
+        encoding = encoding or (header.format if header else "png")
+        if self.encode_type in _images.NOT_FOR_CAFFE:
+            notices.append("unreadable_by_caffe")
+            return encoding
+        _note(notices, recoded_for_caffe=header and header.format in _images.NOT_FOR_CAFFE)
+        return "png" if encoding in _images.NOT_FOR_CAFFE else encoding
 
     def _own_bytes(
         self, file: bytes, path: bytes, encoding: str, notices: list[str]
@@ -98,9 +162,24 @@ class Recoding(Resizing):
         header = header if header and header.is_exact else _images.stored_header(file)
         if self.gray and header.channels != 1:
             return None
+        if header.format in _images.NOT_FOR_CAFFE and encoding not in _images.NOT_FOR_CAFFE:
+            return None
+        is_tiff = _tiff.is_tiff(file)
+        if is_tiff and self.unchanged and _tiff.describe(file)[0] > header.channels:
+            raise ImageError("Caffe would decode only some of its bands; leave out --encoded")
         _note(notices, stored_gray=header.channels == 1 and not self.gray, stored_deep=header.deep)
-        _note(notices, stored_unrotated=header.has_exif and exif_orientation(file))
-        return Recoded(file, header[1:4], header[2:4], damage)
+        if header.has_exif or header.format == "png":
+            _note(notices, stored_unrotated=not is_tiff and exif_orientation(file))
+        _note(notices, lost_pages=header.has_frames)
+        return Recoded(file, header[1:4], header[2:4], damage, file, is_tiff)
+
+
+def _looks_like_mask(file: bytes, gray: Array) -> bool:
+    """Flat regions, whose palette indices are not their gray levels. A picture is seldom flat."""
+    if np.count_nonzero(gray[:, 1:] != gray[:, :-1]) > gray.size // 5:
+        return False
+    original = open_with_pillow(file)
+    return bool(original) and set(np.unique(original)) != set(np.unique(gray))
 
 
 def _note(notices: list[str], **conditions: object) -> None:

@@ -18,7 +18,7 @@ from caffetools.io import _image_files
 
 database.FIRST_CHECKPOINT_SECONDS = database.LAST_CHECKPOINT_SECONDS = 0.03
 read_file = _image_files.read_file
-_image_files.read_file = lambda path: time.sleep(0.002) or read_file(path)
+_image_files.read_file = lambda *given: time.sleep(0.002) or read_file(*given)
 main()
 """
 

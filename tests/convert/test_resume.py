@@ -50,7 +50,11 @@ def test_runs_killed_at_random_add_up_to_an_unbroken_one(convert, backend):
 def test_finished_images_are_not_read_again(convert):
     Path("list.txt").write_text("0.png 0\n" + "1.png 1\n" * 900)
     kill_after_a_checkpoint()
-    os.remove("images/0.png")
+    status = os.stat("images/0.png")
+    Path("images/0.png").write_bytes(bytes(status.st_size))
+    error = convert("--resume", status=1).err
+    assert "another size or date than when they were converted (0.png)" in error
+    os.utime("images/0.png", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert convert("--resume", "--json").json["count"] == 901
 
 

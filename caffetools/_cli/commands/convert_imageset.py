@@ -6,15 +6,7 @@ from caffetools._cli.flags import command_of
 from caffetools._jobs.convert_imageset.options import ConvertOptions
 from caffetools._jobs.convert_imageset.run import ConvertReport, convert_imageset
 from caffetools._wording import shape_text
-
-_NOTICES = {
-    "lost_depth": "{} reduced to 8 bits; --unchanged keeps the depth.",
-    "lost_alpha": "{} stored without alpha; --unchanged keeps it.",
-    "stored_gray": "{} that Caffe will decode as gray, unless the net sets force_color.",
-    "stored_unrotated": "{} stored without applying the EXIF rotation.",
-    "stored_deep": "{} of over 8 bits, which Caffe decodes only with force_color or force_gray.",
-    "turned_without_mask": "{} turned by EXIF, whose masks were taken to be upright already.",
-}
+from caffetools.io._recode import NOTICES
 
 
 @command_of(
@@ -28,27 +20,33 @@ def command(console: Console, flags: dict[str, Any]) -> None:
     """Convert a list of images to a database of Datums.
 
     LIST has a `path label` line for each image, with paths under ROOT; `-` is stdin.
+    ROOT is a folder, a tar or a zip.
     DB appears only when it is complete.
     """
     report = convert_imageset(**flags)
-    console.summary(report, _summary(report, flags))
+    console.summary(report, summary_lines(report, flags))
 
 
-def _summary(report: ConvertReport, flags: dict[str, Any]) -> Iterator[str]:
+def summary_lines(report: ConvertReport, flags: dict[str, Any]) -> Iterator[str]:
     shapes = [(shape_text(row.shape), row.count) for row in report.shapes]
     of_shape = f" of {shapes[0][0]}" if len(shapes) == 1 else ""
     records = counted(report.count, "record")
     yield f"Wrote {records}{of_shape} to {flags['database']} ({report.backend})."
+    if report.reused is not None:
+        yield f"Reused {report.reused:,} and converted {report.converted:,}."
     for name, what in (("label_db", "their labels"), ("mean_file", "their mean")):
         if flags[name]:
             yield f"Wrote {what} to {flags[name]}."
     if report.skipped:
-        yield f"Skipped {counted(report.skipped, 'unreadable image')}."
+        what = "unreadable image" if report.doubtful is None else "line"  # or its annotation is bad
+        yield f"Skipped {counted(report.skipped, what)}."
+    if report.doubtful:
+        yield f"Stored {counted(report.doubtful, 'doubtful annotation')}."
     if report.damaged:
         yield f"Stored {counted(report.damaged, 'damaged image')}."
     if len(shapes) > 1:
         commonest = ", ".join(f"{shape} ({count:,})" for shape, count in shapes[:3])
         yield f"The shapes are mixed: {len(shapes):,} kinds, most often {commonest}."
-    for name, notice in _NOTICES.items():
+    for name, notice in NOTICES.items():
         if count := getattr(report, name):
             yield "Note: " + notice.format(counted(count, "file"))

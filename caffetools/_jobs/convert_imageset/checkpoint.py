@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.records import Annotator
 from caffetools._jobs.convert_imageset.tally import Tally
 from caffetools._jobs.sums import PixelSums
 from caffetools._staging import Stage, write_durably
@@ -24,15 +25,25 @@ _FLAGS = (
 )
 # Any other option that decides the output goes here, with its default. It is stored only when it
 # is set, so that a conversion that does not use it stays the same one in every release.
-_DEFAULTS: dict[str, object] = {}
+_DEFAULTS: dict[str, object] = {
+    **dict.fromkeys(("fast_decode", "label_images", "update"), False),
+    "anno_type": None,
+    "label_type": None,
+    "min_dim": 0,
+    "max_dim": 0,  # convert_annoset's
+}
 _VERSION = 1
 
 
-def identity(options: ConvertOptions, entries: ImageList, seed: int | None) -> dict[str, Any]:
+def identity(
+    options: ConvertOptions, entries: ImageList, seed: int | None, annotator: Annotator | None
+) -> dict[str, Any]:
     """All that decides a conversion's output, under the names that a user knows it by."""
-    changed = [name for name, default in _DEFAULTS.items() if getattr(options, name) != default]
+    changed = [
+        name for name, default in _DEFAULTS.items() if getattr(options, name, default) != default
+    ]
     return {
-        "LIST": entries.digest(),
+        "LIST": entries.digest() + (annotator.digest if annotator else ""),
         **{f"--{name}": getattr(options, name) for name in (*_FLAGS, *changed)},
         "--seed": seed,
         "--label_db": options.label_db and os.path.realpath(options.label_db),
@@ -52,7 +63,7 @@ def describe_changes(before: dict[str, Any], now: dict[str, Any]) -> str:
     defaults = {f"--{name}": default for name, default in _DEFAULTS.items()}
     before, now = defaults | before, defaults | now
     return "; ".join(
-        "the list's content changed"
+        "the list's content changed" + (", or its label map" if now["--anno_type"] else "")
         if name == "LIST"
         else f"{name} was {before.get(name)}, now {value}"
         for name, value in now.items()

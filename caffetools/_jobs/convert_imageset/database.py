@@ -1,10 +1,13 @@
 """The writer's part: converted chunks into one database and its companions, with checkpoints."""
 
+import dataclasses
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
+from caffetools._formats.images import FileSource
 from caffetools._jobs.convert_imageset.checkpoint import (
     Checkpoint,
     checkpoint_path,
@@ -15,12 +18,14 @@ from caffetools._jobs.convert_imageset.checkpoint import (
     run_id,
     save_checkpoint,
 )
+from caffetools._jobs.convert_imageset.memory import MEMO
 from caffetools._jobs.convert_imageset.options import ConvertOptions
 from caffetools._jobs.convert_imageset.records import Converter
 from caffetools._jobs.convert_imageset.tally import Tally
+from caffetools._jobs.convert_imageset.update import Earlier, write_notes
 from caffetools._outputs import Outputs, naming_write_errors
 from caffetools._parallel import map_spans
-from caffetools._staging import Stage
+from caffetools._staging import Stage, sync
 from caffetools._wording import log
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._shards import ShardNote, read_note, write_note
@@ -42,9 +47,15 @@ class Conversion:
         self._writers: list[StoreWriter] = []
         self._started = False
         self._outputs = Outputs(overwrite=options.overwrite)
+        self._memos: list[bytes] = []  # those that are not in the stage yet
+        self.earlier: Earlier | None = None
+        # Under --update, it is `Earlier` that asks for --overwrite.
+        kind = dataclasses.replace(DATABASE, is_dataset=not options.update)
         try:
             for path in options.databases:
-                self._databases.append(self._outputs.claim(path, DATABASE, resumes=True))
+                self._databases.append(self._outputs.claim(path, kind, resumes=True))
+            if options.update:
+                self.earlier = self._outputs.enter_context(Earlier(self._databases, options))
             self._mean = self._outputs.claim(options.mean_file, MEAN) if options.mean_file else None
             self.saved = load_checkpoint(self._databases[0]) if options.resume else None
         except BaseException as error:
@@ -77,7 +88,7 @@ class Conversion:
             "--mean_file": converter.with_mean,
             "--shard": shard and f"{shard[0]}/{shard[1]}",
         }
-        state = self._start(settings)
+        state = self._start(settings, converter.plan)
         log.info("Opened %s %s", self._options.backend, self._options.database)
         observe(state.tally)
         interval = FIRST_CHECKPOINT_SECONDS
@@ -95,6 +106,7 @@ class Conversion:
                     writer.put_many(records)
                 state.tally.merge(chunk.tally)
                 state.sums.merge(chunk.sums)
+                self._memos += chunk.memos
                 if time.monotonic() > due:
                     self._checkpoint(state)
                     interval = min(2 * interval, LAST_CHECKPOINT_SECONDS)
@@ -116,13 +128,18 @@ class Conversion:
             content = serialize_mean(state.sums.mean(), mean_format(self._mean.name))
             with naming_write_errors(self._mean.name):
                 self._mean.output.write_bytes(content)
+        if self.earlier:
+            self.earlier.close()
+            with naming_write_errors(options.database):
+                memos = self._save_memos().read_bytes()
+                write_notes(self._databases, state.settings, state.tally, memos, self._mean)
         self._outputs.check()
         checkpoint_path(main).unlink(missing_ok=True)
         self._outputs.publish()
 
-    def _start(self, settings: dict[str, Any]) -> Checkpoint:
+    def _start(self, settings: dict[str, Any], plan: FileSource) -> Checkpoint:
         state = self.saved or Checkpoint(settings)
-        if changes := describe_changes(state.settings, settings):
+        if changes := describe_changes(state.settings, settings) or state.tally.changed_files(plan):
             raise CaffeToolsError(
                 f"Cannot resume {self._options.database}: {changes}. "
                 "Leave out --resume to start again."
@@ -138,11 +155,22 @@ class Conversion:
                 stage.clear()
                 mark(stage, state)
             self._writers.append(open_store_writer(stage, self._options.backend, state.last_key))
+        if self.earlier:
+            os.truncate(self._save_memos(), state.tally.done * MEMO.size)
         return state
+
+    def _save_memos(self) -> Path:
+        path = self._databases[0].folder / "memos"
+        with path.open("ab") as file:
+            file.writelines(self._memos)
+        self._memos.clear()
+        return path
 
     def _checkpoint(self, state: Checkpoint) -> None:
         for writer in self._writers:
             writer.checkpoint()
+        if self.earlier:
+            sync(self._save_memos())
         state.last_key = self._writers[0].last_key
         save_checkpoint(self._databases[0], state)
 

@@ -28,10 +28,14 @@ class ConvertOptions(Recoding, Reading):
     label_db: StrPath | None = flag(
         None, "Write float labels, several labels or masks to a second database.", "PATH"
     )
+    label_images: bool = flag(
+        False, "A line's second image is a target, such as depth or colour, and not a mask."
+    )
     mean_file: StrPath | None = flag(None, "Write the mean in the same pass.", "PATH")
     rejects: StrPath | None = flag(None, "List each bad line with its cause.")
     overwrite: bool = False
     resume: bool = flag(False, "Continue an interrupted run, if there is one.")
+    update: bool = flag(False, "Reuse the records of images that an earlier --update converted.")
     shard: str | tuple[int, int] | None = flag(
         None, "Write only part I (from 0) of N parts.", "I/N"
     )
@@ -48,6 +52,12 @@ class ConvertOptions(Recoding, Reading):
             raise OptionError("--scheduler needs --shards N: each task writes one shard.")
         if (self.shard or self.shards) and self.shuffle and self.seed is None:
             raise OptionError("Shards need --seed with --shuffle, so that all agree on the order.")
+        if self.update and (self.shard or self.shards):
+            raise OptionError("--update keeps one whole database, so it excludes shards.")
+        if self.stack and self.encoded:
+            raise OptionError("--stack excludes --encoded: an image file cannot hold a stack.")
+        if self.label_images and not self.label_db:
+            raise OptionError("--label_images needs --label_db, where the targets go.")
         for path in self.databases:
             check_place(path, DATABASE)
 

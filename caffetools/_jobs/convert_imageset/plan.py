@@ -1,6 +1,7 @@
 """Reading the list, checking all that can be checked early, and putting it in order."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 
@@ -12,13 +13,13 @@ from caffetools._wording import log
 from caffetools.db._detect import is_database
 from caffetools.db._store import MAX_KEY_BYTES
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._lists import ImageList, read_list
+from caffetools.io._lists import ImageList, Partner, read_list
 
 _KEY_PREFIX_BYTES = DIGITS + 1
 _FILES_TO_TRY = 1000
 
 
-def read_entries(options: ConvertOptions) -> ImageList:
+def read_entries(options: ConvertOptions, partner: Partner | None = None) -> ImageList:
     if not is_stream(options.image_list) and is_database(options.image_list):
         raise OptionError(
             f"{options.image_list} is a database, not a list. `caffetools copy` takes it."
@@ -34,9 +35,18 @@ def read_entries(options: ConvertOptions) -> ImageList:
         encoding=options.list_encoding,
         class_names=options.class_names,
         wide_labels=bool(options.label_db),
+        layout=options,
+        partner="mask" if options.label_db else partner,
     )
     if options.label_db and not entries.masks and not entries.vector_size:
         raise FormatError(f"{entries.name} has no labels to put in --label_db.")
+    if options.label_images and not entries.masks:
+        raise FormatError(f"--label_images needs lines of `image target` in {entries.name}.")
+    check_key_lengths(entries)
+    return entries
+
+
+def check_key_lengths(entries: ImageList) -> None:
     lengths = np.diff(entries.paths.offsets)
     if lengths.max() > MAX_KEY_BYTES - _KEY_PREFIX_BYTES:
         raise FormatError(
@@ -44,7 +54,6 @@ def read_entries(options: ConvertOptions) -> ImageList:
             f"bytes, but a key leaves room for {MAX_KEY_BYTES - _KEY_PREFIX_BYTES}. "
             "Move its first folders into ROOT."
         )
-    return entries
 
 
 def make_plan(entries: ImageList, seed: int | None) -> FileSource:
@@ -69,10 +78,11 @@ def find_any_image(plan: FileSource) -> bytes:
     sample = plan.order[:: max(1, len(plan) // _FILES_TO_TRY)]
     for index in sample:
         if found := entries.root.find(entries.paths[index]):
-            return os.path.abspath(found)
+            on_disk = (found, *map(os.fsencode, Path(os.fsdecode(found)).parents))  # or its archive
+            return os.path.abspath(next(filter(os.path.exists, on_disk)))
     first = min(sample)
     raise FormatError(
         f"None of the {len(sample):,} listed files that were tried exists. The first was "
         f"{os.fsdecode(entries.root.joined(entries.paths[first]))} "
-        f"({entries.name}:{entries.lines[first]}). Check ROOT."
+        f"({entries.name}:{entries.lines[first]}). {entries.missing_hint(first)}"
     )

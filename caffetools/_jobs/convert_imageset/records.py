@@ -1,22 +1,27 @@
 """The workers' part: listed files to records. A bad file is counted, never raised."""
 
 import dataclasses
+import os
 from collections import Counter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from caffetools._formats.images import FileSource
 from caffetools._formats.keys import numbered_key
-from caffetools._jobs.convert_imageset.tally import Tally
+from caffetools._jobs.convert_imageset.memory import Memory, Recalled
+from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.tally import Tally, stamp_of
 from caffetools._jobs.sums import PixelSums
 from caffetools._parallel import CHUNK_BYTES
-from caffetools._types import Shape
+from caffetools._types import Array, Shape
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError, ImageError
 from caffetools.io import _images
-from caffetools.io._headers import exif_orientation
-from caffetools.io._recode import Recoded, Recoding
+from caffetools.io._image_files import Stamp
+from caffetools.io._lists import ImageList
+from caffetools.io._masks import mask_planes, target_planes
+from caffetools.io._recode import Recoded
 from caffetools.io._wire import serialize_array, serialize_encoded
 
 
@@ -24,6 +29,22 @@ class RequiredShape(NamedTuple):
     shape: Shape
     where: str  # the entry that set it
     flag: str  # the flag that asks for one shape
+
+
+class Annotator(Protocol):
+    """Makes another kind of record than a plain Datum."""
+
+    digest: str  # of all that it reads, besides the list and the files in that
+
+    def record(
+        self,
+        entries: ImageList,
+        index: int,
+        image: Recoded,
+        notices: list[str],
+        stamps: list[Stamp],
+    ) -> tuple[bytes, list[str]]:
+        """The value, and what is doubtful about it. `stamps` gains those of the files read."""
 
 
 @dataclasses.dataclass
@@ -34,58 +55,66 @@ class Converted:
     label_records: list[tuple[bytes, bytes]] = dataclasses.field(default_factory=list)
     tally: Tally = dataclasses.field(default_factory=Tally)
     sums: PixelSums = dataclasses.field(default_factory=PixelSums)
+    memos: list[bytes] = dataclasses.field(default_factory=list)  # for --update's note
     failure: str | None = None  # what ends the whole conversion, right after these records
 
 
 @dataclasses.dataclass(frozen=True)
 class Converter:
     plan: FileSource
-    options: Recoding
+    options: ConvertOptions
+    annotator: Annotator | None = None
+    memory: Memory | None = None  # under --update
     required: RequiredShape | None = None
     with_mean: bool = False
 
     def convert(self, span: range) -> Converted:
         """The records of a span of the plan, or of as much of it as fits a chunk."""
         plan, entries, chunk = self.plan, self.plan.entries, Converted()
-        tally, shapes = chunk.tally, []
-        has_label_records = bool(entries.masks or entries.vector_size)
+        tally, shapes, recalled = chunk.tally, [], None
+        is_single = not entries.masks and not entries.stack_size
         for place in span:
             if chunk.nbytes >= CHUNK_BYTES:
                 break
             chunk.done += 1
             index = plan.order[place]
-            path, label = entries.paths[index], entries.labels[index]
+            paths = [entries.paths[index]] if is_single else entries.pictures(index)
             notices: list[str] = []
+            stamps: list[Stamp] = []
             try:
-                image = self.options.recode(entries.root.read(path), path, notices)
-                content = image.content
-                if isinstance(content, bytes):
-                    value = serialize_encoded(content, label)
+                if self.memory:
+                    recalled = self.memory.recall(entries, index, stamps)
+                    image, label_value = self._recall(recalled, paths, notices)
                 else:
-                    value = serialize_array(content, label)
-                label_value = (
-                    self._label_record(index, image, notices) if has_label_records else b""
-                )
+                    image, label_value = self._recode(entries.read(paths, stamps), paths, notices)
+                value, doubts = self._value(index, image, notices, [] if recalled else stamps)
+                if entries.vector_size:
+                    label_value = self._vector(index)
             except FormatError as error:
                 tally.skipped.setdefault(str(error), []).append(plan.offset + place)
+                stamps = stamps if self.memory else entries.stamps(index)
+                tally.stamps.append(stamp_of(stamps))
+                if self.memory:
+                    chunk.memos.append(self.memory.memo_of_failure(stamps, str(error)))
                 continue
             if self.required and image.shape != self.required.shape:
                 chunk.failure = self._other_shape(index, image.shape, self.required)
                 break
-            key = numbered_key(plan.numbers[place], path)
+            key = numbered_key(plan.numbers[place], paths[0])
             chunk.records.append((key, value))
             chunk.nbytes += len(value) + len(label_value)
             shapes.append(image.shape)
+            tally.stamps.append(stamp_of(stamps))
             if label_value:
                 chunk.label_records.append((key, label_value))
-            if image.damage:
-                tally.damaged.setdefault(image.damage, []).append(plan.offset + place)
-            if notices:
-                tally.notices.update(notices)
+            if notices or doubts or image.damage:
+                _count_remarks(tally, plan.offset + place, image.damage, notices, doubts)
+            if recalled:
+                tally.reused += recalled.image is not None
+                number = plan.numbers[place]
+                chunk.memos.append(recalled.memo(number, key, value, label_value, image, notices))
             if self.with_mean:
-                if isinstance(content, bytes):  # the mean is of what is stored, after any loss
-                    content = _images.to_planes(_images.decode(content, "native").image)
-                chunk.sums.add([content])
+                chunk.sums.add([_stored_planes(image.content)])
         tally.done, tally.shapes = chunk.done, Counter(shapes)
         return chunk
 
@@ -103,21 +132,73 @@ class Converter:
             "Give --resize_height and --resize_width."
         )
 
-    def _label_record(self, index: int, image: Recoded, notices: list[str]) -> bytes:
-        entries = self.plan.entries
-        if size := entries.vector_size:
-            values = np.array(entries.vectors[index * size : (index + 1) * size], np.float32)
-            return serialize_array(values.reshape(size, 1, 1), entries.labels[index])
+    def _recall(
+        self, recalled: Recalled, paths: list[bytes], notices: list[str]
+    ) -> tuple[Recoded, bytes]:
+        if recalled.image is None:
+            return self._recode(recalled.files, paths, notices)
+        notices += recalled.notices
+        return recalled.image, recalled.mask_record
+
+    def _recode(
+        self, files: list[bytes], paths: list[bytes], notices: list[str]
+    ) -> tuple[Recoded, bytes]:
+        """An entry's image, and the record of its mask if it has one."""
+        options, count = self.options, self.plan.entries.stack_size + 1
+        image = options.recode(files[0], paths[0], notices)
+        if count > 1:
+            image = self._stack(image, files[:count], paths[:count], notices)
+        if len(files) == count:
+            return image, b""
+        read = target_planes if options.label_images else mask_planes
         try:
-            file = entries.root.read(entries.masks[index])
-            mask = _images.decode_mask(file)
-            if exif_orientation(image.exif_applied_to):
-                mask = _images.turn(mask, orientation := exif_orientation(file))
-                if not orientation:
-                    notices.append("turned_without_mask")
-            if mask.shape != image.source_size:
-                sizes = shape_text(mask.shape), shape_text(image.source_size)
-                raise ImageError("{}, but the image is {}".format(*sizes))
-            return serialize_array(self.options.resize.apply(mask, is_mask=True)[None], 0)
+            return image, serialize_array(read(files[-1], image, options.resize, notices), 0)
         except ImageError as error:
             raise ImageError(f"its mask: {error}") from None
+
+    def _stack(
+        self, first: Recoded, files: list[bytes], paths: list[bytes], notices: list[str]
+    ) -> Recoded:
+        images, damage = [first], first.damage
+        for file, path in zip(files[1:], paths[1:], strict=True):
+            try:
+                images.append(image := self.options.recode(file, path, notices))
+            except FormatError as error:
+                raise ImageError(f"{os.fsdecode(path)}: {error}") from None
+            damage = damage or (image.damage and f"{os.fsdecode(path)}: {image.damage}")
+        planes = _images.stack_planes([np.asarray(image.content) for image in images], paths)
+        return first._replace(content=planes, shape=planes.shape, damage=damage)
+
+    def _value(
+        self, index: int, image: Recoded, notices: list[str], stamps: list[Stamp]
+    ) -> tuple[bytes, list[str] | None]:
+        entries = self.plan.entries
+        if self.annotator:
+            return self.annotator.record(entries, index, image, notices, stamps)
+        if isinstance(image.content, bytes):
+            return serialize_encoded(image.content, entries.labels[index]), None
+        return serialize_array(image.content, entries.labels[index]), None
+
+    def _vector(self, index: int) -> bytes:
+        entries, size = self.plan.entries, self.plan.entries.vector_size
+        values = np.array(entries.vectors[index * size : (index + 1) * size], np.float32)
+        return serialize_array(values.reshape(size, 1, 1), entries.labels[index])
+
+
+def _count_remarks(
+    tally: Tally, place: int, damage: str | None, notices: list[str], doubts: list[str] | None
+) -> None:
+    if damage:
+        tally.damaged.setdefault(damage, []).append(place)
+    for name in dict.fromkeys(notices):  # once for a stack
+        tally.notices[name] += 1
+        tally.first_noticed.setdefault(name, place)
+    for doubt in doubts or ():
+        tally.doubtful.setdefault(doubt, []).append(place)
+
+
+def _stored_planes(content: Array | bytes) -> Array:
+    """The mean is of what is stored, after any loss."""
+    if isinstance(content, bytes):
+        return _images.to_planes(_images.decode(content, "native").image)
+    return content

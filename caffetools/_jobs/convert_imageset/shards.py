@@ -22,6 +22,7 @@ from caffetools._jobs.sums import PixelSums
 from caffetools._outputs import Outputs, check_replaceable
 from caffetools._staging import BusyError, Stage, publish
 from caffetools._types import Progress, no_progress
+from caffetools._wording import log
 from caffetools.db._shards import read_note, shard_folders
 from caffetools.db._writer import DATABASE
 from caffetools.errors import DatabaseError, FormatError
@@ -204,7 +205,7 @@ def _convert_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSu
     with Conversion(task.options) as conversion:
         saved = conversion.saved
         wanted = {**task.settings, "--mean_file": task.converter.with_mean}
-        if saved and describe_changes(saved.settings, wanted):
+        if saved and (describe_changes(saved.settings, wanted) or _is_stale(saved.tally, task)):
             conversion.saved = None
         try:
             state = conversion.write(task.converter, task.settings, observe)
@@ -214,9 +215,15 @@ def _convert_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSu
     return state.tally, state.sums
 
 
+def _is_stale(tally: Tally, task: _ShardTask) -> bool:
+    if changes := tally.changed_files(task.converter.plan):
+        log.warning("%s is converted again: %s.", task.options.database, changes)
+    return bool(changes)
+
+
 def _finished_shard(task: _ShardTask) -> tuple[Tally, PixelSums] | None:
     options, required = task.options, task.converter.required
-    if not (tally := finished_tally(options, task.settings)):
+    if not (tally := finished_tally(options, task.settings)) or _is_stale(tally, task):
         return None
     sums = PixelSums()
     if task.converter.with_mean and required and tally.written:

@@ -1,10 +1,13 @@
 """What a conversion counted, in a form that can be added up, and naming each bad image."""
 
+import base64
 import csv
 import dataclasses
 import io
 import logging
 import os
+import zlib
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Self
@@ -14,8 +17,10 @@ from caffetools._formats.sink import ErrorLimit
 from caffetools._jobs.summing import log_processed
 from caffetools._outputs import file_kind
 from caffetools._types import Shape, StrPath
-from caffetools._wording import log
+from caffetools._wording import first_few, log
 from caffetools.errors import FormatError
+from caffetools.io._image_files import Stamp
+from caffetools.io._recode import NOTICES, WARNINGS
 
 # An MXNet list has three columns too, but its second is a number.
 REJECTS = file_kind("no list of rejects", rb"[0-9]+\t(?![-0-9.]+\t)[^\t\n]+\t[^\t\n]+\n")
@@ -29,6 +34,10 @@ class Tally:
     damaged: dict[str, list[int]] = dataclasses.field(default_factory=dict)
     shapes: Counter[Shape] = dataclasses.field(default_factory=Counter)
     notices: Counter[str] = dataclasses.field(default_factory=Counter)
+    first_noticed: dict[str, int] = dataclasses.field(default_factory=dict)  # each one's place
+    doubtful: dict[str, list[int]] = dataclasses.field(default_factory=dict)  # of annotations
+    stamps: "array[int]" = dataclasses.field(default_factory=lambda: array("I"))  # see `stamp_of`
+    reused: int = 0
 
     @property
     def skipped_count(self) -> int:
@@ -50,7 +59,14 @@ class Tally:
 
     def merge(self, other: Self) -> None:
         self.done += other.done
-        for ours, theirs in ((self.skipped, other.skipped), (self.damaged, other.damaged)):
+        self.reused += other.reused
+        self.stamps += other.stamps
+        self.first_noticed = other.first_noticed | self.first_noticed
+        for ours, theirs in (
+            (self.skipped, other.skipped),
+            (self.damaged, other.damaged),
+            (self.doubtful, other.doubtful),
+        ):
             for cause, places in theirs.items():
                 ours.setdefault(cause, []).extend(places)
         self.shapes.update(other.shapes)
@@ -64,14 +80,44 @@ class Tally:
             "damaged": self.damaged,
             "shapes": list(self.shapes.items()),
             "notices": self.notices,
+            "first_noticed": self.first_noticed,
+            "doubtful": self.doubtful,
+            "stamps": base64.b64encode(self.stamps).decode(),
+            "reused": self.reused,
         }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         shapes = Counter({tuple(shape): count for shape, count in fields["shapes"]})
-        return cls(
+        tally = cls(
             fields["done"], fields["skipped"], fields["damaged"], shapes, Counter(fields["notices"])
         )
+        # Release 0.1.0 stored none of these.
+        tally.first_noticed = fields.get("first_noticed", {})
+        tally.doubtful, tally.reused = fields.get("doubtful", {}), fields.get("reused", 0)
+        stamps = base64.b64decode(fields.get("stamps", ""))
+        tally.stamps.frombytes(stamps or bytes(tally.stamps.itemsize * tally.done))
+        return tally
+
+    def changed_files(self, plan: FileSource) -> str:
+        """Names the entries whose files are not as they were when this counted them, if any."""
+        entries = plan.entries
+        changed = [
+            index
+            for index, stamp in zip(plan.order, self.stamps, strict=False)
+            if stamp and stamp != stamp_of(entries.stamps(index))
+        ]
+        names = [os.fsdecode(entries.paths[index]) for index in changed[:5]]
+        cause = "files have another size or date than when they were converted"
+        return f"{cause} ({first_few(names, len(changed))})" if changed else ""
+
+
+def stamp_of(files: list[Stamp]) -> int:
+    """A hash of the sizes and dates of an entry's files, as `cp -p` keeps them. 0 is unknown."""
+    stamp = 0
+    for size, modified, _ in files:
+        stamp = zlib.crc32(b"%d %d;" % (size, modified), stamp)
+    return stamp or 1
 
 
 class Watch:
@@ -83,8 +129,14 @@ class Watch:
         self._written = 0
 
     def observe(self, step: Tally) -> None:
-        self.tally.merge(step)
         entries = self._plan.entries
+        for name, place in step.first_noticed.items():
+            if name in WARNINGS and name not in self.tally.first_noticed:
+                log.warning("%s: %s", self._plan.where(place), NOTICES[name].format("a file"))
+        doubts = ((place, cause) for cause, places in step.doubtful.items() for place in places)
+        for place, cause in sorted(doubts):
+            log.warning("%s: %s. Stored as SSD would.", self._plan.where(place), cause)
+        self.tally.merge(step)
         for place, cause, stored in sorted(step.problems()):
             index = self._plan.order[place]
             if not stored:
