@@ -4,10 +4,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from caffetools._cli.console import counted, escape
-from caffetools._jobs.inspect.dataset import DatasetReport
+from caffetools._jobs.inspect.copies import Group
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport
-from caffetools._jobs.inspect.records import Detail, Row
+from caffetools._jobs.inspect.findings import size_text
+from caffetools._jobs.inspect.records import BoxRow, Detail, Row
 from caffetools._jobs.inspect.run import Inspection
+from caffetools._jobs.inspect.summary import DatasetReport
 from caffetools._wording import first_few, shape_text
 from caffetools.io._class_names import ClassNames
 
@@ -35,7 +37,7 @@ def report_lines(path: str, report: Inspection) -> Iterator[str]:
 def _dataset_lines(path: str, report: DatasetReport, names: ClassNames | None) -> Iterator[str]:
     shards = f" in {counted(report.shards, 'shard')}" if report.shards else ""
     count = ("the first " if report.count == report.limit else "") + counted(report.count, "record")
-    yield f"{path}: {report.backend}{shards}, {count}, {_size(report.bytes)} on disk"
+    yield f"{path}: {report.backend}{shards}, {count}, {size_text(report.bytes)} on disk"
     formats = [
         f"{name if name in ('raw', 'float') else 'encoded ' + name} ({count:,})"
         for name, count in report.formats.items()
@@ -43,25 +45,80 @@ def _dataset_lines(path: str, report: DatasetReport, names: ClassNames | None) -
     yield from _section("formats", [", ".join(formats)] if formats else [])
     if report.annotated:
         yield from _section("wrapped", [f"in SSD's AnnotatedDatum ({report.annotated:,})"])
+    yield from _section("records", (f"{name} ({n:,})" for name, n in report.dialects.items()))
+    yield from _section("also", (f"{name} ({n:,})" for name, n in report.more.items()))
     shapes = [f"{shape_text(row.shape)} ({row.count:,})" for row in report.shapes]
     yield from _section("shapes", [first_few(shapes)] if shapes else [])
-    if gaps := report.key_gaps:
+    if report._is_unpadded:
+        yield from _section("keys", ["numbered, but out of order"])
+    elif gaps := report.key_gaps:
         missing = f"{counted(gaps.count, 'number')} missing: {gaps}"
         yield from _section("keys", [f"numbered, {missing if gaps.count else 'no gaps'}"])
     elif report.count:
         yield from _section("keys", ["not numbered"])
-    yield from _section("labels", _histogram(report.labels, names))
+    yield from _class_lines(report, names)
     if report.identical is not None:
         bad = report.not_datums + report.bad_images
         yield from _section("verified", [f"{bad:,} bad of {report.count:,}"])
         yield from _section("bad", (f"{record.key}: {record.cause}" for record in report.bad))
-        groups = (
-            first_few([f"{k} (label {n})" for k, n in zip(g.keys, g.labels, strict=True)])
-            for g in report.identical[:_MOST_ROWS]
-        )
-        yield from _section("identical", _with_rest(groups, report.identical))
+        yield from _section("identical", group_lines(report.identical))
+    if report.similar is not None:
+        rows = group_lines(report.similar) or ["none"]
+        if report.too_plain:
+            plain = counted(report.too_plain, "image")
+            rows.append(f"only exact copies show for {plain}: too flat, too small or no picture")
+        yield from _section("similar", rows)
     yield from _section("disjoint", [f"from {p}" for p, both in report.shared.items() if not both])
     yield from _problems(report.problems)
+
+
+def _class_lines(report: DatasetReport, names: ClassNames | None) -> Iterator[str]:
+    several = report.several_labels
+    with_more = sum(row.count for row in several) + (report.boxes.images if report.boxes else 0)
+    if with_more < sum(report.labels.values()) and not report.mask_classes:
+        yield from _section("labels", _histogram(report.labels, names))
+    rows = []
+    for row in several[:5]:
+        ranges = [f"{low:g} to {high:g}" for low, high in zip(row.min, row.max, strict=True)]
+        rows.append(f"{row.length:,} a record ({row.count:,}), first {_numbers(row.first)}")
+        rows.append(f"by place: {first_few(ranges)}")
+    if len(several) > 5:
+        rows.append(f"and {len(several) - 5:,} other lengths, which --json lists")
+    yield from _section("labels", rows)
+    if boxes := report.boxes:
+        total = (
+            f"{boxes.classes.total():,} in {counted(boxes.images, 'image')}; "
+            f"{boxes.difficult:,} difficult; {counted(boxes.images_without, 'image')} without"
+        )
+        yield from _section("boxes", [total, *_histogram(boxes.classes, names)])
+    if masks := report.mask_classes:
+        pixels = {label: row.pixels for label, row in masks.items()}
+        yield from _section("masks", _histogram(pixels, names, " pixels"))
+
+
+def group_lines(groups: Sequence[Group]) -> list[str]:
+    def line(group: Group) -> str:
+        pairs = zip(group.keys[:5], group.labels, strict=False)
+        if group.conflicts and len(set(group.labels)) == 1:
+            return (
+                f"{first_few(group.keys, group._size)}: their boxes, masks or further labels differ"
+            )
+        members = [key if label == -1 else f"{key} (label {label})" for key, label in pairs]
+        return first_few(members, group._size)
+
+    return _with_rest(map(line, groups[:_MOST_ROWS]), groups)
+
+
+def _numbers(labels: Sequence[float]) -> str:
+    return " ".join(map(str, labels[:100])) + (" ..." if len(labels) > 100 else "")
+
+
+def _box_line(box: BoxRow, names: ClassNames | None) -> str:
+    title = f"{box.label} {names.names.get(box.label, '') if names else ''}".rstrip()
+    place = f"x {box.xmin:.3f} to {box.xmax:.3f}, y {box.ymin:.3f} to {box.ymax:.3f}"
+    return ", ".join(
+        filter(None, [f"{title}: {place}", "difficult" if box.difficult else None, box.problem])
+    )
 
 
 def _list_lines(path: str, report: ListReport, names: ClassNames | None) -> Iterator[str]:
@@ -86,9 +143,13 @@ def _mean_lines(path: str, report: MeanFileReport) -> Iterator[str]:
 
 def _record_lines(record: Detail, names: ClassNames | None) -> Iterator[str]:
     name = names.names.get(record.label, "") if names and record.label is not None else ""
+    has_one_label = record.label is not None and not record.labels and record.boxes is None
     facts = {
         "key": record.key,
-        "label": record.label is not None and f"{record.label} {name}".rstrip(),
+        "label": has_one_label and f"{record.label} {name}".rstrip(),
+        "labels": record.labels and _numbers(record.labels),
+        "record": record.dialect and f"{record.dialect}, which Caffe cannot read",
+        "also": record.more,
         "shape": record.shape and shape_text(record.shape),
         "format": record.format,
         "bytes": f"{record.bytes:,}",
@@ -97,11 +158,14 @@ def _record_lines(record: Detail, names: ClassNames | None) -> Iterator[str]:
     for title, fact in facts.items():
         yield from _section(title, [fact] if fact else [])
     yield from _values(record)
+    if record.boxes is not None:
+        yield from _section("boxes", [_box_line(box, names) for box in record.boxes] or ["none"])
 
 
 def row_columns(row: Row) -> tuple[object, ...]:
     shape = "x".join(map(str, row.shape)) if row.shape else "-"
-    columns = (row.key, "-" if row.label is None else row.label, shape, row.bytes)
+    label = ",".join(map(str, row.labels)) if row.labels else row.label
+    columns = (row.key, "-" if label is None else label, shape, row.bytes)
     return (*columns, row.error) if row.error else columns
 
 
@@ -111,12 +175,14 @@ def _values(report: MeanFileReport | Detail) -> Iterator[str]:
         yield from _section("means", [first_few([f"{mean:.6g}" for mean in report.mean])])
 
 
-def _histogram(labels: Mapping[int, int], names: ClassNames | None) -> Iterator[str]:
+def _histogram(
+    labels: Mapping[int, int], names: ClassNames | None, unit: str = ""
+) -> Iterator[str]:
     if not labels:
         return
     fewest, most = min(labels.values()), max(labels.values())
     each = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    yield f"{counted(len(labels), 'class', 'classes')} of {each}"
+    yield f"{counted(len(labels), 'class', 'classes')} of {each}{unit}"
     shown = list(labels)
     if len(labels) > 2 * _MOST_ROWS:
         by_size = sorted(labels, key=lambda label: -labels[label])
@@ -150,8 +216,3 @@ def _section(title: str, rows: Iterable[str]) -> Iterator[str]:
     for row in rows:
         yield f"  {title:<10}{row}"
         title = ""
-
-
-def _size(size: int) -> str:
-    scale, unit = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
-    return f"{size / scale:,.1f} {unit}"

@@ -1,5 +1,7 @@
 """Contact sheets: many images with their captions in one picture."""
 
+import colorsys
+import functools
 import math
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -11,10 +13,12 @@ from PIL import Image, ImageDraw, ImageFont
 from caffetools._outputs import Kind, Outputs, is_stream
 from caffetools._types import Array, StrPath
 from caffetools.errors import OptionError
+from caffetools.io._class_names import ClassNames
 from caffetools.io._headers import read_header
 from caffetools.io._image_files import extension_of, read_file
 from caffetools.io._images import encode, to_image
 from caffetools.io._mean import PICTURE_EXTENSIONS
+from caffetools.io._wire import Box
 
 LARGEST_CELL = 192
 _SMALLEST_CELL = 96
@@ -26,13 +30,15 @@ _PAPER, _INK = 240, 20  # grays, so that the order of the channels does not matt
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
-def draw_sheet(tiles: Sequence[tuple[Array, str]], columns: int | None = None) -> Array:
+def draw_sheet(
+    tiles: Sequence[tuple[Array, str]], columns: int | None = None, cell: int = LARGEST_CELL
+) -> Array:
     """Lay out uint8 BGR or gray images in rows, as one BGR picture.
 
     A caption may have several lines; one that is too long for its cell is cut short.
     """
     columns = min(len(tiles), columns or math.ceil(math.sqrt(1.5 * len(tiles))))
-    images = [shrink_to_cell(image) for image, _ in tiles]
+    images = [shrink_to_cell(image, cell) for image, _ in tiles]
     # Small images grow by a whole factor, so that their pixels stay square and sharp.
     zoom = math.ceil(_SMALLEST_CELL / max(max(image.shape[:2]) for image in images))
     height = zoom * max(image.shape[0] for image in images)
@@ -52,11 +58,11 @@ def draw_sheet(tiles: Sequence[tuple[Array, str]], columns: int | None = None) -
     return np.array(sheet)
 
 
-def shrink_to_cell(image: Array) -> Array:
+def shrink_to_cell(image: Array, cell: int = LARGEST_CELL) -> Array:
     """An image no larger than a sheet shows it, for callers that gather many."""
     if image.ndim == 3 and image.shape[2] == 1:
         image = image[..., 0]
-    scale = LARGEST_CELL / max(image.shape[:2])
+    scale = cell / max(image.shape[:2])
     if scale >= 1:
         return image
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
@@ -81,6 +87,64 @@ def viewable(planes: Array, levels: tuple[float, float] | None = None) -> Array:
     return to_image(np.array(shown, np.uint8, order="C"))
 
 
+def class_colour(label: int) -> tuple[int, int, int]:
+    """Red, green and blue. Steps of the golden angle keep neighbouring classes far apart."""
+    red, green, blue = colorsys.hls_to_rgb((label * 0.381966 + 0.2) % 1, 0.6, 0.9)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def box_name(box: Box, names: ClassNames | None) -> str:
+    name = (names.names.get(box.label) if names else None) or str(box.label)
+    return f"{name} (difficult)" if box.difficult else name
+
+
+def visible_corners(box: Box) -> list[float]:
+    """Left, top, right and bottom from 0 to 1, so that a bad box shows too."""
+    corners: list[float] = (
+        np.sort(np.nan_to_num(box[1:5]).clip(0, 1).reshape(2, 2), 0).ravel().tolist()
+    )
+    return corners
+
+
+def with_boxes(image: Array, boxes: Sequence[Box], names: ClassNames | None) -> Array:
+    """A BGR or gray image with each box in its class's colour, under its name."""
+    if not boxes:
+        return image
+    picture = Image.fromarray(image).convert("RGB")
+    (width, height), zoom = picture.size, max(1, max(picture.size) // 500)
+    pen, font, line = ImageDraw.Draw(picture), _font(zoom * _FONT_SIZE), zoom * _LINE_HEIGHT
+    frames = [
+        np.rint(np.multiply(visible_corners(box), [width - 1, height - 1] * 2)).tolist()
+        for box in boxes
+    ]
+    for box, frame in zip(boxes, frames, strict=True):
+        pen.rectangle(frame, outline=class_colour(box.label)[::-1], width=2 * zoom)
+    for box, (left, top, _, _) in zip(boxes, frames, strict=True):  # over all lines
+        text = _fit(box_name(box, names), font, width)
+        length = font.getlength(text) + 4
+        left, top = max(0, min(left, width - length)), max(0, top - line)
+        pen.rectangle((left, top, left + length, top + line), class_colour(box.label)[::-1])
+        pen.text((left + 2, top + line / 2), text, (_INK,) * 3, font, anchor="lm")
+    return np.array(picture)
+
+
+def with_mask(image: Array, mask: Array, *, alone: bool) -> Array:
+    """A BGR or gray image tinted by class. 0 leaves it as it is, and 255 is white."""
+    height, width = image.shape[:2]
+    fitted = cv2.resize(mask.astype("f"), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    labels, places = np.unique(fitted, return_inverse=True)
+    colours = np.array([mask_colour(int(label))[::-1] for label in labels], np.uint8)
+    tint: Array = colours[places.reshape(height, width)]
+    if alone:
+        return tint
+    under = np.atleast_3d(image)
+    return np.where(fitted[..., None] == 0, under, under // 2 + tint // 2)
+
+
+def mask_colour(label: int) -> tuple[int, int, int]:
+    return {0: (0, 0, 0), 255: (255, 255, 255)}.get(label) or class_colour(label)
+
+
 _PICTURE = Kind("no picture", lambda stage: bool(read_header(read_file(stage.target))))
 
 
@@ -95,14 +159,15 @@ def open_picture(
     return lambda image: file.write(encode(image, extension))
 
 
-def _font() -> Font:
+@functools.cache
+def _font(size: int = _FONT_SIZE) -> Font:
     """Pillow's own font has little beyond ASCII, so a wider one of the system comes first."""
     for name in ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "DejaVuSans.ttf"):
         try:
-            return ImageFont.truetype(name, _FONT_SIZE)
+            return ImageFont.truetype(name, size)
         except OSError:
             continue
-    return ImageFont.load_default(_FONT_SIZE)
+    return ImageFont.load_default(size)
 
 
 def _fit(line: str, font: Font, width: int) -> str:

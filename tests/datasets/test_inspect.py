@@ -123,7 +123,8 @@ def test_records_that_are_no_datum_are_counted_and_named(cli):
 def test_annotated_datums_are_unwrapped(cli):
     write_database("db", [annotated(encoded(seed, label=-1)) for seed in range(3)])
     report = cli("inspect", "--json", "--verify", "db").json
-    assert (report["annotated"], report["not_datums"], report["problems"]) == (3, 0, [])
+    assert (report["annotated"], report["not_datums"]) == (3, 0)
+    assert report["problems"] == ["No image has a box."]
     assert report["shapes"] == [{"shape": [3, 24, 32], "count": 3}]
     mean = cli("compute_image_mean", "--json", "--jobs=1", "db").json["mean"]
     assert mean == pytest.approx(np.mean([picture(seed) for seed in range(3)], (0, 1, 2)))

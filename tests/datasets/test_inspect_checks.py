@@ -63,8 +63,8 @@ def test_verify_reports_identical_images_with_conflicts_first(cli, backend):
     write_database("db", [encoded(1), encoded(2), encoded(1), raw, turned, encoded(3)], backend)
     report = cli("inspect", "--json", "--verify", "db").json
     assert report["identical"] == [
-        {"keys": ["00000001", "00000003"], "labels": [0, 1]},
-        {"keys": ["00000000", "00000002"], "labels": [0, 0]},
+        {"keys": ["00000001", "00000003"], "labels": [0, 1], "conflicts": True},
+        {"keys": ["00000000", "00000002"], "labels": [0, 0], "conflicts": False},
     ]
     assert "Images that appear under different labels: 1." in report["problems"]
     assert "00000001 (label 0), 00000003 (label 1)" in cli("inspect", "--verify", "db").out
@@ -74,7 +74,9 @@ def test_small_raw_records_match_their_encoded_twins(cli):
     write_database("raw", [io.image_to_datum(picture(seed), label=0) for seed in (0, 1, 0, 2)])
     write_database("png", [encoded(2)])
     report = cli("inspect", "--json", "--verify", "--disjoint_from=png", "raw", status=1).json
-    assert report["identical"] == [{"keys": ["00000000", "00000002"], "labels": [0, 0]}]
+    assert report["identical"] == [
+        {"keys": ["00000000", "00000002"], "labels": [0, 0], "conflicts": False}
+    ]
     assert report["shared"] == {"png": [["00000003", "00000000"]]}
 
 
@@ -97,7 +99,7 @@ def test_disjoint_from_warns_when_it_cannot_fail(cli):
 
 
 def test_a_report_counts_all_but_names_only_so_many(cli, monkeypatch):
-    for module in ("survey", "identical", "files"):
+    for module in ("survey", "copies", "dataset", "files"):
         monkeypatch.setattr(f"caffetools._jobs.inspect.{module}.MOST_NAMED", 2)
     write_database("db", [*raw_datums(3) * 2, *[b"text"] * 3])
     Path("list.txt").write_text("a.jpg 0\nb.jpg 1\nc.jpg 2\n" * 2)

@@ -18,8 +18,12 @@ def command(console: Console, flags: dict[str, Any]) -> int:
     It points out what will hurt training. Only a failed --verify, --expect_... or --disjoint_from
     makes the exit status 1. With --root, it finds the files that a list names but that are missing.
     """
+    if flags["html"] and not console.stdout_has_data:
+        console.expect_output(flags["html"], binary=False)
     report = inspect(
-        **flags, fingerprint=console.as_json, on_row=lambda row: console.row(row, row_columns(row))
+        **flags,
+        fingerprint=console.as_json or bool(flags["html"]),
+        on_row=lambda row: console.row(row, row_columns(row)),
     )
     if not flags["list"]:
         console.result(report, report_lines(flags["path"], report))

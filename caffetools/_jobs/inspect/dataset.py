@@ -1,169 +1,178 @@
-"""The report on a whole dataset."""
+"""Inspecting a whole dataset: the passes and checks that the options ask for."""
 
 import contextlib
 import dataclasses
-from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect import findings
-from caffetools._jobs.inspect.findings import Gaps
-from caffetools._jobs.inspect.fingerprint import fingerprint_of
-from caffetools._jobs.inspect.identical import Identical, Repeats, identical_images, shared_images
+from caffetools._jobs.inspect.contents import IGNORED
+from caffetools._jobs.inspect.copies import (
+    Grouping,
+    Repeats,
+    conflicts_in,
+    group_images,
+    incomparable,
+    keys_of,
+    repeats_in,
+    shared_images,
+)
+from caffetools._jobs.inspect.findings import MOST_NAMED
 from caffetools._jobs.inspect.options import InspectOptions
-from caffetools._jobs.inspect.records import Draw
-from caffetools._jobs.inspect.survey import NO_LABEL, BadRecord, Survey, survey_of
-from caffetools._jobs.job import Report, ShapeCount, shape_counts
-from caffetools._wording import first_few, log
-from caffetools.db._shards import read_note
-from caffetools.io._class_names import ClassNames
+from caffetools._jobs.inspect.summary import DatasetReport, summarise
+from caffetools._jobs.inspect.survey import (
+    Depth,
+    Survey,
+    survey_of,
+)
+from caffetools._jobs.inspect.targets import first_other_key, listed_masks, other_count
+from caffetools._wording import first_few
+from caffetools.errors import OptionError
+
+
+class Leak(NamedTuple):
+    other: Source
+    total: int
+    here: list[int]  # indices, as many as are named
+    there: list[int]
 
 
 @dataclasses.dataclass
-class DatasetReport(Report):
-    kind: str  # database, or else as `backend`
-    backend: str  # lmdb, leveldb, folder, list, ...
-    count: int
-    bytes: int  # of its files
-    shards: int  # that were read as one; 0 for a single database
-    shapes: list[ShapeCount]
-    formats: dict[str, int]
-    labels: dict[int, int]
-    annotated: int
-    key_gaps: Gaps | None  # None where the keys are not numbered
-    not_datums: int
-    bad_images: int
-    bad: list[BadRecord]  # the first few, or many more if the images were decoded
-    fingerprint: str | None
-    limit: int | None = None
-    identical: list[Identical] | None = None
-    shared: dict[str, list[tuple[str, str]]] = dataclasses.field(default_factory=dict)
-    problems: list[str] = dataclasses.field(default_factory=list)
-    failures: list[str] = dataclasses.field(default_factory=list)  # of the checks asked for
-    _names: ClassNames | None = None
+class Examined:
+    """A report, with what it takes to picture its findings while the sources are open."""
+
+    report: DatasetReport
+    source: Source
+    survey: Survey
+    labels: Source | None  # a label database, or a list's masks
+    examples: dict[int, list[int]]  # for each class of boxes or masks, records that show it
+    repeats: Repeats | None = None
+    leaks: list[Leak] = dataclasses.field(default_factory=list)
 
 
-def inspect_dataset(source: Source, options: InspectOptions, draw: Draw | None) -> DatasetReport:
+def inspect_dataset(
+    source: Source, options: InspectOptions, cleanup: contextlib.ExitStack
+) -> Examined:
+    """The other sources that it opens close with `cleanup`."""
     expect, names = options.expect, options.class_names
-    with contextlib.ExitStack() as cleanup:
-        others = [
-            cleanup.enter_context(open_source(path, options)) for path in options.disjoint_from
-        ]
-        fingerprint = options.fingerprint and source.holds_values
-        decode = options.verify or bool(others)
-        survey = survey_of(source, options, decode=decode, fingerprint=fingerprint)
-        report = _summarise(source, survey, fingerprint)
-        report.limit, report._names = options.limit, names
-        report.failures += expect.unmet_count(report.count)
-        report.failures += expect.unmet_shape(survey.shapes(), report.count)
-        report.failures += expect.unmet_classes(report.labels)
-        if options.verify:
-            _verify(report, identical_images(source, survey))
-        for other in others:
-            _check_disjoint(report, source, survey, other, survey_of(other, options, decode=True))
-    if draw and not report.labels:
-        report.failures.append(f"{source.name} holds no Datum, so there is nothing to draw.")
-    elif draw:
-        from caffetools._jobs.inspect.sheet import draw_records, sample_across_classes
-
-        indices = sample_across_classes(survey, options.sheet_count or 24)
-        draw(draw_records(source.gather(indices), names))
-    report.problems += findings.nameless_labels(report.labels, names)
-    return report
-
-
-def _summarise(source: Source, survey: Survey, fingerprint: bool) -> DatasetReport:
-    formats: Counter[str] = Counter()
-    for form, count in survey.forms.items():
-        formats[form.format] += count
-    labels = np.frombuffer(survey.labels, np.int64)
-    labels = labels[labels != NO_LABEL]
-    parts = source.views.parts if isinstance(source, DatabaseSource) else []
-    is_single = parts == [Path(source.name).absolute()]
-    report = DatasetReport(
-        kind="database" if parts else source.format,
-        backend=source.format,
-        count=len(survey),
-        bytes=source.size_on_disk,
-        shards=0 if is_single else len(parts),
-        shapes=shape_counts(survey.shapes()),
-        formats=dict(formats.most_common()),
-        labels=findings.histogram(labels),
-        annotated=survey.annotated,
-        key_gaps=_key_gaps(survey, is_shard=is_single and read_note(parts[0]) is not None),
-        not_datums=survey.not_datums,
-        bad_images=survey.bad_images,
-        bad=survey.bad,
-        fingerprint=fingerprint_of(bytes(survey.block_digests)) if fingerprint else None,
+    if expect.fingerprint and not source.holds_values:
+        raise OptionError(f"Only a database has a fingerprint, and {source.name} is none.")
+    others = [cleanup.enter_context(open_source(path, options)) for path in options.disjoint_from]
+    labels = listed_masks(source)
+    if options.label_db:
+        labels = cleanup.enter_context(open_source(options.label_db, options, limit=source.limit))
+    for database in (source, labels):
+        if options.verify and not source.limit and isinstance(database, DatabaseSource):
+            database.views.verify()
+    depth = Depth(
+        decode=options.verify or options.similar or bool(others or options.html),
+        fingerprint=bool(options.fingerprint or expect.fingerprint) and source.holds_values,
+        likenesses=bytearray() if options.similar else None,
     )
-    report.problems += _record_problems(report)
-    report.problems += findings.shape_problems(survey.shapes())
-    if not survey.annotated:  # whose classes are in the annotations
-        reorder = None if source.format == "folder" else "copy --shuffle"  # a folder has no order
-        report.problems += findings.label_problems(labels, report.labels, reorder)
-    return report
+    survey = survey_of(source, depth, options.progress, options.jobs)
+    report = summarise(source, survey, depth.fingerprint, has_own_labels=labels is None)
+    report.limit, report._names = options.limit, names
+    found = Examined(report, source, survey, labels, survey.contents.examples)
+    if labels is not None:
+        _check_labels(found, labels, depth, options)
+    classes = _classes(report)
+    if report.mask_classes:
+        report.problems += findings.mask_problems(classes)
+    report.failures += expect.unmet_count(report.count)
+    report.failures += expect.unmet_shape(survey.shapes(), report.count)
+    if expect.classes != 1 or not report.mask_classes:  # each mask's own label is 0
+        report.failures += expect.unmet_classes({0, *classes} if report.boxes else classes)
+    report.failures += expect.unmet_fingerprint(report.fingerprint)
+    if options.verify or options.html:
+        _find_identical(found)
+    if options.verify:
+        report.failures += _verification_failures(report)
+    depth = depth._replace(fingerprint=False)
+    surveys = [survey_of(other, depth, options.progress, options.jobs) for other in others]
+    if options.similar or others:
+        _compare(found, others, surveys, options.similar)
+    report.problems += findings.nameless_labels(classes, names)
+    return found
 
 
-def _key_gaps(survey: Survey, is_shard: bool) -> Gaps | None:
-    numbers = np.sort(np.frombuffer(survey.key_numbers, np.int64))
-    # Numbers that repeat, as in 2007_000027, are no positions.
-    if not 0 < len(numbers) == len(survey) or not np.diff(numbers).all():
-        return None
-    return findings.gaps_in(numbers, int(numbers[0]) if is_shard else 0)
+def _classes(report: DatasetReport) -> list[int]:
+    """Those that a net would learn, ascending."""
+    if report.mask_classes:
+        return [label for label in report.mask_classes if label != IGNORED]
+    return sorted(report.boxes.classes if report.boxes else report.labels)
 
 
-def _record_problems(report: DatasetReport) -> Iterator[str]:
-    if not report.count:
-        yield "The database is empty."
-    for title, count, is_datum in (
-        ("Records that are no Datum", report.not_datums, False),
-        ("Bad images", report.bad_images, True),
-    ):
-        if count:
-            keys = [record.key for record in report.bad if record._is_datum == is_datum]
-            yield f"{title}: {count:,} ({first_few(keys, count)})."
+def _check_labels(found: Examined, labels: Source, depth: Depth, options: InspectOptions) -> None:
+    report = found.report
+    survey = survey_of(labels, Depth(depth.decode), options.progress, options.jobs)
+    bad = survey.not_datums + survey.bad_images
+    report.mask_classes = survey.contents.mask_classes(len(survey))
+    if report.mask_classes:
+        found.examples = survey.contents.examples
+    if bad:
+        causes = first_few([f"{record.key}: {record.cause}" for record in survey.bad], bad)
+        sentence = f"Bad labels in {labels.name}: {bad:,} ({causes})."
+        (report.failures if options.verify else report.problems).append(sentence)
+    if mismatch := other_count(found.source, report.count, labels):
+        report.failures.append(mismatch)
+        found.labels = None
+        found.examples = {}
+    elif options.label_db and (mismatch := first_other_key(found.source, labels)):
+        report.problems.append(mismatch)
 
 
-def _verify(report: DatasetReport, repeats: Repeats) -> None:
+def _repeats(found: Examined, ours: Grouping) -> Repeats:
+    conflicts = conflicts_in(found.source, found.survey, ours, found.labels)
+    found.repeats = repeats_in(found.source, found.survey, ours, conflicts)
+    return found.repeats
+
+
+def _find_identical(found: Examined) -> None:
+    report, repeats = found.report, _repeats(found, group_images([found.survey], similar=False)[0])
     report.identical = repeats.groups
     if repeats.conflicts:
         report.problems.append(f"Images that appear under different labels: {repeats.conflicts:,}.")
     if repeats.copies:
         report.problems.append(f"Records that repeat an earlier image: {repeats.copies:,}.")
+
+
+def _verification_failures(report: DatasetReport) -> Iterator[str]:
     if bad := report.not_datums + report.bad_images:
-        report.failures.append(f"Bad records: {bad:,} of {report.count:,}.")
+        yield f"Bad records: {bad:,} of {report.count:,}."
     elif not report.count:
-        report.failures.append("There are no records to verify.")
+        yield "There are no records to verify."
+    if foreign := sum(report.dialects.values()):
+        yield f"Records that Caffe cannot read: {foreign:,} of {report.count:,}."
 
 
-def _check_disjoint(
-    report: DatasetReport, source: Source, survey: Survey, other: Source, theirs: Survey
-) -> None:
-    for path, side in ((source.name, survey), (other.name, theirs)):
-        if not side.forms:
-            report.failures.append(f"{path} holds no image to compare.")
-            return
-        if unread := len(side) - side.forms.total():
-            log.warning("%s: records without an image to compare: %d.", path, unread)
-    if not _sizes(survey) & _sizes(theirs):
-        log.warning(
-            "%s and %s share no height×width, so --disjoint_from cannot fail: "
-            "a resized copy is another image.",
-            source.name,
-            other.name,
-        )
-    count, pairs = shared_images(source, survey, other, theirs)
-    report.shared[other.name] = pairs
-    if count:
-        examples = first_few([f"{here} = {there}" for here, there in pairs[:3]], count)
-        both = f"{source.name} and {other.name}"
-        report.failures.append(f"Images in both {both}: {count:,} ({examples}).")
+def _compare(found: Examined, others: list[Source], surveys: list[Survey], similar: bool) -> None:
+    report, source = found.report, found.source
+    ours, *rest = group_images([found.survey, *surveys], similar=similar)
+    if similar:
+        _report_similar(found, ours)
+    for other, survey, theirs in zip(others, surveys, rest, strict=True):
+        if obstacle := incomparable([source, other], [found.survey, survey], similar):
+            report.failures.append(obstacle)
+            continue
+        here, there = shared_images(ours, theirs)
+        count, here, there = len(here), here[:MOST_NAMED], there[:MOST_NAMED]
+        pairs = list(zip(keys_of(source, here), keys_of(other, there), strict=True))
+        report.shared[other.name] = pairs
+        if count:
+            found.leaks.append(Leak(other, count, here.tolist(), there.tolist()))
+            examples = first_few([f"{a} = {b}" for a, b in pairs[:3]], count)
+            both = f"{'Look-alike images' if similar else 'Images'} in both {source.name}"
+            report.failures.append(f"{both} and {other.name}: {count:,} ({examples}).")
 
 
-def _sizes(survey: Survey) -> set[tuple[int, int]]:
-    return {form.shape[1:] for form in survey.forms}
+def _report_similar(found: Examined, ours: Grouping) -> None:
+    report, repeats = found.report, _repeats(found, ours)
+    report.similar = repeats.groups
+    report.too_plain = found.survey.too_plain(ours.indices)
+    if repeats.conflicts:
+        report.problems.append(f"Groups of look-alikes whose labels differ: {repeats.conflicts:,}.")
+    if repeats.copies:
+        report.problems.append(f"Records that look like an earlier image: {repeats.copies:,}.")

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -58,13 +58,18 @@ def label_problems(labels: Array, counts: Mapping[int, int], reorder: str | None
         yield f"The order is {how} by label, so a batch holds few classes. {reorder} mixes it."
 
 
-def nameless_labels(counts: Mapping[int, int], names: ClassNames | None) -> Iterator[str]:
+def nameless_labels(counts: Collection[int], names: ClassNames | None) -> Iterator[str]:
     if names and (nameless := [label for label in counts if label not in names.names]):
         yield f"{names.file_name} lacks the labels {first_few(nameless)}."
 
 
 def shape_problems(shapes: Counter[Shape]) -> Iterator[str]:
     gray, colour = (sum(n for shape, n in shapes.items() if shape[0] == c) for c in (1, 3))
+    if turned := [shape for shape, _ in shapes.most_common() if _is_height_first(shape)]:
+        yield (
+            f"The shape {shape_text(turned[0])} gives {turned[0][0]:,} channels, so the images "
+            "were likely stored H×W×C. A Datum is C×H×W: transpose(2, 0, 1) before storing."
+        )
     channels = sorted({shape[0] for shape in shapes})
     if gray and colour:
         yield (
@@ -80,11 +85,38 @@ def shape_problems(shapes: Counter[Shape]) -> Iterator[str]:
         )
 
 
+def _is_height_first(shape: Shape) -> bool:
+    """Features and signals have many channels too, but are seldom three or four wide."""
+    least = {1: 16, 3: 5, 4: 5}.get(shape[2])
+    return least is not None and min(shape[:2]) >= least
+
+
+def mask_problems(classes: Collection[int]) -> Iterator[str]:
+    """`classes` ascend, and leave out the value that losses are set to ignore."""
+    if list(classes) in ([], [0]):
+        yield "The masks hold no class but 0 and 255. Caffe's losses need 1 for a second class."
+    elif min(classes) >= 0 and (gaps := gaps_in(np.array(list(classes)), 0)).count > len(classes):
+        yield (
+            f"The masks' classes skip {gaps}. They may be gray levels: a palette or a JPEG "
+            "gives those. convert_imageset --label_db stores a PNG's own class numbers."
+        )
+
+
+def size_text(size: int) -> str:
+    scale, unit = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
+    return f"{size / scale:,.1f} {unit}"
+
+
 @dataclasses.dataclass(frozen=True)
 class Expectations:
     count: int | None = None
     shape: Shape | None = None
     classes: int | None = None
+    fingerprint: str | None = None
+
+    def unmet_fingerprint(self, found: str | None) -> Iterator[str]:
+        if self.fingerprint not in (None, found):
+            yield f"Expected the fingerprint {self.fingerprint}, but it is {found}."
 
     def unmet_count(self, count: int) -> Iterator[str]:
         if self.count not in (None, count):
@@ -98,7 +130,7 @@ class Expectations:
             others = first_few(found) or "no records"
             yield f"Expected the shape {shape_text(self.shape)}, but found {others}."
 
-    def unmet_classes(self, labels: Mapping[int, int]) -> Iterator[str]:
+    def unmet_classes(self, labels: Collection[int]) -> Iterator[str]:
         """N classes are the labels 0 to N-1, which a net with N outputs needs."""
         if self.classes is None:
             return

@@ -1,4 +1,4 @@
-"""A hash of a database's keys and values, as docs/datasets.md defines it. It must never change.
+"""A hash of a database's keys and values, as docs/inspecting.md defines it. It must never change.
 
 The records are hashed in blocks, so that every core takes part and small records cost one call.
 """

@@ -1,6 +1,7 @@
 """What inspect is asked to do, and which of that applies to what."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ from caffetools._types import Shape, StrPath
 from caffetools.errors import OptionError
 
 _RECORD = {"backend", "key", "index", "sheet"}
+_OF_ALL_RECORDS = {"expect_shape", "expect_fingerprint", "disjoint_from"}
 _CHECKS = {"expect_count", "expect_classes"}
 _FLAGS_OF = {
     "--list": {"backend", "list", "limit"},
@@ -19,9 +21,11 @@ _FLAGS_OF = {
     "a dataset": {
         *_RECORD,
         *_CHECKS,
-        "expect_shape",
-        "disjoint_from",
+        *_OF_ALL_RECORDS,
         "verify",
+        "similar",
+        "label_db",
+        "html",
         "sheet_count",
         "limit",
     },
@@ -44,10 +48,18 @@ class InspectOptions(Reading):
         None, "Draw a contact sheet, or the one record of --key or --index.", "OUT.png"
     )
     sheet_count: int | None = flag(None, "Its images.  [default: 24]")
-    verify: bool = flag(False, "Decode all: fail on bad records, report repeats.")
+    html: StrPath | None = flag(None, "Decode all, and write the report as one page.", "OUT.html")
+    verify: bool = flag(False, "Decode all: fail on damage and bad records, report repeats.")
+    similar: bool = flag(
+        False, "Find resized, recompressed and brightened copies too, also for --disjoint_from."
+    )
+    label_db: StrPath | None = flag(None, "The database of its masks or labels.", "PATH")
     expect_count: int | None = flag(None, "Fail unless it has N records.")
     expect_shape: Sequence[int] | None = flag(None, "Fail on any other shape.", "C,H,W")
     expect_classes: int | None = flag(None, "Fail unless the labels are exactly 0 to N-1.")
+    expect_fingerprint: str | None = flag(
+        None, "Fail unless a database has this fingerprint, which --json gives.", "HEX"
+    )
     disjoint_from: Sequence[StrPath] = flag(
         (), "Fail if an image is in this dataset too. May be repeated.", "OTHER"
     )
@@ -62,8 +74,14 @@ class InspectOptions(Reading):
     def __post_init__(self) -> None:
         super().__post_init__()
         shape = self.expect_shape and whole_numbers("expect_shape", self.expect_shape, 3)
+        digits = self.expect_fingerprint and self.expect_fingerprint.strip().lower()
+        if digits is not None and not re.fullmatch("[0-9a-f]{64}", digits):
+            raise OptionError(
+                f"--expect_fingerprint takes the 64 hexadecimal digits that --json gives, "
+                f"not {self.expect_fingerprint!r}."
+            )
         self.expect = Expectations(
-            self.expect_count, cast(Shape | None, shape), self.expect_classes
+            self.expect_count, cast(Shape | None, shape), self.expect_classes, digits
         )
 
     def mode(self) -> str:
@@ -85,7 +103,7 @@ class InspectOptions(Reading):
             raise OptionError(f"--{min(stray)} does not apply to {mode}.")
         if {"key", "index"} <= given:
             raise OptionError("--key and --index exclude each other.")
-        if "limit" in given and (checks := given & {*_CHECKS, "expect_shape", "disjoint_from"}):
+        if "limit" in given and (checks := given & {*_CHECKS, *_OF_ALL_RECORDS}):
             raise OptionError(f"--{min(checks)} is about all records, so it excludes --limit.")
         if "sheet_count" in given and "sheet" not in given:
             raise OptionError("--sheet_count needs --sheet.")

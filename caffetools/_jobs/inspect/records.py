@@ -11,12 +11,24 @@ from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.job import Report
 from caffetools._types import Array
 from caffetools.errors import DatabaseError, FormatError
+from caffetools.io._boxes import box_problem
 from caffetools.io._class_names import ClassNames
 from caffetools.io._mean import channel_means
 from caffetools.io._record_facts import form_of, format_of
 from caffetools.io._wire import Record
 
 Draw = Callable[[Array], object]
+
+
+@dataclasses.dataclass
+class BoxRow(Report):
+    label: int
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+    difficult: bool
+    problem: str | None
 
 
 @dataclasses.dataclass
@@ -27,6 +39,12 @@ class Row(Report):
     bytes: int = 0
     format: str | None = None
     error: str | None = None
+    labels: list[float] | None = None  # where `label` alone does not tell
+    boxes: list[BoxRow] | None = None
+    dialect: str | None = None
+    more: str | None = None
+
+    _only_if_set = ("labels", "boxes", "dialect", "more")
 
 
 @dataclasses.dataclass
@@ -60,7 +78,10 @@ def _parse(source: Source, item: Any, row: Row) -> Record:
     """The record, with its label and its size noted in `row`."""
     row.bytes = len(item) if source.holds_values else 0
     record = source.parse(item)
-    row.label = record.label
+    row.label, row.dialect, row.more = record.label, record.dialect, record.more
+    row.labels = list(record.labels) if record.labels else None
+    if record.boxes is not None:
+        row.boxes = [BoxRow(*box, box_problem(box)) for box in record.boxes]
     row.bytes = row.bytes or (
         len(record.encoded or b"") if record.pixels is None else record.pixels.nbytes
     )
@@ -70,7 +91,7 @@ def _parse(source: Source, item: Any, row: Row) -> Record:
 def show_record(source: Source, options: InspectOptions, draw: Draw | None) -> Detail:
     """One record by key or by index, decoded. `draw` gets its picture, at its own size."""
     from caffetools.io._images import record_planes
-    from caffetools.io._sheet import viewable
+    from caffetools.io._sheet import viewable, with_boxes
 
     chunk = _by_key(source, options.key) if options.index is None else _at(source, options.index)
     detail = Detail(os.fsdecode(bytes(chunk.keys[0])), _names=options.class_names)
@@ -86,7 +107,7 @@ def show_record(source: Source, options: InspectOptions, draw: Draw | None) -> D
     detail.shape, detail.mean = list(planes.shape), channel_means(planes)
     detail.min, detail.max = planes.min().item(), planes.max().item()
     if draw:
-        draw(viewable(planes))
+        draw(with_boxes(viewable(planes), record.boxes or (), options.class_names))
     return detail
 
 

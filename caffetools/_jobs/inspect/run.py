@@ -1,14 +1,18 @@
 """From the path to the report that fits it."""
 
+import contextlib
+
 from caffetools._formats.recognise import open_source
-from caffetools._jobs.inspect.dataset import DatasetReport, inspect_dataset
+from caffetools._jobs.inspect.dataset import inspect_dataset
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport, inspect_list, inspect_mean
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.inspect.records import Detail, Rows, list_records, show_record
+from caffetools._jobs.inspect.summary import DatasetReport
 from caffetools._jobs.job import job
-from caffetools._outputs import Outputs
+from caffetools._outputs import Outputs, file_kind
 
 Inspection = DatasetReport | ListReport | MeanFileReport | Detail | Rows
+_PAGE = file_kind("no report of inspect", rb'<!DOCTYPE html>.{,200}"generator" content="caffetools')
 
 
 @job(InspectOptions)
@@ -21,16 +25,35 @@ def inspect(options: InspectOptions) -> Inspection:
         return inspect_list(options)
     with (
         open_source(options.path, options, limit=options.limit, backend=options.backend) as source,
+        contextlib.ExitStack() as others,
         Outputs(options.labels_file, source.files_like, overwrite=options.overwrite) as outputs,
     ):
         if mode == "--list":
             return list_records(source, options)
+        inputs = [options.path, *options.disjoint_from, *filter(None, [options.label_db])]
         draw = None
         if options.sheet:
             from caffetools.io._sheet import open_picture
 
-            draw = open_picture(outputs, options.sheet, [options.path, *options.disjoint_from])
-        report = (show_record if mode == "one record" else inspect_dataset)(source, options, draw)
-        if not isinstance(report, DatasetReport) or report.labels:  # else nothing was drawn
+            draw = open_picture(outputs, options.sheet, inputs)
+        if mode == "one record":
+            detail = show_record(source, options, draw)
             outputs.publish()
-    return report
+            return detail
+        page = options.html and outputs.open(options.html, _PAGE, outside=inputs)
+        found = inspect_dataset(source, options, others)
+        if draw and not found.report.labels:
+            found.report.failures.append(
+                f"{source.name} holds no Datum, so there is nothing to draw."
+            )
+            return found.report
+        if draw:
+            from caffetools._jobs.inspect.sheet import draw_dataset
+
+            draw(draw_dataset(found, options.sheet_count or 24))
+        if page:
+            from caffetools._jobs.inspect.page import page_of
+
+            page.write(page_of(found, options).encode())
+        outputs.publish()
+    return found.report

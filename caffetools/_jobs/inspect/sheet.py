@@ -1,18 +1,31 @@
-"""A contact sheet of a dataset, sampled across its classes."""
+"""Pictures of records, and a contact sheet of a dataset, sampled across its classes."""
 
+import contextlib
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from caffetools._formats.source import Chunk
+from caffetools._formats.source import Source
+from caffetools._jobs.inspect.dataset import Examined
 from caffetools._jobs.inspect.survey import Survey
 from caffetools._types import Array
+from caffetools._wording import first_few
 from caffetools.errors import FormatError
 from caffetools.io._class_names import ClassNames
-from caffetools.io._sheet import draw_sheet, shrink_to_cell, viewable
+from caffetools.io._sheet import (
+    LARGEST_CELL,
+    draw_sheet,
+    shrink_to_cell,
+    viewable,
+    with_boxes,
+    with_mask,
+)
+from caffetools.io._wire import Box
 
+_CELL_WITH_BOXES = 300
 _UNDECODABLE = np.full((8, 8), 128, np.uint8)
 
 
@@ -22,30 +35,79 @@ def sample_across_classes(survey: Survey, count: int) -> list[int]:
     # Records that are no Datum have the highest label.
     order = np.argsort(labels, kind="stable")[: len(labels) - survey.not_datums]
     _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
-    classes = _spread(len(sizes), min(count, len(sizes)))
+    classes = spread(len(sizes), min(count, len(sizes)))
     turns = (c for turn in range(count) for c in classes if turn < sizes[c])
     shares = np.bincount(np.fromiter(itertools.islice(turns, count), int))
     return sorted(
-        int(order[starts[c] + place]) for c in classes for place in _spread(sizes[c], shares[c])
+        int(order[starts[c] + place]) for c in classes for place in spread(sizes[c], shares[c])
     )
 
 
-def _spread(size: int, count: int) -> list[int]:
+def spread(size: int, count: int) -> list[int]:
     return [index * size // count for index in range(count)]
 
 
-def draw_records(chunks: Iterable[Chunk], names: ClassNames | None) -> Array:
-    """Datums in the order of their labels, each above its class and its key."""
+class Picture(NamedTuple):
+    key: str
+    label: int | None  # None for what is no record of an image
+    image: Array | None  # 8-bit, no longer than was asked
+    shape: tuple[int, ...] | None  # of the record
+    boxes: tuple[Box, ...] | None
+    labels: tuple[float, ...] | None
+
+
+def pictures_of(
+    source: Source, indices: Sequence[int], side: int, masks: Source | None = None
+) -> Iterator[Picture]:
+    """The records as people see them. `masks` are laid over them, and may be `source` itself."""
+    rows = (
+        row for chunk in source.gather(indices) for row in zip(chunk.keys, chunk.items, strict=True)
+    )
+    for index, (key, item) in zip(indices, rows, strict=True):
+        picture = Picture(os.fsdecode(bytes(key)), None, None, None, None, None)
+        with contextlib.suppress(FormatError):  # it shows as much as could be read
+            record = source.parse(item)
+            picture = picture._replace(label=record.label, boxes=record.boxes, labels=record.labels)
+            planes = source.sample(item, "native").planes
+            image = shrink_to_cell(viewable(planes), side)
+            picture = picture._replace(image=image, shape=planes.shape)
+            if masks is not None:
+                mask = masks.sample_at(index, "native").planes[0]
+                picture = picture._replace(image=with_mask(image, mask, alone=masks is source))
+        yield picture
+
+
+def masks_of(found: Examined) -> Source | None:
+    if not found.report.mask_classes:
+        return None
+    if found.labels is not None:
+        return found.labels
+    return found.source if found.survey.contents.masks == len(found.survey) else None
+
+
+def draw_dataset(found: Examined, count: int) -> Array:
+    """Records in the order of their labels, each above its class and its key."""
+    names, masks = found.report._names, masks_of(found)
+    side = _CELL_WITH_BOXES if found.report.boxes else LARGEST_CELL
+    pictures = pictures_of(found.source, sample_across_classes(found.survey, count), side, masks)
     tiles = []
-    for chunk in chunks:
-        for key, item in zip(chunk.keys, chunk.items, strict=True):
-            label = chunk.codec.label(item)
-            name = names.names.get(label, "") if names else ""
-            try:
-                image = shrink_to_cell(viewable(chunk.codec.sample(item, "native").planes))
-            except FormatError:
-                image, name = _UNDECODABLE, "(does not decode)"
-            title = os.fsdecode(bytes(key)).replace("\n", "?")
-            tiles.append((label, image, f"{label} {name}\n{title}"))
-    tiles.sort(key=lambda tile: tile[0])
-    return draw_sheet([(image, caption) for _, image, caption in tiles])
+    for picture in sorted(pictures, key=lambda picture: picture.label or 0):
+        image, title = picture.image, label_text(picture, names)
+        if image is None:
+            image, title = _UNDECODABLE, f"{picture.label} (does not decode)"
+        elif picture.boxes is not None:
+            zoom = side // max(image.shape[:2])  # so that lines and names stay fine
+            image = with_boxes(image.repeat(zoom, 0).repeat(zoom, 1), picture.boxes, names)
+        key = picture.key.replace("\n", "?")
+        tiles.append((image, key if masks is not None else f"{title}\n{key}"))
+    return draw_sheet(tiles, cell=side)
+
+
+def label_text(picture: Picture, names: ClassNames | None) -> str:
+    if picture.boxes is not None:
+        return f"{len(picture.boxes):,} {'box' if len(picture.boxes) == 1 else 'boxes'}"
+    if picture.labels:
+        return first_few([f"{label:g}" for label in picture.labels])
+    if picture.label is None:
+        return ""
+    return f"{picture.label} {names.names.get(picture.label, '') if names else ''}".rstrip()

@@ -2,27 +2,31 @@
 
 import dataclasses
 import hashlib
+import itertools
 import os
 import re
 from array import array
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffetools._formats.keys import _lacks_zeros
 from caffetools._formats.source import Chunk, Codec, Source
+from caffetools._jobs.inspect.contents import Contents
 from caffetools._jobs.inspect.findings import MOST_NAMED
 from caffetools._jobs.inspect.fingerprint import block_digest, blocks
-from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.job import Report
 from caffetools._parallel import map_ordered
-from caffetools._types import Array, Buffer, Shape
+from caffetools._types import Array, Progress, Shape
 from caffetools.errors import FormatError, ImageError
+from caffetools.io._headers import exif_orientation
 from caffetools.io._record_facts import Form, form_of, format_of
 from caffetools.io._wire import Record
 
 DIGEST_BYTES = 16
 NO_LABEL = 2**31  # in place of the label of a record that is no Datum
+BEYOND_CAFFE = ("gif", "avif")  # formats that our OpenCV decodes, and Caffe's does not
 _FIRST_BAD_KEYS = 10
 _KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each follow a NUL
 
@@ -32,6 +36,7 @@ class BadRecord(Report):
     key: str
     cause: str
     _is_datum: bool
+    _index: int
 
 
 @dataclasses.dataclass
@@ -47,6 +52,10 @@ class Survey:
     bad: list[BadRecord] = dataclasses.field(default_factory=list)
     block_digests: bytearray = dataclasses.field(default_factory=bytearray)
     image_digests: bytearray = dataclasses.field(default_factory=bytearray)  # zeros: no image
+    likenesses: bytearray = dataclasses.field(default_factory=bytearray)
+    contents: Contents = dataclasses.field(default_factory=Contents)
+    outer_keys: tuple[bytes, bytes] = (b"", b"")  # of a database
+    unpadded: tuple[bytes, bytes] | None = None  # two keys in a row, such as 11 and 2
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -57,7 +66,25 @@ class Survey:
             shapes[form.shape] += count
         return shapes
 
+    def digests(self) -> Array:
+        return np.frombuffer(self.image_digests, f"S{DIGEST_BYTES}")
+
+    def likeness_array(self) -> Array:
+        from caffetools._jobs.inspect.likeness import LIKENESS
+
+        return np.frombuffer(self.likenesses, LIKENESS)
+
+    def too_plain(self, indices: Array) -> int:
+        """How many of these images can be known only by their exact values."""
+        return int(np.count_nonzero(self.likeness_array()["tolerance"][indices] == 0))
+
     def add(self, other: "Survey", most_bad_keys: int) -> None:
+        for record in other.bad:
+            record._index += len(self)
+        seam = self.outer_keys[1], other.outer_keys[0]
+        self.unpadded = self.unpadded or (seam if _lacks_zeros(*seam) else other.unpadded)
+        self.outer_keys = self.outer_keys[0], other.outer_keys[1]
+        self.contents.add(other.contents, len(self))
         for is_datum, so_far in ((False, self.not_datums), (True, self.bad_images)):
             alike = [record for record in other.bad if record._is_datum == is_datum]
             self.bad += alike[: max(0, most_bad_keys - so_far)]
@@ -69,85 +96,145 @@ class Survey:
         self.bad_images += other.bad_images
         self.block_digests += other.block_digests
         self.image_digests += other.image_digests
+        self.likenesses += other.likenesses
 
 
-def survey_of(
-    source: Source, options: InspectOptions, *, decode: bool, fingerprint: bool = False
-) -> Survey:
-    """With `decode`, every image is decoded and hashed, and more bad keys are kept."""
+class Depth(NamedTuple):
+    decode: bool = False  # and hash every image
+    fingerprint: bool = False
+    likenesses: bytearray | None = None  # where they go. Surveys that are compared share it.
+    most_bad: int | None = None  # records to name, of each kind; by default more if decoding
 
+
+def survey_of(source: Source, depth: Depth, progress: Progress, jobs: int | None) -> Survey:
     def work(block: Chunk) -> Survey:
-        part = _survey_block(block, decode)
-        if fingerprint:
+        part = _BlockSurvey(block, depth).run()
+        if depth.fingerprint:
             part.block_digests += block_digest(block)
         return part
 
-    chunks = source.scan(options.progress)
-    tasks = blocks(chunks) if fingerprint else chunks
-    whole = Survey()
+    chunks = source.scan(progress)
+    tasks = blocks(chunks) if depth.fingerprint else chunks
+    whole = Survey() if depth.likenesses is None else Survey(likenesses=depth.likenesses)
     # Headers alone are all Python's work, which more threads would only slow.
-    workers = options.jobs if decode or fingerprint else 1
+    workers = jobs if depth.decode or depth.fingerprint else 1
     with map_ordered(work, tasks, jobs=workers) as parts:
         for part in parts:
-            whole.add(part, MOST_NAMED if decode else _FIRST_BAD_KEYS)
+            whole.add(part, depth.most_bad or (MOST_NAMED if depth.decode else _FIRST_BAD_KEYS))
     return whole
 
 
-def _survey_block(block: Chunk, decode: bool) -> Survey:
-    keys, values = block.keys, block.items
-    part = Survey()
-    if (joined := b"\0".join([b"", *keys])).count(0) == len(keys):
-        part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
-    if (stacked := block.codec.stack(values)) and stacked[0][0].dtype == np.uint8:
+class _BlockSurvey:
+    def __init__(self, block: Chunk, depth: Depth) -> None:
+        self._block, self._decodes, self._part = block, depth.decode, Survey()
+        self._thumbnails = None
+        if depth.likenesses is not None:
+            from caffetools._jobs.inspect.likeness import Thumbnails
+
+            self._thumbnails = Thumbnails(len(block))
+
+    def run(self) -> Survey:
+        self._note_keys()
+        if not self._note_stack():
+            for row in range(len(self._block)):
+                digest = self._note_record(row)
+                if self._decodes:
+                    self._part.image_digests += digest or bytes(DIGEST_BYTES)
+        if self._thumbnails:
+            self._part.likenesses += self._thumbnails.likenesses().tobytes()
+        return self._part
+
+    def _note_keys(self) -> None:
+        keys, part = self._block.keys, self._part
+        if (joined := b"\0".join([b"", *keys])).count(0) == len(keys):
+            part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
+        if self._block.codec.holds_values:
+            part.outer_keys = bytes(keys[0]), bytes(keys[-1])
+            numbers = np.frombuffer(part.key_numbers, np.int64)
+            if len(numbers) < len(keys) or (numbers[1:] < numbers[:-1]).any():
+                pairs = itertools.pairwise(map(bytes, keys))
+                part.unpadded = next((pair for pair in pairs if _lacks_zeros(*pair)), None)
+
+    def _note_stack(self) -> bool:
+        """All records at once, if they are plain raw ones of one shape."""
+        codec, items, part = self._block.codec, self._block.items, self._part
+        stacked = codec.stack(items)
+        if not stacked or stacked[0][0].dtype != np.uint8 or codec.parse(items[0]).extras():
+            return False
         images, labels = stacked
         part.forms[Form("raw", images[0].shape)] = len(images)
         part.labels.fromlist(list(labels))
-        if decode:
+        if len(images[0]) == 1 and not any(labels):
+            for row, planes in enumerate(images):
+                part.contents.count_mask(planes, row)
+        if self._decodes:
             part.image_digests += b"".join(map(_digest, images))
-    else:
-        for key, value in zip(keys, values, strict=True):
-            digest = _survey_record(part, block.codec, key, value, decode)
-            if decode:
-                part.image_digests += digest or bytes(DIGEST_BYTES)
-    return part
+        if self._thumbnails:
+            batches = [one[None] for one in images] if isinstance(images, list) else [images]
+            for row, batch in enumerate(batches):
+                self._thumbnails.put(row, batch)
+        return True
 
-
-def _survey_record(
-    part: Survey, codec: Codec, key: Buffer, item: Any, decode: bool
-) -> bytes | None:
-    """Count one record in `part`, and return its image's digest if it was decoded."""
-    try:
-        record = codec.parse(item)
-    except ImageError as error:  # a listed file that cannot be read
-        part.labels.append(codec.label(item))
-        part.bad_images += 1
-        part.bad.append(BadRecord(os.fsdecode(bytes(key)), str(error), True))
-        return None
-    except FormatError as error:
-        part.labels.append(NO_LABEL)
-        part.not_datums += 1
-        part.bad.append(BadRecord(os.fsdecode(bytes(key)), str(error), False))
-        return None
-    part.labels.append(record.label)
-    part.annotated += record.annotated
-    try:
-        form, digest, damage = _decoded(record) if decode else (form_of(record), None, None)
+    def _note_record(self, row: int) -> bytes | None:
+        """Count one record, and return its image's digest if it was decoded."""
+        codec, item, part = self._block.codec, self._block.items[row], self._part
+        try:
+            record = codec.parse(item)
+        except FormatError as error:
+            is_file = isinstance(error, ImageError)  # a listed file that cannot be read
+            part.labels.append(_label(codec, item) if is_file else NO_LABEL)
+            self._note_bad(row, str(error), part.labels[-1] != NO_LABEL)
+            return None
+        part.labels.append(record.label)
+        part.annotated += record.annotated
+        part.contents.count(record, self._block.keys[row], row)
+        try:
+            form, planes, damage = _examine(record, self._decodes)
+        except ImageError as error:
+            self._note_bad(row, str(error), True)
+            return None
         part.forms[form] += 1
-    except ImageError as error:
-        digest, damage = None, str(error)
-    if damage:
-        part.bad_images += 1
-        part.bad.append(BadRecord(os.fsdecode(bytes(key)), damage, True))
-    return digest
+        if form.format in BEYOND_CAFFE and codec.holds_values:
+            damage = damage or f"encoded as {form.format.upper()}, which Caffe cannot decode"
+        if damage:
+            self._note_bad(row, damage, True)
+        if planes is not None and not record.label and record.boxes is None:
+            part.contents.count_mask(planes, row)
+        if planes is None or not self._decodes:
+            return None
+        if self._thumbnails:
+            self._thumbnails.put(row, planes[None], _orientation(record, form))
+        return _digest(planes)
+
+    def _note_bad(self, row: int, cause: str, is_datum: bool) -> None:
+        self._part.bad_images += is_datum
+        self._part.not_datums += not is_datum
+        key = os.fsdecode(bytes(self._block.keys[row]))
+        self._part.bad.append(BadRecord(key, cause, is_datum, row))
 
 
-def _decoded(record: Record) -> tuple[Form, bytes, str | None]:
+def _label(codec: Codec, item: Any) -> int:
+    try:
+        return codec.label(item)
+    except FormatError:
+        return NO_LABEL
+
+
+def _examine(record: Record, decode: bool) -> tuple[Form, Array | None, str | None]:
+    """Its form, its values unless those would need decoding, and any damage."""
+    if not decode:
+        return form_of(record), record.pixels, None
     from caffetools.io._images import record_planes
 
     planes, damage = record_planes(record)
     if planes.dtype.kind == "f" and not np.isfinite(planes).all():
         damage = "holds NaN or infinity"
-    return Form(format_of(record), planes.shape), _digest(planes), damage
+    return Form(format_of(record), planes.shape), planes, damage
+
+
+def _orientation(record: Record, form: Form) -> int:
+    """The turn that a conversion gives the file, and that plain decoding leaves out."""
+    return exif_orientation(record.encoded) if record.encoded and form.format != "tiff" else 0
 
 
 def _digest(planes: Array) -> bytes:

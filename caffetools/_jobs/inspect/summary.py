@@ -1,0 +1,142 @@
+"""The report on a whole dataset, and the problems that a survey shows by itself."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from caffetools._formats.database import DatabaseSource
+from caffetools._formats.source import Source
+from caffetools._jobs.inspect import findings
+from caffetools._jobs.inspect.contents import Boxes, MaskClass, SeveralLabels
+from caffetools._jobs.inspect.copies import Group
+from caffetools._jobs.inspect.findings import Gaps
+from caffetools._jobs.inspect.fingerprint import fingerprint_of
+from caffetools._jobs.inspect.survey import (
+    BEYOND_CAFFE,
+    NO_LABEL,
+    BadRecord,
+    Survey,
+)
+from caffetools._jobs.job import Report, ShapeCount, shape_counts
+from caffetools._wording import first_few
+from caffetools.db._shards import read_note
+from caffetools.io._class_names import ClassNames
+
+
+@dataclasses.dataclass
+class DatasetReport(Report):
+    kind: str  # database, or else as `backend`
+    backend: str  # lmdb, leveldb, folder, list, ...
+    count: int
+    bytes: int  # of its files
+    shards: int  # that were read as one; 0 for a single database
+    shapes: list[ShapeCount]
+    formats: dict[str, int]
+    labels: dict[int, int]
+    annotated: int
+    key_gaps: Gaps | None  # None where the keys are not numbered
+    not_datums: int
+    bad_images: int
+    bad: list[BadRecord]  # the first few, or many more if the images were decoded
+    fingerprint: str | None
+    boxes: Boxes | None
+    mask_classes: dict[int, MaskClass] | None
+    several_labels: list[SeveralLabels]
+    dialects: dict[str, int]  # what the records are that Caffe cannot read
+    more: dict[str, int]  # what else records hold
+    _is_unpadded: bool
+    limit: int | None = None
+    identical: list[Group] | None = None
+    similar: list[Group] | None = None
+    too_plain: int | None = None  # images that `similar` knows only by their exact values
+    shared: dict[str, list[tuple[str, str]]] = dataclasses.field(default_factory=dict)
+    problems: list[str] = dataclasses.field(default_factory=list)
+    failures: list[str] = dataclasses.field(default_factory=list)  # of the checks asked for
+    _names: ClassNames | None = None
+
+
+def summarise(
+    source: Source, survey: Survey, fingerprint: bool, has_own_labels: bool
+) -> DatasetReport:
+    formats: Counter[str] = Counter()
+    for form, count in survey.forms.items():
+        formats[form.format] += count
+    labels = np.frombuffer(survey.labels, np.int64)
+    labels = labels[labels != NO_LABEL]
+    parts = source.views.parts if isinstance(source, DatabaseSource) else []
+    is_single = parts == [Path(source.name).absolute()]
+    contents = survey.contents
+    report = DatasetReport(
+        kind="database" if parts else source.format,
+        backend=source.format,
+        count=len(survey),
+        bytes=source.size_on_disk,
+        shards=0 if is_single else len(parts),
+        shapes=shape_counts(survey.shapes()),
+        formats=dict(formats.most_common()),
+        labels=findings.histogram(labels),
+        annotated=survey.annotated,
+        key_gaps=_key_gaps(survey, is_shard=is_single and read_note(parts[0]) is not None),
+        not_datums=survey.not_datums,
+        bad_images=survey.bad_images,
+        bad=survey.bad,
+        fingerprint=fingerprint_of(bytes(survey.block_digests)) if fingerprint else None,
+        boxes=contents.boxes if contents.boxes.images else None,
+        mask_classes=contents.mask_classes(len(survey)) if has_own_labels else None,
+        several_labels=sorted(contents.several_labels.values(), key=lambda row: -row.count),
+        dialects=dict(contents.dialects.most_common()),
+        more=dict(contents.more.most_common()),
+        _is_unpadded=survey.unpadded is not None,
+    )
+    report.problems += _record_problems(report)
+    report.problems += _content_problems(report, survey)
+    report.problems += findings.shape_problems(survey.shapes())
+    if report.boxes:
+        report.boxes.classes = Counter(dict(sorted(report.boxes.classes.items())))
+        report.problems += report.boxes.problems()
+    elif has_own_labels and not (survey.annotated or report.mask_classes or report.several_labels):
+        reorder = None if source.format == "folder" else "copy --shuffle"  # a folder has no order
+        report.problems += findings.label_problems(labels, report.labels, reorder)
+    return report
+
+
+def _key_gaps(survey: Survey, is_shard: bool) -> Gaps | None:
+    numbers = np.sort(np.frombuffer(survey.key_numbers, np.int64))
+    # Numbers that repeat, as in 2007_000027, are no positions.
+    if not 0 < len(numbers) == len(survey) or not np.diff(numbers).all():
+        return None
+    return findings.gaps_in(numbers, int(numbers[0]) if is_shard else 0)
+
+
+def _record_problems(report: DatasetReport) -> Iterator[str]:
+    if not report.count:
+        yield "The database is empty."
+    for title, count, is_datum in (
+        ("Records that are no Datum", report.not_datums, False),
+        ("Bad images", report.bad_images, True),
+    ):
+        if count:
+            keys = [record.key for record in report.bad if record._is_datum == is_datum]
+            yield f"{title}: {count:,} ({first_few(keys, count)})."
+    if beyond := [name.upper() for name in BEYOND_CAFFE if name in report.formats]:
+        remedy = "convert_imageset stores them raw, or as JPEG with --encode_type jpg"
+        yield f"Caffe cannot decode {' or '.join(beyond)} files. {remedy}."
+
+
+def _content_problems(report: DatasetReport, survey: Survey) -> Iterator[str]:
+    for dialect, count in report.dialects.items():
+        yield f"Records that Caffe cannot read: {count:,}, each {dialect}."
+    if report.several_labels and report.kind == "database" and not report.dialects:
+        yield "Records have several labels, of which Caffe's own Data layer reads only the last."
+    if survey.contents.odd_labels:
+        yield f"Records with a label that is NaN or infinite: {survey.contents.odd_labels:,}."
+    if survey.unpadded:
+        earlier, later = map(os.fsdecode, survey.unpadded)
+        yield (
+            f"The keys' numbers lack leading zeros, so Caffe reads '{earlier}' before '{later}'. "
+            "copy --numeric_order writes the records in the order of their numbers."
+        )
