@@ -1,0 +1,1 @@
+"""Writing a dataset without its bad records, its copies and its leaks."""

@@ -1,0 +1,87 @@
+"""The files of keys: those that a user excludes, and the table of what went."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from caffetools._formats.source import Source
+from caffetools._outputs import file_kind
+from caffetools._types import Array, StrPath
+from caffetools._wording import first_few, log
+from caffetools.errors import FormatError
+from caffetools.io._list_lines import is_blank, unquote
+from caffetools.io._text_files import display_name, read_lines
+
+COLUMNS = ("key", "label", "reason", "detail")
+TABLE = file_kind("no table of rejects", ",".join(COLUMNS).encode() + rb"\r?\n")
+# A spreadsheet would run these as formulas. An apostrophe stops that, so one is doubled.
+_FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
+_HEADING = re.compile(r'"?keys?"?\s*(?P<delimiter>[,;\t]|$)', re.IGNORECASE)
+
+
+def write_rows(file: BinaryIO, rows: Iterable[Sequence[object]]) -> None:
+    table = io.StringIO()
+    csv.writer(table).writerows(map(_cells, rows))
+    file.write(table.getvalue().encode("utf-8", "surrogateescape"))
+
+
+def _cells(row: Sequence[object]) -> list[object]:
+    return [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+
+
+def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
+    """For each entry, the ways to read it. Of a table headed `key`, the first column counts."""
+    lines = list(read_lines(path, encoding))
+    entries = [line for line in lines if not is_blank(line.strip()) and not line.startswith("# ")]
+    if entries and (heading := _HEADING.match(entries[0].strip())):
+        rows = csv.reader(entries[1:], delimiter=heading["delimiter"] or ",")
+        try:
+            return [[row[0].removeprefix("'"), row[0].strip()] for row in rows if row and row[0]]
+        except csv.Error as error:
+            raise FormatError(f"{display_name(path)} is no sound table: {error}.") from None
+    # The first column of `inspect --list` will do too.
+    return [
+        [line.rstrip("\n"), unquote(line.strip().split("\t")[0].strip().rstrip(",;"))]
+        for line in entries
+    ]
+
+
+def excluded_in(source: Source, entries: list[list[str]], file: StrPath) -> Array:
+    """The indices of the records that entries name: by key, or by the number or path in that."""
+    wanted = {name for entry in entries for name in _names(entry)}
+    found: dict[bytes, list[int]] = {}
+    keys = (bytes(key) for chunk in source.scan() for key in chunk.keys)
+    for index, key in enumerate(keys):
+        number, _, path = key.partition(b"_")
+        parts = (b"#" + number.lstrip(b"0"), b"/" + path) if number.isdigit() else ()
+        for name in wanted.intersection((b"=" + key, *parts)):
+            found.setdefault(name, []).append(index)
+    indices, unknown = [], []
+    for entry in entries:
+        if name := next((name for name in _names(entry) if name in found), b""):
+            if name.startswith(b"#") and len(found[name]) > 1:
+                raise FormatError(
+                    f"{display_name(file)}: {len(found[name]):,} keys start with the number "
+                    f"{entry[-1]}. Give whole keys."
+                )
+            indices += found[name]
+        else:
+            unknown.append(f"'{entry[-1][:200]}'")
+    if unknown:
+        sentence = f"{source.name} lacks keys of {display_name(file)}: {first_few(unknown)}."
+        if not indices:
+            raise FormatError(f"{sentence} Give a key a line, as `inspect --list` shows them.")
+        log.warning("%s", sentence)
+    return np.unique(np.array(indices, np.intp))
+
+
+def _names(entry: list[str]) -> list[bytes]:
+    """What an entry may stand for, the likeliest first, each behind the mark of its kind."""
+    words = list(map(os.fsencode, entry))
+    numbers = [b"#" + word.lstrip(b"0") for word in words if word.isdigit()]
+    return [mark + word for mark in (b"=", b"/") for word in words] + numbers

@@ -1,0 +1,160 @@
+"""Judging the records, and writing those that stay."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Sequence
+
+from caffetools._formats.database import DatabaseSource
+from caffetools._formats.recognise import open_dataset_sink, open_source, refuse_unused
+from caffetools._formats.sink import Sink, Writing, drain
+from caffetools._formats.source import Reading, Source
+from caffetools._jobs.clean import rejects
+from caffetools._jobs.clean.verdicts import Verdicts
+from caffetools._jobs.copy.selection import _in_one_pass
+from caffetools._jobs.inspect.copies import Group, images_of, incomparable
+from caffetools._jobs.inspect.survey import BEYOND_CAFFE, Depth, Survey, survey_of
+from caffetools._jobs.inspect.targets import first_other_key, other_count
+from caffetools._jobs.job import Report, job
+from caffetools._options import flag
+from caffetools._outputs import Outputs
+from caffetools._types import Array, StrPath
+from caffetools._wording import log
+from caffetools.errors import FormatError, OptionError
+
+
+@dataclasses.dataclass
+class CleanOptions(Reading):
+    source: StrPath
+    destination: StrPath | None = None  # a dry run needs none
+    _: dataclasses.KW_ONLY
+    similar: bool = flag(False, "Take resized, recompressed and brightened copies for copies too.")
+    disjoint_from: Sequence[StrPath] = flag(
+        (), "Remove the images that are in this dataset too. May be repeated.", "OTHER"
+    )
+    exclude: StrPath | None = flag(None, "Remove the records with these keys, one a line.")
+    dry_run: bool = flag(False, "Write nothing but --rejects.")
+    rejects: StrPath | None = flag(None, "Write a CSV of the records that go, and why.")
+    label_db: StrPath | None = flag(None, "The database of SOURCE's masks or labels.", "PATH")
+    label_dest: StrPath | None = flag(None, "Where what stays of --label_db goes.", "PATH")
+    backend: str | None = flag(None, "The database to write.  [default: that of SOURCE]")
+    overwrite: bool = False
+    jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.destination or self.dry_run):
+            raise OptionError("clean never changes SOURCE. Name a DEST, or pass --dry_run.")
+        if self.label_dest and not self.label_db:
+            raise OptionError("--label_dest needs --label_db.")
+        if self.label_db and not (self.label_dest or self.dry_run):
+            raise OptionError("--label_db needs --label_dest, for the labels that stay.")
+        refuse_unused(self, [self.source, *self.disjoint_from])
+
+
+@dataclasses.dataclass
+class CleanReport(Report):
+    count: int  # in the source
+    kept: int
+    removed: dict[str, int]  # for each reason
+    conflicts: list[Group]
+    backend: str | None  # None after a dry run
+
+
+@job(CleanOptions)
+def clean(options: CleanOptions) -> CleanReport:
+    """Write a dataset without its bad and duplicate records, and if asked its leaks."""
+    inputs = [options.source, *options.disjoint_from, *filter(None, [options.label_db])]
+    with contextlib.ExitStack() as cleanup:
+        sources = [cleanup.enter_context(open_source(path, options)) for path in inputs]
+        read = [
+            options.root,
+            options.labels_file,
+            options.exclude,
+            *(s.files_like for s in sources),
+        ]
+        outputs = cleanup.enter_context(Outputs(*read, overwrite=options.overwrite))
+        labels = sources.pop() if options.label_db else None
+        names = options.class_names.names if options.class_names else None
+        writing, sinks = Writing(outside=inputs, class_names=names), []
+        for source, path in ((sources[0], options.destination), (labels, options.label_dest)):
+            if source is not None and path and not options.dry_run:
+                like, backend = source.format, options.backend
+                sink = open_dataset_sink(outputs, path, writing, backend=backend, like=like)
+                sinks.append((source, sink))
+        table = options.rejects and outputs.open(options.rejects, rejects.TABLE, outside=inputs)
+        verdicts = _judge(sources, labels, options)
+        kept, removed = verdicts.kept(), verdicts.counts()
+        if sinks and not len(kept):
+            why = ", ".join(f"{reason} {count:,}" for reason, count in removed.items() if count)
+            raise FormatError(
+                f"No record of {options.source} would be left ({why or 'it is empty'}), "
+                "so nothing was written. --dry_run with --rejects lists them."
+            )
+        for source, sink in sinks:
+            _write(source, kept, sink, options)
+        if table:
+            rejects.write_rows(table, [rejects.COLUMNS])
+            for rows in verdicts.rows():
+                rejects.write_rows(table, rows)
+        outputs.publish()
+    count, written = len(kept) + sum(removed.values()), sinks[0][1].format if sinks else None
+    return CleanReport(count, len(kept), removed, verdicts.conflicts, written)
+
+
+def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) -> Verdicts:
+    source, progress, jobs = sources[0], options.progress, options.jobs
+    excluded = None
+    if options.exclude:
+        entries = rejects.read_keys(options.exclude, options.list_encoding)
+        excluded = rejects.excluded_in(source, entries, options.exclude)
+    for database in (source, labels):
+        if isinstance(database, DatabaseSource):
+            database.views.verify()
+    if labels is not None:
+        if mismatch := other_count(source, len(source), labels):
+            raise FormatError(mismatch)
+        if mismatch := first_other_key(source, labels):
+            log.warning("%s", mismatch)
+    depth = Depth(decode=True, most_bad=sys.maxsize)
+    compared = depth._replace(likenesses=bytearray() if options.similar else None)
+    surveys = [survey_of(each, compared, progress, jobs) for each in sources]
+    for other, survey in zip(sources[1:], surveys[1:], strict=True):
+        if obstacle := incomparable([source, other], [surveys[0], survey], options.similar):
+            raise FormatError(obstacle)
+    _warn_of_what_stays(source, surveys[0], options.similar)
+    verdicts = Verdicts(sources, surveys)
+    if excluded is not None:
+        verdicts.reject(excluded, "excluded")
+    verdicts.reject_bad(surveys[0])
+    if labels is not None:
+        verdicts.reject_bad(survey_of(labels, depth, progress, jobs), f"in {labels.name}: ")
+    verdicts.reject_copies(labels, options.similar)
+    return verdicts
+
+
+def _warn_of_what_stays(source: Source, survey: Survey, similar: bool) -> None:
+    if similar and (plain := survey.too_plain(images_of(survey))):
+        log.warning(
+            "%s: images that are too flat or too small for --similar, and go only as exact "
+            "copies: %d.",
+            source.name,
+            plain,
+        )
+    for dialect, count in survey.contents.dialects.items():
+        log.warning("%s: records that Caffe cannot read: %d, each %s.", source.name, count, dialect)
+    if not source.holds_values and any(form.format in BEYOND_CAFFE for form in survey.forms):
+        log.warning("%s has GIF or AVIF files, which Caffe cannot decode.", source.name)
+
+
+def _write(source: Source, kept: Array, sink: Sink, options: CleanOptions) -> None:
+    done = 0
+
+    def advance(rows: int) -> None:
+        nonlocal done
+        done += rows
+        options.progress(done, len(kept))
+
+    sink.begin(len(kept))
+    drain(_in_one_pass(source, kept), sink, jobs=options.jobs, advance=advance)
+    sink.finish()
