@@ -58,6 +58,8 @@ class Outputs(contextlib.ExitStack):
         self.overwrite = overwrite
         self._inputs = list(inputs)
         self._kinds: dict[Stage, Kind] = {}
+        self._places: dict[Path, str] = {}  # each output, and the folders above it
+        self._retired: set[Stage] = set()
         self._files = contextlib.ExitStack()
 
     def protect(self, *inputs: Input) -> None:
@@ -69,7 +71,10 @@ class Outputs(contextlib.ExitStack):
     ) -> Stage:
         """The stage to build in. The output may not lie within the datasets in `outside`."""
         check_place(path, kind, outside)
-        refuse_overlap([*(stage.name for stage in self._kinds), path], self._inputs)
+        refuse_overlap([path], self._inputs)
+        place = Path(path).resolve()
+        if other := self._places.get(place) or self._around(place):
+            raise OptionError(f"The outputs {other} and {path} overlap.")
         stage = Stage(path, keep_leftovers=True)
         try:
             check_replaceable(stage, kind, self.overwrite)
@@ -79,9 +84,19 @@ class Outputs(contextlib.ExitStack):
         self.callback(stage.close)
         self.enter_context(naming_write_errors(path))
         self._kinds[stage] = kind
+        self._places |= dict.fromkeys([place, *place.parents], stage.name)
         if not resumes:
             stage.clear()
         return stage
+
+    def _around(self, place: Path) -> str | None:
+        """The output whose folder holds `place`."""
+        parents = set(place.parents)
+        return next((stage.name for stage in self._kinds if stage.target in parents), None)
+
+    def retire(self, path: StrPath, kind: Kind) -> None:
+        """Have `publish` take away what is at `path`, if an output could replace it."""
+        self._retired.add(self.claim(path, kind))
 
     def open(self, path: StrPath, kind: Kind, *, outside: Iterable[StrPath] = ()) -> BinaryIO:
         """Claim a file and open it. A stream, such as `-`, is written as the data comes."""
@@ -102,8 +117,9 @@ class Outputs(contextlib.ExitStack):
         """Move all into place, the first claimed last."""
         self._files.close()
         self.check()
+        retired = [stage for stage in self._retired if stage.target.exists()]
         if stages := [stage for stage in self._kinds if stage.output.exists()]:
-            publish(stages[0], stages[1:])
+            publish(stages[0], [*stages[1:], *retired])
 
 
 def write_file(path: StrPath, content: bytes) -> None:

@@ -4,7 +4,6 @@ Both maps are context managers, so no worker outlives the `with` block, nor the 
 that it reads.
 """
 
-import os
 import sys
 import threading
 import time
@@ -14,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
+from caffetools._machine import usable_cores
 from caffetools.errors import OptionError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ Span = TypeVar("Span", bound=SpanResult)
 def resolve_jobs(jobs: int | None) -> int:
     """The number of workers: by default, the cores that this process may use."""
     if jobs is None:
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        return usable_cores()
     if jobs < 1:
         raise OptionError(f"jobs must be at least 1, not {jobs}.")
     return jobs
@@ -81,7 +81,7 @@ def map_spans(
     def results() -> Generator[Span]:
         with closing(_pool(timed, workers, fork=True)) as pool:
             pending: deque[tuple[range, Callable[[], tuple[Span, float]]]] = deque()
-            waiting, size, window = indices, 1, workers
+            waiting, size, window = indices, 1, pool.workers
             while waiting or pending:
                 while waiting and len(pending) < window:
                     span, waiting = waiting[:size], waiting[size:]
@@ -93,7 +93,7 @@ def map_spans(
                 # Aim well under the byte limit, since handing out a remainder stalls the others.
                 load = max(1.5 * chunk.nbytes / CHUNK_BYTES, seconds / _CHUNK_SECONDS, 0.25)
                 size = max(1, int(chunk.done / load))
-                window = workers if chunk.nbytes > 4 * CHUNK_BYTES else pool.window
+                window = pool.workers if chunk.nbytes > 4 * CHUNK_BYTES else pool.window
                 yield chunk
                 del chunk
 
@@ -104,6 +104,7 @@ class _Threads(Generic[Task, Result]):
     """With one worker, the consumer's own thread does the work."""
 
     def __init__(self, work: Callable[[Task], Result], workers: int) -> None:
+        self.workers = workers
         self.window = 3 * workers if workers > 1 else 1
         self._work = work
         self._executor = ThreadPoolExecutor(workers)

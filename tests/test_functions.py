@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -125,6 +126,12 @@ def test_the_caller_keeps_its_stderr_signals_and_logging(capfd):
     before = state()
     assert caffetools.convert_imageset("photos", "list.txt", "out", progress=progress).damaged == 1
     assert set(capfd.readouterr().err.splitlines()) == {"from Python", "from C"}
+
+
+def test_damage_is_seen_with_no_room_for_temporary_files(monkeypatch):
+    damage_a_photo()
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/full")
+    assert convert("out").damaged == 1
 
 
 @pytest.mark.parametrize("pool", [ThreadPoolExecutor, multiprocessing.get_context("fork").Pool])

@@ -1,6 +1,7 @@
 """All output of the commands: results on stdout; progress, warnings and errors on stderr."""
 
 import contextlib
+import itertools
 import json
 import logging
 import os
@@ -8,13 +9,15 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TextIO
 
 from caffetools._jobs.job import Report
+from caffetools._staging import published
 from caffetools._wording import log
 from caffetools.errors import OptionError
 
 _PLAIN_PROGRESS_SECONDS = 10
+_JSON_FLAG = re.compile("--?json(=(?i:true|t|yes|y|1))?")
 # Control characters, text-direction overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -39,8 +42,15 @@ class Console(logging.Handler):
         self.quiet = False
         self.as_json = False
         self.stdout_has_data = False
+        self.has_lost_result = False
+        self._has_result = False
         self._bar: Any = None
         self._last_progress = time.monotonic()
+
+    def expect_json(self, arguments: Iterable[str]) -> None:
+        """Look for the flag before the arguments are parsed, since that may fail."""
+        flags = itertools.takewhile("--".__ne__, arguments)
+        self.as_json = any(map(_JSON_FLAG.fullmatch, flags))
 
     def expect_output(self, path: str | None, *, binary: bool = True) -> None:
         """If a command's output file is stdout, move the result to stderr."""
@@ -51,9 +61,29 @@ class Console(logging.Handler):
     def result(self, report: Report, lines: Iterable[str]) -> None:
         """What the command was asked to find out: `report` under --json, or else `lines`."""
         self.end_progress()
-        stream = sys.stderr if self.stdout_has_data else sys.stdout
-        for line in [json.dumps(report.to_json())] if self.as_json else map(escape, lines):
-            stream.write(line + "\n")
+        self._print([json.dumps(report.to_json())] if self.as_json else map(escape, lines))
+
+    @property
+    def _results(self) -> TextIO:
+        return sys.stderr if self.stdout_has_data else sys.stdout
+
+    def _print(self, lines: Iterable[str]) -> None:
+        self._has_result = True
+        try:
+            self._results.writelines(line + "\n" for line in lines)
+            self._results.flush()
+        except OSError as error:
+            if not published.some:
+                raise
+            self.has_lost_result = True
+            if not isinstance(error, BrokenPipeError):
+                log.warning("The output is complete, but its report is lost: %s.", error.strerror)
+
+    def json_error(self, message: str) -> None:
+        """Under --json, what stands in for the result of a command that has failed."""
+        if self.as_json and not self._has_result:
+            with contextlib.suppress(OSError):
+                self._results.write(json.dumps({"error": message}) + "\n")
 
     def summary(self, report: Report, lines: Iterable[str]) -> None:
         """A result that only says what was done, which --quiet leaves out."""
@@ -111,6 +141,7 @@ class Console(logging.Handler):
             self.end_progress()
 
     def _say(self, message: str) -> None:
-        if self._bar is not None:
-            self._bar.clear()
-        sys.stderr.write(escape(message) + "\n")
+        with contextlib.suppress(OSError):  # a full log is no reason to fail, nor a place to say so
+            if self._bar is not None:
+                self._bar.clear()
+            sys.stderr.write(escape(message) + "\n")

@@ -6,25 +6,33 @@ They only translate. The flags are those of the Click commands.
 import datetime
 import logging
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import click
 
-from caffetools import _commands
-from caffetools._cli.console import Console, escape
+from caffetools import __version__, _commands
+from caffetools._cli.console import Console
 from caffetools._cli.main import SETTINGS, cli, run_as_program
 from caffetools._jobs.job import Report
 from caffetools._wording import log
 from caffetools.errors import OptionError
 
-_GLOG_SWITCHES = ("logtostderr", "alsologtostderr", "colorlogtostderr", "log_prefix")
+_GLOG_SWITCHES = (
+    *("logtostderr", "alsologtostderr", "colorlogtostderr", "log_prefix"),
+    *("drop_log_memory", "stop_logging_if_full_disk", "symbolize_stacktrace", "version"),
+)
 _GLOG_VALUES = (
     *("minloglevel", "v", "vmodule", "log_dir", "stderrthreshold"),
-    *("logbuflevel", "logbufsecs", "max_log_size"),
+    *("logbuflevel", "logbufsecs", "max_log_size", "log_backtrace_at", "log_link", "logfile_mode"),
+    *("alsologtoemail", "logemaillevel", "logmailer"),
+    *("undefok", "tab_completion_columns", "tab_completion_word"),
 )
+_MORE_FLAGS = ("flagfile", "fromenv", "tryfromenv")
+_HELP = ("h", "help", "helpfull", "helpshort", "helpmatch", "helpon", "helppackage", "helpxml")
+# Caffe's scripts pass these empty for "none". Any other empty value is an unset shell variable.
+_MAY_BE_EMPTY = ("encode_type", "label_map_file", "name_id_file", "delimiter")
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
@@ -64,7 +72,7 @@ class GlogConsole(Console):
 
     def _write(self, level: int, source: str, message: str) -> None:
         stamp = f"{logging.getLevelName(level)[0]}{datetime.datetime.now():%m%d %H:%M:%S.%f}"
-        sys.stderr.write(f"{stamp} {os.getpid():5} {source}] {escape(message)}\n")
+        self._say(f"{stamp} {os.getpid():5} {source}] {message}")
 
 
 def translate(arguments: Sequence[str], command: click.Command) -> tuple[list[str], dict[str, str]]:
@@ -73,6 +81,7 @@ def translate(arguments: Sequence[str], command: click.Command) -> tuple[list[st
     switches = {name for name, option in options.items() if option.is_flag} | {*_GLOG_SWITCHES}
     flags: dict[str, Any] = {}
     positionals: list[str] = []
+    unknown: dict[str, str] = {}
     waiting, flagfiles = deque(arguments), 0
     while waiting:
         argument = waiting.popleft()
@@ -84,7 +93,7 @@ def translate(arguments: Sequence[str], command: click.Command) -> tuple[list[st
             continue
         name, has_value, value = argument.removeprefix("-").removeprefix("-").partition("=")
         name = name.replace("-", "_")
-        if name in ("h", "help", "helpfull", "helpshort"):
+        if name in _HELP:
             return ["--help"], {}
         if name in switches:
             if has_value and value.lower() not in _BOOLEANS:
@@ -92,24 +101,52 @@ def translate(arguments: Sequence[str], command: click.Command) -> tuple[list[st
             flags[name] = _BOOLEANS[value.lower()] if has_value else True
         elif name.startswith("no") and name[2:] in switches and not has_value:
             flags[name[2:]] = False
-        elif name not in (*options, *_GLOG_VALUES, "flagfile"):
-            raise OptionError(f"Unknown flag '{argument}'. --help lists the flags.")
+        elif name not in (*options, *_GLOG_VALUES, *_MORE_FLAGS):
+            unknown[name] = argument
         elif not has_value and not waiting:
             raise OptionError(f"--{name} needs a value.")
-        elif name == "flagfile":
+        elif name in _MORE_FLAGS:
             if (flagfiles := flagfiles + 1) > _MAX_FLAGFILES:
                 raise OptionError(
                     f"More than {_MAX_FLAGFILES} flag files. Does one include itself?"
                 )
-            waiting.extendleft(reversed(_read_flagfiles(value if has_value else waiting.popleft())))
+            names = value if has_value else waiting.popleft()
+            more = _read_flagfiles(names) if name == "flagfile" else _from_environment(name, names)
+            waiting.extendleft(reversed(more))
         else:
             flags[name] = value if has_value else waiting.popleft()
+    _refuse_unknown(unknown, flags.get("undefok", "").replace("-", "_").split(","))
     translated = [
-        f"--{name}" if value is True else f"--{name}={value}"
+        spelled
         for name, value in flags.items()
-        if name in options and value is not False
+        if name in options and not (name in _MAY_BE_EMPTY and value == "")
+        for spelled in _spelled(options[name], value)
     ]
-    return [*translated, "--", *positionals], {n: flags[n] for n in _GLOG_VALUES if n in flags}
+    glog = {name: flags[name] for name in (*_GLOG_VALUES, "version") if name in flags}
+    return [*translated, "--", *positionals], glog
+
+
+def _spelled(option: click.Option, value: str | bool) -> list[str]:
+    if isinstance(value, str):
+        return [f"{option.opts[0]}={value}"]
+    return option.opts[:1] if value else option.secondary_opts[:1]
+
+
+def _refuse_unknown(unknown: dict[str, str], allowed: Sequence[str]) -> None:
+    for name, argument in unknown.items():
+        if not name or (name not in allowed and name.removeprefix("no") not in allowed):
+            hint = "It is --gray since 2014." if name == "g" else "--help lists the flags."
+            raise OptionError(f"Unknown flag '{argument}'. {hint}")
+
+
+def _from_environment(flag: str, names: str) -> list[str]:
+    flags = []
+    for name in filter(None, names.split(",")):
+        if (value := os.environ.get(f"FLAGS_{name}")) is not None:
+            flags.append(f"--{name}={value}")
+        elif flag == "fromenv":
+            raise OptionError(f"--fromenv needs FLAGS_{name}, which is not set.")
+    return flags
 
 
 def _read_flagfiles(paths: str) -> list[str]:
@@ -135,6 +172,9 @@ def front(name: str) -> click.Command:
             command = cli.get_command(click.Context(cli), name)
             assert command is not None
             arguments, glog = translate(args, command)
+            if glog.get("version"):
+                click.echo(f"{name} (caffetools {__version__})")
+                raise click.exceptions.Exit
             level = glog.get("minloglevel", os.environ.get("GLOG_minloglevel") or "0")  # noqa: SIM112
             if not level.isdecimal():
                 raise OptionError(f"minloglevel is a number from 0 to 3, not '{level}'.")

@@ -15,7 +15,10 @@ import click
 from caffetools import __version__, _commands
 from caffetools._cli import commands
 from caffetools._cli.console import Console
-from caffetools._cli.signals import Stopped, raise_on_stop_signals
+from caffetools._cli.old_syntax import with_todays_flags
+from caffetools._cli.signals import Stopped, ignore_stop_signals, raise_on_stop_signals
+from caffetools._machine import allow_many_open_files
+from caffetools._staging import published
 from caffetools.errors import CaffeToolsError, OptionError
 
 SETTINGS: dict[str, Any] = {
@@ -67,31 +70,35 @@ def run(
     command: click.Command, arguments: Sequence[str] | None, console: Console, name: str
 ) -> int:
     """Run a command, and turn each way that it can end into a message and an exit status."""
+    published.some = published.all = False
+    console.expect_json(sys.argv[1:] if arguments is None else arguments)
     try:
         with console.showing_log():
             status = command.main(arguments, name, standalone_mode=False, obj=console)
-        sys.stdout.flush()
+        if not console.has_lost_result:
+            sys.stdout.flush()
         return status if isinstance(status, int) else 0
     except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except CaffeToolsError as error:
-        console.error(str(error))
-        return 2 if isinstance(error, OptionError) else 1
+        shown = with_todays_flags(error)
+        shown.show()
+        console.json_error(shown.format_message())
+        return shown.exit_code
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
+    except CaffeToolsError as error:
+        message, status = str(error), 2 if isinstance(error, OptionError) else 1
     except OSError as error:
         subject = (
             f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
         )
-        console.error(f"{subject}{error.strerror or error}.")
-        return 1
+        message, status = f"{subject}{error.strerror or error}.", 1
     except MemoryError:
-        console.error("Out of memory. Try fewer --jobs, or smaller images.")
-        return 1
+        message, status = "Out of memory. Try fewer --jobs, or smaller images.", 1
     except Stopped as stop:
-        console.error("Interrupted.")
-        return 128 + int(stop.args[0])
+        message, status = "Interrupted.", 128 + int(stop.args[0])
+    console.error(message)
+    console.json_error(message)
+    return int(status)
 
 
 def run_as_program(
@@ -111,13 +118,15 @@ def run_as_program(
     # Freeing one large block makes glibc keep image-sized ones, instead of mapping each afresh.
     bytes(30 << 20)
     gc.set_threshold(100_000)  # imports make many objects and no garbage
+    allow_many_open_files()
     raise_on_stop_signals()
     status = run(command, arguments, console, name)
-    if status:  # whatever is still buffered would fail again at exit
+    for output in (sys.stdout, sys.stderr):  # whatever is still buffered would fail again at exit
         try:
-            sys.stdout.flush()
+            output.flush()
         except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())
+    ignore_stop_signals()
     gc.freeze()  # spares the collections at exit
     sys.exit(status)
 

@@ -1,8 +1,10 @@
 """Running tasks on the Dask scheduler that the user names, and on no other."""
 
+import math
 import os
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -17,6 +19,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _REPORT_SECONDS = 0.5
+_TASKS_A_THREAD = 4
+_FEWEST_TASKS = 16
 _dask: Any = require("distributed", "dask")
 
 
@@ -46,16 +50,20 @@ class Cluster:
         self._client.subscribe_topic(self._topic, lambda event: done.__setitem__(*event[1]))
         try:
             self._check_workers()
-            # Dask looks for its own graphs inside tuples and lists; it leaves an object alone.
-            running = {
-                self._client.submit(
-                    _Call(work, task, index, self._topic, must_see),
-                    key=f"{self._topic}-{index}",
-                ): index
-                for index, task in enumerate(tasks)
-            }
-            finished = _dask.as_completed(running, loop=self._client.loop)
-            while running:
+            waiting, running = deque(enumerate(tasks)), dict[Any, int]()
+            finished = _dask.as_completed(loop=self._client.loop)
+            most, counted = 0, -math.inf
+            while waiting or running:
+                if time.monotonic() > counted + _REPORT_SECONDS:  # workers come and go
+                    most, counted = _TASKS_A_THREAD * self.threads(), time.monotonic()
+                # A few at a time, since each is pickled at once and its result waits in memory.
+                while waiting and len(running) < max(most, _FEWEST_TASKS):
+                    index, task = waiting.popleft()
+                    # Dask looks for its own graphs inside tuples and lists, but not in an object.
+                    call = _Call(work, task, index, self._topic, must_see)
+                    future = self._client.submit(call, key=f"{self._topic}-{index}")
+                    running[future] = index
+                    finished.add(future)
                 if not finished.has_ready():
                     time.sleep(0.02)
                 for future in finished.next_batch(block=False):

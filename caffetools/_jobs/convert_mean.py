@@ -21,6 +21,7 @@ from caffetools.io._mean import (
     read_mean,
     resize_mean,
     serialize_mean,
+    warn_of_clipping,
 )
 
 
@@ -71,8 +72,7 @@ def convert_mean(options: ConvertMeanOptions) -> ConvertMeanReport:
             raise FormatError(f"{source} has {len(mean)} channels, so it is neither BGR nor RGB.")
         mean = mean[[2, 1, 0, 3][: len(mean)]]
     if output:
-        if mean_format(output) in PICTURE_EXTENSIONS and not 0 <= mean.min() <= mean.max() <= 255:
-            log.warning("%s: a picture cuts the values off at 0 and 255.", output)
+        warn_of_clipping(output, mean)
         with Outputs(overwrite=options.overwrite) as outputs:
             outputs.open(output, MEAN).write(serialize_mean(mean, mean_format(output)))
             outputs.publish()

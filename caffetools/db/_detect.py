@@ -14,6 +14,7 @@ from caffetools.errors import DatabaseError, OptionError
 
 Backend = Literal["lmdb", "leveldb"]
 
+_BESIDE_RECORDS = (NOTE_NAME, "caffetools-update.note", ".DS_Store")
 _LMDB_MAGIC = bytes.fromhex("dec0efbe")
 
 
@@ -54,7 +55,7 @@ def foreign_file(folder: Path) -> Path | None:
         elif shards and child.match(".*.partial"):  # an unfinished shard
             continue
         elif child.is_dir() or not (
-            DATABASE_FILE.fullmatch(child.name) or child.name in (NOTE_NAME, ".DS_Store")
+            DATABASE_FILE.fullmatch(child.name) or child.name in _BESIDE_RECORDS
         ):
             return child
     return None

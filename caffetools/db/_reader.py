@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from caffetools._arguments import as_bytes, check_path
+from caffetools._machine import allow_many_open_files
 from caffetools._parallel import CHUNK_BYTES
 from caffetools._types import Buffer, Progress, StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
 from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader, changed
 from caffetools.errors import DatabaseError
+
+_FEW_SHARDS = 50  # each keeps two files open
 
 
 class Reader:
@@ -37,6 +40,8 @@ class Reader:
         self._opened = self._open(backend)
 
     def _open(self, expected_backend: str | None) -> list[StoreReader]:
+        if len(self._parts) > _FEW_SHARDS:
+            allow_many_open_files()
         stores = []
         with contextlib.ExitStack() as cleanup:
             for path, name in self._parts:
@@ -107,7 +112,7 @@ class Reader:
         return {name: value for name, value in vars(self).items() if name != "_opened"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_inodes": {}, **state})
+        vars(self).update({"_inodes": {}} | state)
         vars(self).pop("_opened", None)  # which version 0.1 pickled as empty
 
 
@@ -159,6 +164,8 @@ class ReaderViews:
         """A Reader of one of `parts`, which opens when it is first used."""
         reader = copy.copy(self._reader)
         reader._parts = [reader._parts[part]]
+        place = os.uname().nodename, reader._parts[0][0]
+        reader._inodes = {place: reader._inodes[place]} if place in reader._inodes else {}
         return reader
 
     def split(self, pieces: int) -> list[tuple[int, KeyRange]]:

@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NoReturn, Self
 
 from caffetools._arguments import WrongType, as_bytes, check_path, wrong_type
@@ -162,8 +164,22 @@ def open_store_writer(stage: Stage, backend: str, resume_after: bytes | None = N
     if backend == "leveldb":
         from caffetools.db._leveldb import LevelDbWriter
 
-        return LevelDbWriter(stage.output, stage.name, resume_after)
+        with _lockable(stage, "LOCK"):
+            return LevelDbWriter(stage.output, stage.name, resume_after)
 
     from caffetools.db._lmdb import LmdbWriter
 
-    return LmdbWriter(stage.output, stage.name, resume_after)
+    with _lockable(stage, "lock.mdb"):
+        return LmdbWriter(stage.output, stage.name, resume_after)
+
+
+@contextlib.contextmanager
+def _lockable(stage: Stage, lock_name: str) -> Iterator[None]:
+    """Both libraries insist on locking a file. Where that cannot be, they get a temporary one."""
+    with contextlib.ExitStack() as cleanup:
+        if not stage.has_lock:
+            link = stage.output / lock_name
+            link.unlink(missing_ok=True)
+            link.symlink_to(Path(cleanup.enter_context(tempfile.TemporaryDirectory()), lock_name))
+            cleanup.callback(link.unlink)
+        yield

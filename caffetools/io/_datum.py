@@ -2,15 +2,16 @@
 
 import os
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._arguments import check_message, check_path, warn_of_slip, whole, wrong_type
 from caffetools._types import Array, StrPath
-from caffetools._wording import log
+from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io import _images
 from caffetools.io._image_files import read_file
+from caffetools.io._numbers import FAILED_IMREAD, as_numbers, has_channels_last
 from caffetools.io._resize import Resize
 from caffetools.io._wire import datum_record, serialize_array
 
@@ -30,9 +31,12 @@ def read_image_to_datum(
     encoding: str | None = None,
 ) -> proto.Datum:
     """The record that convert_imageset makes of a file: raw, or encoded as `encoding` ("jpg")."""
+    number = _label(label)
     file, image = _read(path, height, width, color)
     if not encoding:
-        return image_to_datum(image, label=label)
+        return _raw_datum(_images.to_planes(image), number)
+    if not isinstance(encoding, str):
+        raise wrong_type("encoding", 'an extension such as "jpg"', encoding)
     encoding = encoding.lower().lstrip(".")
     _images.check_encoding(encoding)
     if (
@@ -41,34 +45,66 @@ def read_image_to_datum(
         or (not color and _images.decode(file, "native").image.ndim == 3)
     ):
         file = _images.encode(image, encoding)
-    return proto.Datum(data=file, label=label, encoded=True)
+    return proto.Datum(data=file, label=number, encoded=True)
 
 
 def _read(path: StrPath, height: int, width: int, color: bool) -> tuple[bytes, Array]:
+    if not hasattr(path, "read"):
+        check_path(path)
+    height, width = _side("height", height), _side("width", width)
+    if color not in (True, False):
+        warn_of_slip(f"color is True or False, so {color!r:.40} counts as {bool(color)}.")
     if (height > 0) != (width > 0):
         raise OptionError(f"height and width go together; they are {height} and {width}.")
     file, image = _images.decode_file(path, "color" if color else "gray")
     return file, Resize(height=height, width=width).apply(image)
 
 
+def _side(name: str, size: float) -> int:
+    return whole(name, int(size) if size == 0 else size)
+
+
+def _label(label: int | None) -> int | None:
+    return None if label is None else whole("label", label)
+
+
 def file_to_datum(path: StrPath, *, label: int = 0) -> proto.Datum:
     """An encoded Datum of a file's own bytes, which are not checked."""
+    check_path(os.fsdecode(path) if isinstance(path, bytes) else path)
     try:
-        return proto.Datum(data=read_file(path), label=label, encoded=True)
+        return proto.Datum(data=read_file(path), label=_label(label), encoded=True)
     except ImageError as error:
         raise ImageError(f"{path}: {error}") from None
 
 
 def image_to_datum(image: Array, *, label: int | None = None) -> proto.Datum:
     """An H×W×C or H×W image as a raw Datum."""
+    if not hasattr(image, "ndim"):
+        remedy = FAILED_IMREAD if image is None else ""
+        raise wrong_type("image", "a NumPy array in BGR order", image, remedy)
+    image = as_numbers("image", image)
     if image.ndim not in (2, 3):
         raise FormatError(f"An image is H×W×C or H×W, but this has the shape {image.shape}.")
-    return array_to_datum(_images.to_planes(image), label=label)
+    if has_channels_last(image.shape[::-1]):
+        warn_of_slip(
+            f"image is {shape_text(image.shape)}, which looks like C×H×W, but is stored with "
+            f"{image.shape[2]} channels. array_to_datum takes C×H×W."
+        )
+    return _raw_datum(_images.to_planes(image), _label(label))
 
 
 def array_to_datum(array: ArrayLike, *, label: int | None = None) -> proto.Datum:
     """A C×H×W array as a raw Datum: uint8 in `data`, any other type in `float_data`."""
-    planes = np.asarray(array)
+    planes = as_numbers("array", array)
+    if has_channels_last(planes.shape):
+        warn_of_slip(
+            f"array is {shape_text(planes.shape)}, which looks like H×W×C, but is stored with "
+            f"{len(planes)} channels. image_to_datum takes H×W×C."
+        )
+    return _raw_datum(planes, _label(label))
+
+
+def _raw_datum(planes: Array, label: int | None) -> proto.Datum:
     if planes.ndim != 3 or not planes.size:
         raise FormatError(f"A Datum holds a C×H×W array, but this has the shape {planes.shape}.")
     datum = proto.Datum.FromString(serialize_array(planes, 0))
@@ -83,6 +119,7 @@ def datum_to_array(
     datum: proto.Datum, *, force_color: bool = False, force_gray: bool = False
 ) -> Array:
     """A Datum's values as a new C×H×W array. The force flags act on encoded Datums alone."""
+    check_message("datum", datum, "Datum", "float_data")
     colour = _images.forced_colour(force_color, force_gray)
     planes, damage = _images.record_planes(datum_record(datum), colour)
     if damage:
@@ -102,4 +139,4 @@ def decode_datum(
 ) -> proto.Datum:
     """A raw copy of a Datum, decoded if it was encoded."""
     planes = datum_to_array(datum, force_color=force_color, force_gray=force_gray)
-    return array_to_datum(planes, label=datum.label if datum.HasField("label") else None)
+    return _raw_datum(planes, datum.label if datum.HasField("label") else None)

@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._arguments import check_message, check_path, warn_of_slip
 from caffetools._outputs import Kind, write_file
 from caffetools._staging import Stage
 from caffetools._types import Array, StrPath
-from caffetools._wording import shape_text
+from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError, ImageError
+from caffetools.io._file_kinds import kind_of_file
 from caffetools.io._image_files import extension_of
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
 from caffetools.io._npy import NPY_MAGIC, parse_npy
+from caffetools.io._numbers import as_numbers, has_channels_last
 from caffetools.io._wire import serialize_blob
 
 PICTURE_EXTENSIONS = ("png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "ppm", "pgm")
@@ -25,6 +28,7 @@ _LEGACY_DIMS = ("num", "channels", "height", "width")
 
 def blob_to_array(blob: "proto.BlobProto", *, diff: bool = False) -> Array:
     """A blob's data, or its diff, as a new array: 4-D under legacy dims, else of its `shape`."""
+    check_message("blob", blob, "BlobProto", "double_diff")
     single, double = (blob.diff, blob.double_diff) if diff else (blob.data, blob.double_data)
     if any(map(blob.HasField, _LEGACY_DIMS)):
         shape = [getattr(blob, name) for name in _LEGACY_DIMS]
@@ -40,7 +44,9 @@ def blob_to_array(blob: "proto.BlobProto", *, diff: bool = False) -> Array:
 
 def array_to_blob(array: ArrayLike, *, diff: ArrayLike | None = None) -> "proto.BlobProto":
     """An array of any rank as a float32 blob with a `shape`."""
-    values = np.asarray(array)
+    values = as_numbers("array", array)
+    if diff is not None and (diff := as_numbers("diff", diff)).size not in (0, values.size):
+        warn_of_slip(f"diff is {shape_text(diff.shape)}, but array is {shape_text(values.shape)}.")
     blob = proto.BlobProto.FromString(serialize_blob(values, diff))
     blob.shape.dim.extend(values.shape)
     return blob
@@ -78,7 +84,8 @@ def _parse_binaryproto(content: bytes) -> Array:
         blob = proto.BlobProto()
     size = len(blob.data) or len(blob.double_data)
     if not size:
-        raise FormatError("it is neither a whole BlobProto nor an .npy file")
+        noun = kind_of_file(content[:4096])
+        raise FormatError(f"it is {noun or 'neither a whole BlobProto nor an .npy file'}")
     try:
         return blob_to_array(blob)
     except FormatError as error:
@@ -100,7 +107,18 @@ def _as_planes(mean: Array) -> Array:
 
 def write_mean(path: StrPath, mean: ArrayLike) -> None:
     """Write a C×H×W mean as .npy or a picture, by the extension, or else as a binaryproto."""
-    write_file(path, serialize_mean(mean, mean_format(path)))
+    check_path(path)
+    values, file_format = as_numbers("mean", mean), mean_format(path)
+    write_file(path, serialize_mean(values, file_format))
+    planes = _as_planes(values)
+    for problem in mean_problems(planes):
+        log.warning("%s: %s", path, problem)
+    warn_of_clipping(path, planes)
+
+
+def warn_of_clipping(path: StrPath, mean: Array) -> None:
+    if mean_format(path) in PICTURE_EXTENSIONS and not 0 <= mean.min() <= mean.max() <= 255:
+        log.warning("%s: a picture cuts the values off at 0 and 255.", path)
 
 
 def _is_mean(stage: Stage) -> bool:
@@ -144,7 +162,7 @@ def channel_means(planes: Array) -> list[float]:
 def mean_problems(mean: Array) -> Iterator[str]:
     if not np.isfinite(mean).all():
         yield "It holds NaN or infinity, which spoils every image that it is subtracted from."
-    if len(mean) > 4 and mean.shape[2] == 3:
+    if has_channels_last(mean.shape) or (len(mean) > 4 and mean.shape[2] == 3):
         yield (
             f"Its shape {shape_text(mean.shape)} looks like H×W×C, but a mean is C×H×W. "
             "convert_mean --channels_last reorders it."

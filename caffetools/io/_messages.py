@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from caffetools._arguments import check_message, check_path, warn_of_slip, wrong_type
 from caffetools._outputs import write_file
 from caffetools._types import StrPath
-from caffetools._wording import LFS_POINTER, is_lfs_pointer
+from caffetools._wording import LFS_POINTER, first_few, is_lfs_pointer
 from caffetools.errors import FormatError
 
 if TYPE_CHECKING:
@@ -18,11 +19,13 @@ MAX_NESTING = 50
 
 AnyMessage = TypeVar("AnyMessage", bound="Message")
 
+_A_CLASS = "a message's class, such as proto.NetParameter"
 _BRACKETS = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|([{<])|([}>])""")
 
 
 def read_limited(path: StrPath, limit: int) -> bytes:
     """A whole file that has content and is no larger than `limit`."""
+    check_path(path)
     if Path(path).stat().st_size > limit:
         raise FormatError(f"{path} is larger than the limit of {limit:,} bytes.")
     content = Path(path).read_bytes()
@@ -52,6 +55,8 @@ def read_proto_text(path: StrPath, message_type: type[AnyMessage]) -> AnyMessage
     """Parse a prototxt, as in `read_proto_text("solver.prototxt", proto.SolverParameter)`."""
     from google.protobuf import text_format
 
+    if not callable(message_type):
+        raise wrong_type("message_type", _A_CLASS, message_type)
     try:
         return text_format.Parse(read_prototxt(path), message_type())
     except text_format.ParseError as error:
@@ -62,19 +67,34 @@ def read_proto_binary(path: StrPath, message_type: type[AnyMessage]) -> AnyMessa
     """Parse a binary file, as in `read_proto_binary("net.caffemodel", proto.NetParameter)`."""
     from google.protobuf.message import DecodeError
 
+    if not hasattr(message_type, "FromString"):
+        raise wrong_type("message_type", _A_CLASS, message_type)
     try:
-        return message_type.FromString(read_limited(path, MAX_BINARY_BYTES))
+        message = message_type.FromString(read_limited(path, MAX_BINARY_BYTES))
     except DecodeError:
         raise FormatError(
             f"{path} is not a binary {message_type.__name__}, or is truncated."
         ) from None
+    if not message.ListFields():
+        kind = type(message).__name__
+        warn_of_slip(f"{path} has no field of a {kind}. Is it another kind of message?")
+    return message
 
 
 def write_proto_text(path: StrPath, message: "Message") -> None:
     from google.protobuf import text_format
 
+    _check_writing(path, message)
     write_file(path, text_format.MessageToString(message, as_utf8=True).encode())
 
 
 def write_proto_binary(path: StrPath, message: "Message") -> None:
+    _check_writing(path, message)
+    if missing := message.FindInitializationErrors():
+        raise FormatError(f"message lacks required fields: {first_few(missing)}.")
     write_file(path, message.SerializeToString())
+
+
+def _check_writing(path: StrPath, message: "Message") -> None:
+    check_path(path)
+    check_message("message", message, "message", "SerializeToString")

@@ -23,10 +23,17 @@ PREFIX = re.compile(r"[IWE]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \S+:\d+\] ")
         ("--gray --nogray --backend lmdb a --backend leveldb", "--backend=leveldb -- a"),
         ("--resize_height -1 -- --gray", "--resize_height=-1 -- --gray"),
         ("--logtostderr --v 2 --log_dir=x -alsologtostderr=1 --stderrthreshold=0 a", "-- a"),
+        ("--gray=True --shuffle=False --encode_type= a", "--gray -- a"),
+        ("--logmailer /bin/x -alsologtoemail=a -drop_log_memory -nosymbolize_stacktrace", "--"),
+        ("--logemaillevel=0 --logfile_mode=384 --log_link= --log_backtrace_at=a.cpp:1", "--"),
+        ("--a=1 --nob --stop_logging_if_full_disk --undefok=a,b", "--"),
+        ("--fromenv=resize_width --tryfromenv=gray,shuffle", "--resize_width=5 --gray --"),
         ("--gray --flagfile=flags --resize_width=2", "--resize_width=2 --shuffle --"),
     ],
 )
-def test_gflags_syntax(arguments, expected):
+def test_gflags_syntax(arguments, expected, monkeypatch):
+    monkeypatch.setenv("FLAGS_resize_width", "5")
+    monkeypatch.setenv("FLAGS_gray", "true")
     Path("flags").write_bytes(b"\xef\xbb\xbf# x\r\n--nogray\r\n\r\n --resize_width=1\n-shuffle ")
     assert translate(arguments.split(), command)[0] == expected.split()
 
@@ -35,6 +42,8 @@ def test_gflags_syntax(arguments, expected):
     ("argument", "cause"),
     [
         ("--grey", "Unknown flag"),
+        ("-g", "It is --gray"),
+        ("--fromenv=shuffle", "FLAGS_shuffle"),
         ("--gray=maybe", "true or false"),
         ("--backend", "needs a value"),
         ("--flagfile=loop", "include itself"),
@@ -46,6 +55,26 @@ def test_gflags_mistakes(argument, cause):
     Path("bare").write_text("gray")
     with pytest.raises(OptionError, match=cause):
         translate([argument], command)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "flags"),
+    [
+        ("convert_imageset a/ list db 1", "--shuffle --backend=leveldb"),
+        (
+            "convert_imageset a/ list db 0 lmdb 8 9",
+            "--backend=lmdb --resize_height=8 --resize_width=9",
+        ),
+        ("compute_image_mean db mean leveldb", "--backend=leveldb"),
+    ],
+)
+def test_the_syntax_of_2014_gets_todays_flags(cli, arguments, flags):
+    assert cli(*arguments.split(), status=2).err.endswith(f"In its place, pass {flags}\n")
+
+
+def test_version_needs_no_other_argument():
+    done = run_program("compute_image_mean", "-version")
+    assert (done.returncode, done.stdout.split()[0]) == (0, "compute_image_mean")
 
 
 def messages(programs):
