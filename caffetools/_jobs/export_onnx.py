@@ -2,12 +2,13 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 from caffetools._jobs.job import Report, job
-from caffetools._nets.graph import Graph, Tensor
+from caffetools._nets.graph import Graph
 from caffetools._nets.model import Model
-from caffetools._nets.onnx_model import OPSET, to_onnx
+from caffetools._nets.onnx_model import OPSET, Declared, declared_inputs, to_onnx
+from caffetools._nets.sizes import free_size_graph
 from caffetools._options import Options, flag, whole_numbers
 from caffetools._outputs import Outputs, file_kind
 from caffetools._types import StrPath
@@ -27,6 +28,7 @@ class OnnxOptions(Options):
     images_dim: Sequence[int] | None = flag(
         None, "The input's size, for a training prototxt that does not state it.", "H,W"
     )
+    free_size: bool = flag(False, "Leave the input's height and width free too.")
     overwrite: bool = False
 
 
@@ -43,19 +45,35 @@ def export_onnx(options: OnnxOptions) -> OnnxReport:
     """Save a trained net as ONNX, with a free batch size."""
     with Outputs(options.model_def, options.weights, overwrite=options.overwrite) as outputs:
         file = outputs.open(options.output, _ONNX)
-        graph = _graph(options)
-        file.write(to_onnx(graph, graph.outputs).SerializeToString())
+        graph, larger = _graphs(options)
+        inputs = declared_inputs(graph)
+        ends = {blob: _declared(graph, larger, blob) for blob in graph.outputs}
+        file.write(to_onnx(graph, inputs, {graph.blobs[blob].name: ends[blob] for blob in ends}))
         outputs.publish()
-
-    def shapes(tensors: Iterable[Tensor]) -> dict[str, list[int | None]]:
-        is_fixed = graph.fixed_by is not None
-        return {t.name: [*t.shape] if is_fixed else [None, *t.shape[1:]] for t in tensors}
-
-    ends = shapes(graph.blobs[blob] for blob in graph.outputs)
-    return OnnxReport(os.fspath(options.output), OPSET, shapes(graph.inputs.values()), ends)
+    names = {graph.onnx_name(graph.blobs[blob].name): dims for blob, dims in ends.items()}
+    return OnnxReport(os.fspath(options.output), OPSET, _reported(inputs), _reported(names))
 
 
-def _graph(options: OnnxOptions) -> Graph:
+def _declared(graph: Graph, larger: Graph, blob: str) -> Declared:
+    tensor = graph.blobs[blob]
+    dims: list[int | str | None] = [
+        size if size == larger.blobs[blob].shape[axis] and axis != tensor.ragged else None
+        for axis, size in enumerate(tensor.shape)
+    ]
+    if tensor.batched and graph.fixed_by is None:
+        dims[0] = "N" if dims[0] == graph.batch else None
+    return dims
+
+
+def _reported(tensors: Mapping[str, Declared]) -> dict[str, list[int | None]]:
+    return {
+        name: [size if isinstance(size, int) else None for size in dims]
+        for name, dims in tensors.items()
+    }
+
+
+def _graphs(options: OnnxOptions) -> tuple[Graph, Graph]:
+    """The graph, and the same for another size if that is to be free."""
     model_def, size = options.model_def, options.images_dim
     images_dim = None if size is None else whole_numbers("images_dim", size, 2)
     model = Model(model_def, options.weights)
@@ -65,7 +83,10 @@ def _graph(options: OnnxOptions) -> Graph:
             f"{model_def} states its input: {shape_text(shapes[model.input])}. "
             "Leave out --images_dim, or change the prototxt."
         )
-    graph = model.graph(shapes)
+    if options.free_size:
+        graph, larger = free_size_graph(model, shapes)
+    else:
+        graph = larger = model.graph(shapes)
     if graph.fixed_by is not None:
         log.warning(
             "The layer '%s' works across the batch, so its size is fixed at %d.",
@@ -73,4 +94,4 @@ def _graph(options: OnnxOptions) -> Graph:
         )
     if sum(array.nbytes for array in graph.constants.values()) > MAX_BINARY_BYTES - (1 << 24):
         raise FormatError(f"{model_def} has more weights than the 2 GB that an ONNX file holds.")
-    return graph
+    return graph, larger

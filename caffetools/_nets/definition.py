@@ -1,99 +1,112 @@
-"""Reading a prototxt or a caffemodel as a net of modern layers."""
+"""Reading a prototxt as a net of modern layers, and noting the options that we do not know."""
 
-import contextlib
-from collections.abc import Collection
+from collections.abc import Iterable
+from typing import Any
 
 from caffetools import proto
-from caffetools._nets.transform_param import move_old_fields
+from caffetools._nets.caffemodel import read_caffemodel
+from caffetools._nets.loose_text import Field, fill, read_fields
+from caffetools._nets.upgrade import upgrade_net
 from caffetools._types import StrPath
 from caffetools.errors import FormatError
-from caffetools.io._messages import read_proto_binary, read_proto_text, read_prototxt
+from caffetools.io._messages import read_proto_text
 
-# The other types are their enum's name in CamelCase.
-_V1_TYPES = {
-    "ABSVAL": "AbsVal",
-    "ARGMAX": "ArgMax",
-    "BNLL": "BNLL",
-    "HDF5_DATA": "HDF5Data",
-    "HDF5_OUTPUT": "HDF5Output",
-    "LRN": "LRN",
-    "MVN": "MVN",
-    "RELU": "ReLU",
-    "SOFTMAX_LOSS": "SoftmaxWithLoss",
-    "TANH": "TanH",
+# Options of forks that choose how fast, how precisely or with what logging a result comes.
+_HARMLESS = {
+    *("engine", "debug", "update_global_stats", "random_seed", "eltwise_mem_sharing", "mem_param"),
+    *("forward_type", "backward_type", "forward_math", "backward_math", "reduce_buckets"),
+    *("cudnn_math_override", "conv_algos_override", "cudnn_convolution_algo_seeker"),
+    *("global_grad_scale", "global_grad_scale_adaptive"),
+    *("save_output_param", "save_file", "visualize", "visualize_threshold"),
 }
+_V1_FORK_TYPES = {"INTERP": "Interp", "RELU6": "ReLU6", "UPSAMPLE": "Upsample"}
+
+# The line of each dotted option, by the name of its layer. Under "" are those of the net itself.
+Unknown = dict[str, dict[str, int]]
 
 
-def read_net(path: StrPath, known_types: Collection[str]) -> proto.NetParameter:
-    """A prototxt with its V1 layers upgraded, and its `input` fields as an Input layer."""
+def read_net(path: StrPath) -> tuple[proto.NetParameter, Unknown]:
+    """A prototxt with its old layers upgraded, and its `input` fields as an Input layer."""
+    unknown: Unknown = {}
     try:
         net = read_proto_text(path, proto.NetParameter)
     except FormatError:
         _refuse_weights(path)
-        _refuse_layers_of_forks(path, known_types)
-        raise
-    refuse_v0(net, path)
-    if net.layer and net.layers:
-        raise FormatError(f"{path} mixes `layer` with the older `layers`. Use one form.")
-    layers = [*_input_layer(net, path), *net.layer, *map(_upgraded, net.layers)]
-    return proto.NetParameter(name=net.name, state=net.state, layer=layers)
+        net = _read_loosely(path, unknown)
+    shapeless = [] if net.input_dim or net.input_shape else list(net.input)
+    _upgrade(net, path)
+    if shapeless:
+        net.layer.insert(0, proto.LayerParameter(name="input", type="Input", top=shapeless))
+    return net, unknown
 
 
-def refuse_v0(net: proto.NetParameter, path: StrPath) -> None:
-    if any(layer.HasField("layer") for layer in net.layers):
-        raise FormatError(
-            f"{path} is in Caffe's oldest form (V0), which cannot be run. "
-            "Convert it with Caffe's upgrade_net_proto_text or upgrade_net_proto_binary."
-        )
-
-
-def unsupported(layer: proto.LayerParameter, path: StrPath) -> FormatError:
-    return FormatError(
-        f"{path}: the layer '{layer.name}' is of the type '{layer.type}', which is not supported."
-    )
+def _upgrade(net: proto.NetParameter, path: StrPath) -> None:
+    try:
+        upgrade_net(net)
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}.") from None
 
 
 def _refuse_weights(path: StrPath) -> None:
     try:
-        net = read_proto_binary(path, proto.NetParameter)
+        read_caffemodel(path)
     except FormatError:
         return
-    if net.layer or net.layers:
-        raise FormatError(
-            f"{path} is a caffemodel, where the prototxt belongs. Are the two swapped?"
-        ) from None
+    raise FormatError(
+        f"{path} is a caffemodel, where the prototxt belongs. Are the two swapped?"
+    ) from None
 
 
-def _refuse_layers_of_forks(path: StrPath, known_types: Collection[str]) -> None:
-    """A fork's layer first shows as an unknown field, but its type is the better explanation."""
-    from google.protobuf import text_format
+def _read_loosely(path: StrPath, unknown: Unknown) -> proto.NetParameter:
+    net, fields = proto.NetParameter(), read_fields(path)
+    if not {"layer", "layers"} & {field.name for field in fields}:
+        return read_proto_text(path, proto.NetParameter)  # no net at all: the first error says most
+    for field in fields:
+        if field.name == "layers" and field.fields is not None:
+            layer, options = _v1_layer(field.fields, path)
+            net.layer.append(layer)
+        else:
+            options = _fill(net, [field], path)
+        is_layer = field.name in ("layer", "layers")
+        owner, inside = (net.layer[-1].name, field.fields or []) if is_layer else ("", [field])
+        for name in (option.removeprefix("layer.") for option in options):
+            unknown.setdefault(owner, {})[name] = _line(inside, name) or field.line
+    return net
 
+
+def _line(fields: list[Field], dotted_name: str) -> int:
+    name, _, rest = dotted_name.partition(".")
+    lines = (_line(f.fields or [], rest) if rest else f.line for f in fields if f.name == name)
+    return next(filter(None, lines), 0)
+
+
+def _v1_layer(fields: list[Field], path: StrPath) -> tuple[proto.LayerParameter, list[str]]:
+    """A fork's V1 layer can have a type and a settings block that only a modern one can hold."""
     net = proto.NetParameter()
-    with contextlib.suppress(text_format.ParseError):
-        text_format.Parse(read_prototxt(path), net, allow_unknown_field=True)
-        for layer in net.layer:
-            if layer.type and layer.type not in known_types:
-                raise unsupported(layer, path) from None
+    old = net.layers.add()
+    types = old.LayerType.keys()
+    stock: list[Field] = []
+    forks: list[Field] = []
+    fork_type = None
+    for field in fields:
+        if field.name == "type" and field.text not in types and not field.text.isdigit():
+            fork_type = field.text
+        else:
+            (stock if field.name in old.DESCRIPTOR.fields_by_name else forks).append(field)
+    if fork_type and fork_type[0] in "\"'":
+        raise FormatError(f"{path}: the type {fork_type} belongs in `layer`, not in `layers`.")
+    options = _fill(old, stock, path)
+    _upgrade(net, path)
+    (layer,) = net.layer or [proto.LayerParameter(type="padding")]
+    if fork_type:
+        layer.type = _V1_FORK_TYPES.get(fork_type, fork_type)
+    return layer, options + _fill(layer, forks, path)
 
 
-def _input_layer(net: proto.NetParameter, path: StrPath) -> list[proto.LayerParameter]:
-    if not net.input:
-        return []
-    dims = net.input_dim
-    if len(dims) % 4:
-        raise FormatError(f"{path} has {len(dims)} input_dim values, but each input takes four.")
-    shapes = [proto.BlobShape(dim=dims[start : start + 4]) for start in range(0, len(dims), 4)]
-    settings = proto.InputParameter(shape=net.input_shape or shapes)
-    return [proto.LayerParameter(name="input", type="Input", top=net.input, input_param=settings)]
-
-
-def _upgraded(old: proto.V1LayerParameter) -> proto.LayerParameter:
-    move_old_fields(old)
-    kind = proto.V1LayerParameter.LayerType.Name(old.type)
-    kept = {
-        field.name: value
-        for field, value in old.ListFields()
-        if field.name in ("name", "bottom", "top", "include", "exclude")
-        or field.name.endswith("_param")
-    }
-    return proto.LayerParameter(type=_V1_TYPES.get(kind, kind.title().replace("_", "")), **kept)
+def _fill(message: Any, fields: Iterable[Field], path: StrPath) -> list[str]:
+    """The unknown options that could change a result."""
+    return [
+        name
+        for name in fill(message, fields, path)
+        if name.rpartition(".")[2].removeprefix("default_") not in _HARMLESS
+    ]

@@ -1,14 +1,15 @@
 """The part of a net that predicts: its TEST phase, without what only training needs."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from caffetools import proto
-from caffetools._nets.definition import read_net, unsupported
+from caffetools._nets.definition import Unknown, read_net
 from caffetools._nets.graph import Dims
 from caffetools._nets.phases import image_layer, is_included
-from caffetools._nets.translate import TRANSLATIONS
+from caffetools._nets.translate import SCORES, translation_of
 from caffetools._types import StrPath
+from caffetools._wording import first_few
 from caffetools.errors import FormatError
 
 _DATA = ("Data", "ImageData", "MemoryData", "WindowData", "HDF5Data")
@@ -22,51 +23,116 @@ _LOSSES = {
     "HingeLoss": None,
     "ContrastiveLoss": None,
 }
-_KNOWN_TYPES = {*TRANSLATIONS, *_DATA, *_LOSSES, "Input", "Accuracy", "Silence"}
+_NOT_COMPUTING = {*_DATA, *_LOSSES, "Input", "Accuracy"}
+
+Layer = proto.LayerParameter
 
 
 @dataclasses.dataclass
 class DeployNet:
     name: str
     inputs: dict[str, Dims | None]  # None where the prototxt leaves the shape to the data
-    layers: list[proto.LayerParameter]
+    layers: list[Layer]
     outputs: list[str]
-    data_layer: proto.LayerParameter | None
+    data_layer: Layer | None  # the one that gives the images
+    sources: list[Layer]  # the Input and data layers
+    is_fed: bool = False  # whether all sources are data layers that can be read
+    scores: list[str] = dataclasses.field(default_factory=list)  # a fed net's outputs in Caffe
 
 
-def read_deploy_net(path: StrPath) -> DeployNet:
-    net = read_net(path, _KNOWN_TYPES)
+def read_deploy_net(
+    path: StrPath,
+    state: proto.NetState | None = None,
+    can_feed: Callable[[Layer], bool] | None = None,
+) -> DeployNet:
+    """If `can_feed` holds for every data layer, the net keeps its labels and what reads them."""
+    net, unknown = read_net(path)
     net.state.phase = proto.TEST
+    net.state.MergeFrom(state or proto.NetState())
     try:
         layers = [layer for layer in net.layer if is_included(layer, net.state)]
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
     inputs = _declared_inputs(layers, path)
-    sources = [] if inputs else [layer for layer in net.layer if layer.type in _DATA and layer.top]
-    readers = [(layer.type, layer.bottom[0]) for layer in layers if layer.bottom]
-    labels = {top for layer in net.layer if layer.type in _DATA for top in layer.top}
-    training = proto.NetState(phase=proto.TRAIN)  # some nets have a data layer for that alone
-    data_layer = image_layer(sources, readers, net.state) or image_layer(sources, readers, training)
-    data_layer = data_layer or next(reversed(sources), None)
+    sources = [layer for layer in layers if layer.type == "Input"]
+    data_layer = None if inputs else _image_layer(net, layers)
+    is_fed = False
     if data_layer:
+        feeding = [layer for layer in layers if layer.type in _DATA and layer.top]
+        is_fed = bool(can_feed and feeding and all(map(can_feed, feeding)))
+        sources = feeding if is_fed else [data_layer]
         inputs[data_layer.top[0]] = None
+    labels = {top for layer in net.layer if layer.type in _DATA for top in layer.top} - set(inputs)
+    computing = _without(set() if is_fed else labels, layers)
+    kept = [
+        layer
+        for layer in computing
+        if layer.type not in _NOT_COMPUTING or (is_fed and layer.type in SCORES and layer.top)
+    ]
+    _refuse_what_is_lacking([*sources, *kept], unknown, path)
     if not inputs:
         raise FormatError(f"{path} has no input: no `input` field, Input layer or data layer.")
-    labels -= set(inputs)
-    computing = []
-    for layer in layers:
-        if labels.intersection(layer.bottom[:1]):
-            labels.update(layer.top)
-        elif layer.type in TRANSLATIONS:
-            computing.append(layer)
-        elif layer.type not in _KNOWN_TYPES:
-            raise unsupported(layer, path)
-    deploy = DeployNet(net.name, inputs, computing, [], data_layer)
+    deploy = DeployNet(net.name, inputs, kept, [], data_layer, sources, is_fed)
+    if is_fed:
+        deploy.scores = _loose_ends([*sources, *kept])
     losses = [layer for layer in (net.layer if data_layer else layers) if layer.type in _LOSSES]
-    deploy.outputs = _replace_losses(deploy, losses) or _loose_ends(deploy, layers)
-    if not deploy.layers or not deploy.outputs:
+    predicting = [layer for layer in _without(labels, kept) if layer.type not in SCORES]
+    heard = [layer for layer in predicting if layer.type != "Silence"]
+    deploy.outputs = (
+        _replace_losses(deploy, losses) or _loose_ends(predicting) or _loose_ends(heard)
+    )
+    if not deploy.outputs and not is_fed:
         raise FormatError(f"{path} has no layer that computes an output in the TEST phase.")
     return deploy
+
+
+def _image_layer(net: proto.NetParameter, layers: Sequence[Layer]) -> Layer | None:
+    sources = [layer for layer in net.layer if layer.type in _DATA and layer.top]
+    readers = [(layer.type, layer.bottom[0]) for layer in layers if layer.bottom]
+    training = proto.NetState(phase=proto.TRAIN)  # some nets have a data layer for that alone
+    found = image_layer(sources, readers, net.state) or image_layer(sources, readers, training)
+    return found or next(reversed(sources), None)
+
+
+def _without(labels: set[str], layers: Sequence[Layer]) -> list[Layer]:
+    """The layers that do not work on the labels."""
+    labels, kept = set(labels), []
+    for layer in layers:
+        if layer.type == "Silence":
+            heard = [blob for blob in layer.bottom if blob not in labels]
+            kept.append(Layer(name=layer.name, type=layer.type, bottom=heard))
+        elif labels.intersection(layer.bottom[:1]):
+            labels.update(layer.top)
+        else:
+            kept.append(layer)
+    return kept
+
+
+def _refuse_what_is_lacking(layers: Sequence[Layer], unknown: Unknown, path: StrPath) -> None:
+    """One message for all, with a line for each unknown type or option."""
+    types: dict[str, list[str]] = {}
+    options = {name: [(line, "the net")] for name, line in unknown.get("", {}).items()}
+    for layer in layers:
+        if layer.type in _NOT_COMPUTING or translation_of(layer):
+            for name, line in unknown.get(layer.name, {}).items():
+                options.setdefault(name, []).append((line, f"'{layer.name}'"))
+        else:
+            script = f" {layer.python_param.module}.{layer.python_param.layer}"
+            kind = f"'{layer.type}'{script if layer.type == 'Python' else ''}"
+            types.setdefault(kind, []).append(f"'{layer.name}'")
+    causes = []
+    for kind, owners in types.items():
+        noun, verb = ("layer", "is") if len(owners) == 1 else ("layers", "are")
+        subject = f"{noun} {first_few(owners)} {verb}"
+        causes.append(f"{path}: the {subject} of the type {kind}, which is not supported.")
+    for dotted_name, uses in options.items():
+        block, _, name = dotted_name.rpartition(".")
+        causes.append(
+            f"{path}:{uses[0][0]}: an option of {first_few([owner for _, owner in uses])} is not "
+            f'supported: {block or "our schema"} has no field named "{name}".'
+        )
+    if causes:
+        raise FormatError("\n".join(causes))
 
 
 def _declared_inputs(
@@ -105,10 +171,10 @@ def _replace_losses(net: DeployNet, losses: Sequence[proto.LayerParameter]) -> l
     return list(dict.fromkeys(outputs))
 
 
-def _loose_ends(net: DeployNet, layers: Sequence[proto.LayerParameter]) -> list[str]:
+def _loose_ends(layers: Sequence[Layer]) -> list[str]:
     """The blobs that no layer reads, in Caffe's order."""
     ends: set[str] = set()
-    for layer in net.layers:
-        ends = ends.difference(layer.bottom).union(layer.top)
-    silenced = (layer.bottom for layer in layers if layer.type == "Silence")
-    return sorted(ends.difference(*silenced))
+    for layer in layers:
+        ends.difference_update(layer.bottom)
+        ends.update(layer.top)
+    return sorted(ends)

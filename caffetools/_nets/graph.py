@@ -1,26 +1,33 @@
 """An ONNX graph under construction, and the view of it that one Caffe layer gets."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._nets.weights import Weights
 from caffetools._types import Array
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 Dims = tuple[int, ...]
+Key = str | tuple[int, int]  # a blob's last value, or a layer's number and that of one of its tops
+
+SMALL_CONSTANT = 1024  # values; anything larger is a weight
 
 _PASS_VALUES = 6_000_000  # in the largest blob
 
 
 class Tensor(NamedTuple):
     name: str
-    shape: Dims  # at the batch size that the net declares
+    shape: Dims  # for the inputs that the net was translated with
+    batched: bool = True  # whether the first axis grows with the batch
+    ragged: int | None = None  # an axis whose size depends on the values, and counts as 1 here
 
 
 class Node(NamedTuple):
@@ -32,16 +39,23 @@ class Node(NamedTuple):
 
 @dataclasses.dataclass
 class Graph:
-    """Unless `fixed_by` names a layer, the first axis of every tensor grows with the batch."""
+    """Unless `fixed_by` names a layer, the graph takes any batch size.
+
+    Under `free_size`, layers read heights and widths as the graph runs, wherever they can. It then
+    serves every input for which the translation comes out the same.
+    """
 
     name: str
     batch: int
+    free_size: bool = False
     inputs: dict[str, Tensor] = dataclasses.field(default_factory=dict)
     blobs: dict[str, Tensor] = dataclasses.field(default_factory=dict)  # each one's last value
+    tops: dict[int, list[Tensor]] = dataclasses.field(default_factory=dict)  # by layer number
     outputs: list[str] = dataclasses.field(default_factory=list)
     parameters: dict[str, list[Array]] = dataclasses.field(default_factory=dict)
     nodes: list[Node] = dataclasses.field(default_factory=list)
     constants: dict[str, Array] = dataclasses.field(default_factory=dict)
+    names: dict[str, str] = dataclasses.field(default_factory=dict)  # of tensors, in ONNX
     fixed_by: str | None = None
     _reserved: set[str] = dataclasses.field(default_factory=set)
 
@@ -52,6 +66,23 @@ class Graph:
             return self.batch
         largest = max(math.prod(tensor.shape) for tensor in self.blobs.values()) / self.batch
         return int(min(max(_PASS_VALUES / largest, 1), 250))
+
+    def tensor(self, key: Key) -> Tensor:
+        return self.blobs[key] if isinstance(key, str) else self.tops[key[0]][key[1]]
+
+    def onnx_name(self, name: str) -> str:
+        return self.names.get(name, name)
+
+    def is_same(self, other: "Graph") -> bool:
+        """Whether two translations of one model compute alike. Weights cannot differ there."""
+        return self.nodes == other.nodes and self._settings == other._settings
+
+    @functools.cached_property
+    def _settings(self) -> list[tuple[Dims, bytes]]:
+        return [
+            (array.shape, array.tobytes() if array.size <= SMALL_CONSTANT else b"")
+            for array in self.constants.values()
+        ]
 
     def reserve(self, names: Sequence[str]) -> None:
         self._reserved.update(names)
@@ -68,13 +99,17 @@ class Step:
     """One layer being translated. Its errors are causes alone: the caller names the layer."""
 
     def __init__(
-        self, graph: Graph, layer: proto.LayerParameter, blobs: Sequence[Array], weights_file: str
+        self,
+        graph: Graph,
+        layer: proto.LayerParameter,
+        net: Sequence[proto.LayerParameter],
+        weights: Weights,
     ) -> None:
         self.layer = layer
+        self.net = net
         self.bottoms = [graph.blobs[name] for name in layer.bottom]
-        self._graph = graph
-        self._blobs = blobs
-        self._weights_file = weights_file
+        self.graph = graph
+        self._weights = weights
 
     @property
     def bottom(self) -> Tensor:
@@ -90,20 +125,19 @@ class Step:
             raise FormatError(f"its bottoms differ in shape: {', '.join(map(shape_text, shapes))}")
         return self.bottoms[0].shape
 
+    def take(self, count: int) -> list[Tensor]:
+        """The inputs of a layer that takes exactly `count`."""
+        if len(self.bottoms) != count:
+            raise FormatError(f"it takes {count} bottoms, not {len(self.bottoms)}")
+        return self.bottoms
+
     def weights(self, *shapes: Dims) -> list[Array]:
         """The layer's learned blobs, which must have these shapes."""
-        if not self._blobs:
-            raise FormatError(f"{self._weights_file} has no weights under that name")
-        # Old files pad every shape to four axes with leading ones.
-        if [_squeezed(blob.shape) for blob in self._blobs] != list(map(_squeezed, shapes)):
-            needed, found = (
-                " and ".join(shape_text(shape) or "1" for shape in group)
-                for group in (shapes, [blob.shape for blob in self._blobs])
-            )
-            raise FormatError(f"it needs weights of {needed}, but {self._weights_file} has {found}")
-        fitted = [blob.reshape(shape) for blob, shape in zip(self._blobs, shapes, strict=True)]
-        self._graph.parameters[self.layer.name] = fitted
+        fitted = self.graph.parameters[self.layer.name] = self._weights.fitted(self.layer, shapes)
         return fitted
+
+    def stored_blobs(self) -> int:
+        return len(self._weights.stored.get(self.layer.name, ()))
 
     def axis(self, axis: int) -> int:
         """An axis of the first bottom, which may be given from the end."""
@@ -114,16 +148,15 @@ class Step:
 
     def fix_batch(self, condition: bool = True) -> None:
         """Note that this layer mixes the images of a batch, so the batch size is part of it."""
-        if condition and self._graph.fixed_by is None:
-            self._graph.fixed_by = self.layer.name
+        if condition and self.graph.fixed_by is None:
+            self.graph.fixed_by = self.layer.name
 
     def add(self, operator: str, *inputs: Tensor | ArrayLike, **attributes: Any) -> Tensor:
         """An operator whose result has the shape of its first input, unless `shape` is given."""
         first = inputs[0]
         assert isinstance(first, Tensor)
-        return self.add_many(operator, inputs, [attributes.pop("shape", first.shape)], attributes)[
-            0
-        ]
+        shape = attributes.pop("shape", first.shape)
+        return self.add_many(operator, inputs, [shape], attributes)[0]
 
     def add_many(
         self,
@@ -132,38 +165,57 @@ class Step:
         shapes: Sequence[Dims],
         attributes: dict[str, Any],
     ) -> list[Tensor]:
+        given = [each if isinstance(each, Tensor) else self.constant(each) for each in inputs]
+        first, results = given[0], []
         for shape in shapes:
             check_size(shape)
-        names = [self._graph.new_name(f"{self.layer.name}/{operator}") for _ in shapes]
-        self._graph.nodes.append(Node(operator, list(map(self._name, inputs)), names, attributes))
-        return list(map(Tensor, names, shapes))
+            name = self.graph.new_name(f"{self.layer.name}/{operator}")
+            ragged = first.ragged if first.ragged is None or len(shape) == len(first.shape) else 0
+            results.append(Tensor(name, shape, first.batched, ragged if shape else None))
+        names = [[tensor.name for tensor in side] for side in (given, results)]
+        self.graph.nodes.append(Node(operator, names[0], names[1], attributes))
+        return results
 
-    def reshape(self, tensor: Tensor, shape: Dims) -> Tensor:
+    def constant(self, value: ArrayLike) -> Tensor:
+        """Whole numbers as int64, and all others as float32."""
+        name = self.graph.new_name(f"{self.layer.name}/constant")
+        array = np.asarray(value)
+        array = np.asarray(array, np.int64 if array.dtype.kind == "i" else np.float32, order="C")
+        self.graph.constants[name] = array
+        return Tensor(name, array.shape, batched=False)
+
+    def sizes(self, tensor: Tensor, start: int, stop: int | None = None) -> Tensor:
+        """Part of a tensor's shape, as a constant unless it can differ from run to run."""
+        part = tensor.shape[start:stop]
+        if start and tensor.ragged is None and not self.graph.free_size:
+            return self.constant(np.array(part, np.int64))
+        whole = self.add("Shape", tensor, shape=(len(tensor.shape),))
+        return self.add("Slice", whole, [start], [start + len(part)], shape=(len(part),))
+
+    def reshape(
+        self, tensor: Tensor, shape: Dims, target: Callable[[], Tensor] | None = None
+    ) -> Tensor:
+        """`target` gives the same shape in a form that follows the tensor's: see `free_size`."""
+        if tensor.batched:
+            self.fix_batch(shape != tensor.shape and (not shape or shape[0] % self.graph.batch > 0))
+        if target and (self.graph.free_size or tensor.ragged):
+            return self.add("Reshape", tensor, target(), shape=shape)
         if shape == tensor.shape:
             return tensor
-        self.fix_batch(not shape or shape[0] % self._graph.batch != 0)
-        target = np.array([-1, *shape[1:]] if shape else [], np.int64)
-        return self.add("Reshape", tensor, target, shape=shape)
+        dims = np.array([-1, *shape[1:]] if shape else [], np.int64)
+        return self.add("Reshape", tensor, dims, shape=shape)
 
-    def _name(self, value: Tensor | ArrayLike) -> str:
-        if isinstance(value, Tensor):
-            return value.name
-        name = self._graph.new_name(f"{self.layer.name}/constant")
-        array = np.asarray(value)
-        self._graph.constants[name] = np.asarray(
-            array, np.int64 if array.dtype.kind == "i" else np.float32, order="C"
-        )
-        return name
+
+def image_shape(tensor: Tensor) -> Dims:
+    if len(tensor.shape) != 4:
+        raise FormatError(f"its input is {shape_text(tensor.shape)}, not N×C×H×W")
+    return tensor.shape
 
 
 def check_size(shape: Dims) -> None:
-    if min(shape, default=1) < 1:
+    if shape and min(shape) < 1:
         raise FormatError(f"its output would have the shape {shape_text(shape)}")
     if len(shape) > 32 or math.prod(shape) >= 2**31:
         raise FormatError(
             f"its output of {shape_text(shape[:33])} passes Caffe's limit of 2^31 values in 32 axes"
         )
-
-
-def _squeezed(shape: Dims) -> Dims:
-    return shape[next((axis for axis, size in enumerate(shape) if size != 1), len(shape)) :]

@@ -1,28 +1,46 @@
 """A trained net: a prototxt and its weights, ready to be translated for some input shape."""
 
+import copy
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Self
 
-from caffetools._formats.database import DatabaseSource
-from caffetools._formats.source import first_size
+from caffetools import proto
+from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
-from caffetools._nets.translate import translate
-from caffetools._nets.weights import read_weights
-from caffetools._types import StrPath
+from caffetools._nets.translate import Translation, translate
+from caffetools._nets.weights import Weights
+from caffetools._types import Array, StrPath
 from caffetools._wording import shape_text
-from caffetools.db._detect import is_database
 from caffetools.errors import FormatError
 
 
 class Model:
-    def __init__(self, definition: StrPath, weights: StrPath | None) -> None:
+    """`state` and `can_feed` are those of `read_deploy_net`."""
+
+    def __init__(
+        self,
+        definition: StrPath,
+        weights: StrPath | None,
+        *,
+        state: proto.NetState | None = None,
+        can_feed: Callable[[proto.LayerParameter], bool] | None = None,
+    ) -> None:
         self.path = os.fspath(definition)
-        self.net = read_deploy_net(definition)
+        self.net = read_deploy_net(definition, state, can_feed)
         self.input = next(iter(self.net.inputs))
-        self._weights = {} if weights is None else read_weights(weights)
-        self._weights_file = "a net without a caffemodel" if weights is None else str(weights)
+        self.weights = Weights({}, "a net without a caffemodel")
+        if weights is not None:
+            self.weights = Weights(read_caffemodel(weights), str(weights))
+        self.replaced: dict[str, Translation] = {}  # by the type of layer
+
+    def with_weights(self, changed: Mapping[str, list[Array]]) -> Self:
+        """A copy in which some layers have other blobs."""
+        model = copy.copy(self)
+        model.weights = self.weights.updated(changed)
+        return model
 
     def input_shapes(self, image_size: Dims | None = None) -> dict[str, Dims]:
         """The declared shapes. A data layer that states no size takes `image_size`, or that of
@@ -39,20 +57,35 @@ class Model:
             shapes[blob] = shape
         return shapes
 
-    def graph(self, shapes: Mapping[str, Dims], layer_count: int | None = None) -> Graph:
-        """The whole net, or its first `layer_count` layers."""
-        layers = self.net.layers[:layer_count]
+    def graph(
+        self,
+        shapes: Mapping[str, Dims],
+        span: range | None = None,
+        *,
+        free_size: bool = False,
+        allow_unset: bool = False,
+    ) -> Graph:
+        """The whole net, or a span of its layers, whose inputs may then be any blobs.
+
+        With `allow_unset`, a layer that has no weights gets those of its fillers.
+        """
         for blob, shape in shapes.items():
-            if not 0 < len(shape) <= 32 or min(shape) < 1 or math.prod(shape) >= 2**31:
+            if len(shape) > 32 or min(shape, default=1) < 1 or math.prod(shape) >= 2**31:
                 raise FormatError(
                     f"{self.path}: the input '{blob}' cannot have the shape "
                     f"{shape_text(shape[:33]) or '()'}. It holds from 1 to 2^31 - 1 values."
                 )
+        batch, *others = dict.fromkeys((*shape, 1)[0] for shape in [*shapes.values()] or [()])
+        graph = Graph(self.net.name, batch, free_size, fixed_by="input" if others else None)
+        layers = self.net.layers
+        span = range(len(layers)) if span is None else span
         try:
-            graph = translate(self.net.name, shapes, layers, self._weights, self._weights_file)
+            translate(graph, shapes, layers, span, self.weights, self.replaced)
+            if not allow_unset:
+                self.weights.check_set(list(graph.parameters))
         except FormatError as error:
             raise FormatError(f"{self.path}: {error}.") from None
-        graph.outputs = self.net.outputs if layer_count is None else list(layers[-1].top)
+        graph.outputs = [blob for blob in self.net.outputs if blob in graph.blobs]
         return graph
 
     def _stated_size(self) -> Dims | None:
@@ -64,6 +97,10 @@ class Model:
         return next(filter(all, sizes), None)
 
     def _source_size(self) -> Dims | None:
+        from caffetools._formats.database import DatabaseSource
+        from caffetools._formats.source import first_size
+        from caffetools.db._detect import is_database
+
         source = self.net.data_layer.data_param.source if self.net.data_layer else ""
         if not source or not is_database(source):
             return None
@@ -73,12 +110,14 @@ class Model:
 
     def _channels(self, blob: str, size: Dims) -> int:
         """A data layer never states its channels, but the first weights that meet them do."""
+        if self.net.data_layer and (stated := self.net.data_layer.memory_data_param.channels):
+            return int(stated)
         carriers = {blob}
         for layer in self.net.layers:
             if not carriers.intersection(layer.bottom):
                 continue
             carriers.update(layer.top)
-            if not (blobs := self._weights.get(layer.name)):
+            if not (blobs := self.weights.stored.get(layer.name)):
                 continue
             if layer.type == "Convolution" and blobs[0].ndim == 4:
                 return int(blobs[0].shape[1] * layer.convolution_param.group)

@@ -50,3 +50,8 @@ def image_layer(
         return weighted, "data" in layer.top, layer.HasField("transform_param"), bool(kinds)
 
     return max(found, key=likeness, default=None)
+
+
+def is_training(layer: proto.LayerParameter) -> bool:
+    """Whether the layer behaves as in the TRAIN phase, which it can ask for in any net."""
+    return bool(layer.HasField("phase") and layer.phase == proto.TRAIN)

@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from caffetools._extras import require
-from caffetools._nets.graph import Graph
-from caffetools._nets.onnx_model import to_onnx
+from caffetools._nets.graph import Graph, Key
+from caffetools._nets.onnx_model import declared_inputs, to_onnx
 from caffetools._types import Array
 from caffetools.errors import CaffeToolsError
 
@@ -22,19 +23,23 @@ class Session:
     """Computes some blobs of a graph. Threads may share it. `gpu` is a device's number."""
 
     def __init__(
-        self, graph: Graph, outputs: Sequence[str], *, threads: int, gpu: int | None = None
+        self, graph: Graph, outputs: Sequence[Key], *, threads: int, gpu: int | None = None
     ) -> None:
         runtime = _onnxruntime()
-        self.gpu = gpu
         self._graph = graph
-        self._outputs = {blob: graph.blobs[blob].name for blob in outputs}
+        names = {key: graph.tensor(key).name for key in outputs}
+        self._outputs = {key: graph.onnx_name(name) for key, name in names.items()}
+        self._names = list(dict.fromkeys(self._outputs.values()))
+        self._inputs = declared_inputs(graph)
         # Handing the weights over as arrays spares three copies of them.
         weights: dict[str, Array] = {}
-        model = to_onnx(graph, outputs, weights).SerializeToString()
+        model = to_onnx(graph, self._inputs, dict.fromkeys(names.values()), weights)
         self._weights = list(map(runtime.OrtValue.ortvalue_from_numpy, weights.values()))
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = threads
+        # Idle threads would go on spinning, and take the cores from the script's next net.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         if weights:
             options.add_external_initializers(list(weights), self._weights)
         provider, providers = _choose_provider(options, gpu)
@@ -48,20 +53,21 @@ class Session:
             )
 
     def fits(self, graph: Graph) -> bool:
-        """Whether another translation of the same net differs only in a batch size that is free."""
-        old, new = ([blob.shape[1:] for blob in g.blobs.values()] for g in (self._graph, graph))
-        return old == new and self._graph.fixed_by is None and graph.fixed_by is None
+        """Whether this computes another translation of the same model, for other input shapes."""
+        return declared_inputs(graph) == self._inputs and self._graph.is_same(graph)
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, inputs: Mapping[str, Array]) -> dict[Key, Array]:
         """One pass over float32 arrays."""
-        names = list(dict.fromkeys(self._outputs.values()))
         with _explaining_failure():
-            values = dict(zip(names, self._session.run(names, dict(inputs)), strict=True))
-        return {blob: values[name] for blob, name in self._outputs.items()}
+            results = self._session.run(self._names, dict(inputs))
+        values = dict(zip(self._names, results, strict=True))
+        return {key: values[name] for key, name in self._outputs.items()}
 
-    def run_all(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def run_all(self, inputs: Mapping[str, Array]) -> dict[Key, Array]:
         """As many passes as the inputs need. Like pycaffe, it fills a fixed batch with zeros."""
         count, size = len(next(iter(inputs.values()))), self._graph.images_per_pass
+        if any(not self._graph.tensor(key).batched for key in self._outputs):
+            return self.run(inputs)  # detections name their image, and cannot be joined
         passes = []
         for start in range(0, count, size):
             batch = {blob: array[start : start + size] for blob, array in inputs.items()}
@@ -91,13 +97,23 @@ def _choose_provider(options: Any, gpu: int | None) -> tuple[str, list[Any] | No
     if gpu is None:
         return "CPUExecutionProvider", ["CPUExecutionProvider"]
     if _CUDA in _onnxruntime().get_available_providers():
-        # TF32 keeps ten bits of each value, which would show in the probabilities.
-        return _CUDA, [(_CUDA, {"device_id": gpu, "use_tf32": 0})]
+        _preload_cuda()
+        # TF32 keeps ten bits of each value, which would show in the probabilities. The default
+        # search for a convolution's algorithm tries them all, again for each new input size.
+        settings = {"device_id": gpu, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+        return _CUDA, [(_CUDA, settings)]
     device = _webgpu_device()
     if gpu:
         raise CaffeToolsError(f"WebGPU picks the GPU itself, so device {gpu} cannot be chosen.")
     options.add_provider_for_devices([device], {})
     return device.ep_name, None
+
+
+@functools.cache
+def _preload_cuda() -> None:
+    """The provider alone does not find the CUDA and cuDNN libraries that pip installed."""
+    with _explaining_failure(), contextlib.redirect_stdout(sys.stderr):  # it prints its troubles
+        _onnxruntime().preload_dlls()
 
 
 def _webgpu_device() -> Any:

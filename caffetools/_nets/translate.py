@@ -1,59 +1,126 @@
 """Translating the layers of a deploy net to an ONNX graph, one after another."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from caffetools import proto
-from caffetools._nets import arithmetic_layers, shape_layers, window_layers
 from caffetools._nets.graph import Dims, Graph, Node, Step, Tensor
-from caffetools._types import Array
+from caffetools._nets.layers import (
+    arithmetic,
+    detections,
+    normalising,
+    priors,
+    recurrent,
+    reducing,
+    regions,
+    resizing,
+    shapes,
+    windows,
+)
+from caffetools._nets.weights import Weights
 from caffetools.errors import FormatError
 
-TRANSLATIONS: dict[str, Callable[[Step], list[Tensor]]] = {
-    "AbsVal": functools.partial(arithmetic_layers.unary, "Abs"),
-    "BatchNorm": arithmetic_layers.batch_norm,
-    "Bias": arithmetic_layers.scale_or_bias,
-    "Concat": shape_layers.concat,
-    "Convolution": window_layers.convolution,
-    "Deconvolution": window_layers.convolution,
-    "Dropout": shape_layers.copies,
-    "ELU": arithmetic_layers.elu,
-    "Eltwise": arithmetic_layers.eltwise,
-    "Flatten": shape_layers.flatten,
-    "InnerProduct": arithmetic_layers.inner_product,
-    "LRN": window_layers.local_response_normalisation,
-    "PReLU": arithmetic_layers.prelu,
-    "Pooling": window_layers.pooling,
-    "Power": arithmetic_layers.power,
-    "ReLU": arithmetic_layers.relu,
-    "Reshape": shape_layers.reshape,
-    "Scale": arithmetic_layers.scale_or_bias,
-    "Sigmoid": functools.partial(arithmetic_layers.unary, "Sigmoid"),
-    "Slice": shape_layers.slices,
-    "Softmax": arithmetic_layers.softmax,
-    "Split": shape_layers.copies,
-    "TanH": functools.partial(arithmetic_layers.unary, "Tanh"),
+Translation = Callable[[Step], list[Tensor]]
+
+_DEPTHWISE = (
+    "ConvolutionDepthwise",
+    "ConvolutionDepthWise",
+    "DepthwiseConvolution",
+    "DepthWiseConvolution",
+    "DepthwiseConv",
+)
+TRANSLATIONS: dict[str, Translation] = {
+    "AbsVal": partial(arithmetic.unary, "Abs"),
+    "ArgMax": reducing.argmax,
+    "Axpy": arithmetic.axpy,
+    "BatchNorm": normalising.batch_norm,
+    "Bias": arithmetic.scale_or_bias,
+    "BN": normalising.bn,
+    "BNLL": partial(arithmetic.unary, "Softplus"),
+    "Clip": arithmetic.clip,
+    "Concat": shapes.concat,
+    "ContinuationIndicator": recurrent.continuation_indicator,
+    "Convolution": windows.convolution,
+    "Crop": shapes.crop,
+    "CropCenter": shapes.crop_center,
+    "Deconvolution": windows.convolution,
+    "DetectionOutput": detections.detection_output,
+    "Dropout": arithmetic.dropout,
+    "Eltwise": arithmetic.eltwise,
+    "ELU": arithmetic.elu,
+    "Exp": arithmetic.exp,
+    "Flatten": shapes.flatten,
+    "InnerProduct": arithmetic.inner_product,
+    "Interp": resizing.interp,
+    "Log": arithmetic.log,
+    "LRN": normalising.local_response_normalisation,
+    "LSTM": recurrent.lstm,
+    "MVN": normalising.mean_variance,
+    "Normalize": normalising.normalize,
+    "Permute": shapes.permute,
+    "Pooling": windows.pooling,
+    "Power": arithmetic.power,
+    "PReLU": arithmetic.prelu,
+    "PriorBox": priors.prior_box,
+    "Proposal": regions.proposal,
+    "PSROIPooling": regions.psroi_pooling,
+    "Reduction": reducing.reduction,
+    "ReLU": arithmetic.relu,
+    "ReLU6": arithmetic.relu6,
+    "Reshape": shapes.reshape,
+    "ROIPooling": regions.roi_pooling,
+    "Scale": arithmetic.scale_or_bias,
+    "ShuffleChannel": shapes.shuffle_channel,
+    "Sigmoid": partial(arithmetic.unary, "Sigmoid"),
+    "Silence": shapes.silence,
+    "Slice": shapes.slices,
+    "Softmax": arithmetic.softmax,
+    "Split": shapes.split,
+    "Swish": arithmetic.swish,
+    "TanH": partial(arithmetic.unary, "Tanh"),
+    "Threshold": arithmetic.threshold,
+    "Tile": shapes.tile,
+    "Upsample": resizing.upsample,
+    "Yolov3DetectionOutput": detections.yolov3_detection_output,
+    **dict.fromkeys(_DEPTHWISE, windows.convolution),
+}
+# These run only in a net whose data layers supply the labels.
+SCORES: dict[str, Translation] = {
+    "Accuracy": reducing.accuracy,
+    "EuclideanLoss": reducing.euclidean_loss,
+    "SigmoidCrossEntropyLoss": reducing.sigmoid_loss,
+    "SoftmaxWithLoss": reducing.softmax_loss,
 }
 
 
+def translation_of(layer: proto.LayerParameter) -> Translation | None:
+    if layer.type != "Python":
+        return TRANSLATIONS.get(layer.type)
+    script = layer.python_param.module.rpartition(".")[2], layer.python_param.layer
+    return regions.proposal if script == ("proposal_layer", "ProposalLayer") else None
+
+
 def translate(
-    name: str,
+    graph: Graph,
     inputs: Mapping[str, Dims],
     layers: Sequence[proto.LayerParameter],
-    weights: Mapping[str, Sequence[Array]],
-    weights_file: str,
-) -> Graph:
-    """The last value of each blob gets the blob's name, unless an input holds that name."""
-    batches = [shape[0] for shape in inputs.values()]
-    graph = Graph(name, batches[0], fixed_by="input" if len(set(batches)) > 1 else None)
+    span: range,
+    weights: Weights,
+    replaced: Mapping[str, Translation],
+) -> None:
+    """Add a span of the layers, with other translations for the types in `replaced`.
+
+    The last value of each blob gets the blob's name, unless an input holds that name.
+    """
     graph.inputs = {blob: Tensor(blob, shape) for blob, shape in inputs.items()}
     graph.blobs.update(graph.inputs)
-    graph.reserve([*inputs, *(top for layer in layers for top in layer.top)])
-    for layer in layers:
+    graph.reserve([*inputs, *(top for number in span for top in layers[number].top)])
+    for number in span:
+        layer = layers[number]
         try:
             _check_wiring(layer, graph)
-            step = Step(graph, layer, weights.get(layer.name, ()), weights_file)
-            tops = TRANSLATIONS[layer.type](step)
+            translation = replaced.get(layer.type) or translation_of(layer) or SCORES[layer.type]
+            tops = graph.tops[number] = translation(Step(graph, layer, layers, weights))
             if len(tops) != len(layer.top):
                 raise FormatError(f"it lists {len(layer.top)} tops, but makes {len(tops)}")
         except FormatError as error:
@@ -62,11 +129,11 @@ def translate(
             ) from None
         graph.blobs.update(zip(layer.top, tops, strict=True))
     _name_after_blobs(graph)
-    return graph
 
 
 def _check_wiring(layer: proto.LayerParameter, graph: Graph) -> None:
-    if not layer.bottom or not layer.top or "" in layer.top:
+    has_bottom = layer.bottom or layer.type == "ContinuationIndicator"
+    if layer.type != "Silence" and (not has_bottom or not layer.top or "" in layer.top):
         raise FormatError("it needs a bottom and a top")
     for bottom in layer.bottom:
         if bottom not in graph.blobs:
@@ -77,24 +144,11 @@ def _check_wiring(layer: proto.LayerParameter, graph: Graph) -> None:
 
 
 def _name_after_blobs(graph: Graph) -> None:
-    renamed: dict[str, str] = {}
     for blob, tensor in graph.blobs.items():
         if blob in graph.inputs:
             continue
-        if tensor.name in renamed or tensor.name in graph.inputs:  # two blobs hold one value
+        if tensor.name in graph.names or tensor.name in graph.inputs:  # two blobs hold one value
             graph.nodes.append(Node("Identity", [tensor.name], [blob], {}))
+            graph.blobs[blob] = tensor._replace(name=blob)
         else:
-            renamed[tensor.name] = blob
-    graph.nodes = [
-        node._replace(
-            inputs=[renamed.get(name, name) for name in node.inputs],
-            outputs=[renamed.get(name, name) for name in node.outputs],
-        )
-        for node in graph.nodes
-    ]
-    graph.blobs = {
-        blob: tensor._replace(
-            name=renamed.get(tensor.name, tensor.name) if blob in graph.inputs else blob
-        )
-        for blob, tensor in graph.blobs.items()
-    }
+            graph.names[tensor.name] = blob

@@ -1,60 +1,42 @@
 """`caffe.Net`, for forward passes."""
 
-import functools
-import math
+import copy
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
-from caffetools._nets.runtime import Session
-from caffetools._parallel import resolve_jobs
+from caffetools._nets.runner import Runner
 from caffetools._types import Array, StrPath
-from caffetools._wording import shape_text
-from caffetools.errors import FormatError, OptionError
-from caffetools.pycaffe._mode import chosen_gpu
+from caffetools._wording import first_few, log, shape_text
+from caffetools.errors import CaffeToolsError, FormatError, OptionError
+from caffetools.pycaffe._absent import no_training
+from caffetools.pycaffe._blob import Blob
+from caffetools.pycaffe._feeding import Feeder, can_feed
+from caffetools.pycaffe._mode import chosen_gpu, random_seed
+from caffetools.pycaffe._parameters import Parameters
+from caffetools.pycaffe._passes import Pass
+
+_OTHERWISE_IN_TRAINING = ("Dropout", "BatchNorm", "BN")
 
 
-class Blob:
-    """An array of a net. A hidden one is computed when its `data` is first asked for."""
-
-    def __init__(self, data: Array) -> None:
-        self._data = data
-        self._fetch: Callable[[], Array] | None = None
-
-    @property
-    def data(self) -> Array:
-        if self._fetch:
-            self._data, self._fetch = self._fetch(), None
-        return self._data
-
-    def reshape(self, *shape: int) -> None:
-        """Give an input another shape. The other blobs follow at the next forward pass."""
-        if shape != self.shape:
-            same_size = math.prod(shape) == self.count
-            self._data = self.data.reshape(shape) if same_size else np.zeros(shape, np.float32)
-            self._fetch = None
-
-    @property
-    def shape(self) -> Dims:
-        return self._data.shape
-
-    @property
-    def count(self) -> int:
-        return self._data.size
-
-    num = property(lambda self: (*self.shape, 1)[0])
-    channels = property(lambda self: (*self.shape, 1, 1)[1])
-    height = property(lambda self: (*self.shape, 1, 1, 1)[2])
-    width = property(lambda self: (*self.shape, 1, 1, 1, 1)[3])
+class Layer(NamedTuple):
+    type: str
+    blobs: list[Blob]
 
 
 class Net:
-    """`Net(prototxt, caffemodel, TEST)`, or `Net(prototxt, TEST, weights=caffemodel)`."""
+    """`Net(prototxt, caffemodel, TEST)`, or `Net(prototxt, TEST, weights=caffemodel)`.
+
+    Without a caffemodel, the fillers give the weights. Data layers whose sources exist feed the
+    net, unless the caller supplies the input for the first pass.
+    """
 
     def __init__(
         self,
@@ -62,38 +44,40 @@ class Net:
         *arguments: StrPath | int,
         phase: int = proto.TEST,
         weights: StrPath | None = None,
+        level: int | None = None,
+        stages: Iterable[str] | None = None,
     ) -> None:
         for argument in arguments:
             if isinstance(argument, str | os.PathLike):
                 weights = argument
             else:
                 phase = argument
-        if phase != proto.TEST:
-            raise OptionError("A net runs in the TEST phase only.")
-        self._model = Model(network_file, weights)
-        shapes = self._model.input_shapes()
-        self.inputs = list(shapes)
-        self.outputs = list(self._model.net.outputs)
+        self._state = proto.NetState(phase=phase, level=level, stage=stages)
+        model = Model(network_file, weights, state=self._state, can_feed=can_feed)
+        model.weights.seed = random_seed()
+        self._needs_weights, self._may_lack_weights = weights is not None, False
+        self._feeder: Feeder | None = None
+        self._why_not_fed = "its source is not here"
+        self._awaits_data = model.net.data_layer is not None
+        if model.net.is_fed:
+            try:
+                self._feeder = Feeder(model.net, phase)
+            except (CaffeToolsError, OSError) as error:  # a script may bring its own input
+                if phase != proto.TEST or not model.net.outputs:
+                    raise
+                self._why_not_fed, model = str(error).rstrip("."), self._unfed(model)
+        elif phase != proto.TEST:
+            raise OptionError(
+                "A net runs in the TEST phase only, unless its data layers' sources are here."
+            )
         self.blobs: dict[str, Blob] = {}
-        self._wanted = dict.fromkeys(self.outputs)
-        self._session: Session | None = None
-        self._partial: tuple[str, Session] | None = None  # the latest `end`, and its session
-        self._awaits_data = self._model.net.data_layer is not None
-        self._translate(shapes)
-        self.params = {
-            layer: [Blob(_read_only(array)) for array in arrays]
-            for layer, arrays in self._graph.parameters.items()
-        }
-        layers = self._model.net.layers
-        self.top_names = {layer.name: list(layer.top) for layer in layers}
-        self.bottom_names = {layer.name: list(layer.bottom) for layer in layers}
-        self._layer_names = [layer.name for layer in layers]
+        self._start(model, self._feeder.shapes if self._feeder else model.input_shapes())
 
     def reshape(self) -> None:
         """Bring the shapes of all blobs into line with those of the inputs."""
-        shapes = {name: self.blobs[name].shape for name in self.inputs}
-        if any(tensor.shape != shapes[name] for name, tensor in self._graph.inputs.items()):
-            self._translate(shapes)
+        if self._feeder and self._source_shapes() != self._shapes:
+            self._stop_feeding()
+        self._follow(self._source_shapes())
 
     def forward(
         self,
@@ -102,42 +86,38 @@ class Net:
         end: str | None = None,
         **kwargs: ArrayLike,
     ) -> dict[str, Array]:
-        """Run on the input blobs, or on arrays by name. Returns the outputs and `blobs`."""
-        if start not in (None, self._layer_names[0]):
-            raise OptionError("A forward pass can start only at the first layer.")
-        if end not in (None, *self._layer_names):
-            raise OptionError(f"The net has no layer '{end}'.")
+        """Run on the input blobs, on arrays by name, or from the blobs that `start` reads.
+
+        Returns the outputs, or the tops of `end`, and `blobs`. Later passes leave these arrays be.
+        """
+        self._check_names(blobs or ())
         if kwargs:
             for name, array in self._checked(kwargs).items():
-                self.blobs[name].reshape(*array.shape)
-                self.blobs[name].data[...] = array
-        elif self._awaits_data and not self.blobs[self._model.input].data.any():
-            raise OptionError(
-                f"The data layer of {self._model.path} is not run, and nothing was put in its "
-                f"place. Fill net.blobs['{self._model.input}'].data, or pass the array to forward "
-                "by that name. caffetools.Loader reads batches from a database."
-            )
-        self._awaits_data = False
-        self.reshape()
-        inputs = {name: self.blobs[name].data.copy() for name in self.inputs}
-        if end is not None:
-            return self._forward_to(end, inputs, blobs or ())
-        names = [*self.outputs, *(blobs or ())]
-        results = self._session_for(names).run(inputs)
-        for name, blob in self.blobs.items():
-            if name in self.inputs:
-                continue
-            blob._fetch = functools.partial(self._fetch, name, inputs)
-            if name in results:
-                blob._data, blob._fetch = results[name], None
-        return {name: self.blobs[name].data for name in names}
+                self.blobs[name]._store(array.copy())
+        if kwargs or self._is_filled_by_caller():
+            self._stop_feeding()
+        self._take_in_weights()
+        if start is None or self._number(start) < 0:
+            self._feed(is_given=bool(kwargs))
+        elif self._number(start) == 0:
+            self.reshape()
+        first = 0 if start is None else max(0, self._number(start))
+        last = len(self._model.net.layers) - 1 if end is None else self._number(end)
+        if start is not None and end is not None and last < self._number(start):
+            raise OptionError(f"The layer '{end}' comes before '{start}'.")
+        names = [*(self.outputs if end is None else self.top_names[end]), *(blobs or ())]
+        self._run(range(first, max(first, last + 1)), names)
+        return {name: self.blobs[name]._snapshot() for name in names}
 
     def forward_all(
         self, blobs: Sequence[str] | None = None, **kwargs: ArrayLike
     ) -> dict[str, Array]:
         """Run on any number of inputs. The blobs are left as the last batch made them."""
-        self.reshape()
         inputs = self._checked(kwargs)
+        self._stop_feeding()
+        self._check_names(blobs or ())
+        self._take_in_weights()
+        self.reshape()
         for name, array in inputs.items():
             if array.shape[1:] != self.blobs[name].shape[1:]:
                 raise FormatError(
@@ -145,44 +125,145 @@ class Net:
                     f", not of {shape_text(array.shape[1:])}."
                 )
         names = [*self.outputs, *(blobs or ())]
-        results = self._session_for(names).run_all(inputs)
-        self._leave_last_batch(inputs)
+        self._check_runs(self._whole)
+        session = self._runner.session(self._shapes, self._whole, names, chosen_gpu())
+        results = session.run_all(inputs)
+        # Scripts read features from the blobs after `predict`, so those must be pycaffe's.
+        for name, array in inputs.items():
+            last = np.zeros(self.blobs[name].shape, np.float32)
+            rest = array[(len(array) - 1) // len(last) * len(last) :]
+            last[: len(rest)] = rest
+            self.blobs[name]._store(last)
+        self._run(self._whole, ())
         return {name: results[name] for name in names}
 
-    def _forward_to(
-        self, end: str, inputs: Mapping[str, Array], blobs: Sequence[str]
-    ) -> dict[str, Array]:
-        """Later layers may work in place, so this takes a graph without them. Their blobs stay."""
-        self._check_names(blobs)
-        if not self._partial or (self._partial[0], self._partial[1].gpu) != (end, chosen_gpu()):
-            shapes = {name: array.shape for name, array in inputs.items()}
-            graph = self._model.graph(shapes, self._layer_names.index(end) + 1)
-            session = Session(
-                graph, list(graph.blobs), threads=resolve_jobs(None), gpu=chosen_gpu()
+    def set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
+        """What a MemoryData layer gives, a batch for each pass."""
+        if not self._feeder:
+            raise OptionError(
+                "set_input_arrays is for a net with a MemoryData layer and no other input."
             )
-            self._partial = end, session
-        results = self._partial[1].run(inputs)
-        for name, array in results.items():
-            if name not in inputs:
-                self.blobs[name]._data, self.blobs[name]._fetch = array, None
-        names = [*self.top_names[end], *blobs]
-        return {name: results[name] if name in results else self.blobs[name].data for name in names}
+        self._feeder.set_arrays(data, labels)
+
+    def copy_from(self, weights: StrPath) -> None:
+        """Take a caffemodel's weights for the layers that have the same name."""
+        self._parameters.copy_from(weights)
+        self._may_lack_weights = True
+
+    def save(self, filename: StrPath) -> None:
+        """Write `params` as a caffemodel."""
+        self._parameters.save(filename, self._model)
+
+    def backward(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise no_training("A backward pass")
+
+    forward_backward_all = backward
+
+    def _start(self, model: Model, shapes: Mapping[str, Dims]) -> None:
+        """List the layers and blobs of a model. What the script already has of them stays."""
+        self._model, self._runner = model, Runner(model)
+        self._whole = range(len(model.net.layers))
+        self._shapes: dict[str, Dims] = {}
+        graph = self._runner.graph(shapes, self._whole)
+        for name in set(self.blobs) - set(graph.blobs):
+            del self.blobs[name]
+        for name, tensor in graph.blobs.items():
+            self.blobs.setdefault(name, Blob(tensor.shape))
+        self._follow(shapes)
+        if not hasattr(self, "params"):
+            self._parameters = Parameters(model, graph.parameters)
+            self.params = self._parameters.blobs
+        self.inputs = list(model.net.inputs)
+        self.outputs = list(dict.fromkeys([*model.net.outputs, *model.net.scores]))
+        layers = [*model.net.sources, *model.net.layers]
+        self._layer_names = [layer.name for layer in layers]
+        self.layers = [Layer(layer.type, self.params.get(layer.name, [])) for layer in layers]
+        self.layer_dict = dict(zip(self._layer_names, self.layers, strict=True))
+        self.top_names = {layer.name: list(layer.top) for layer in layers}
+        self.bottom_names = {layer.name: list(layer.bottom) for layer in layers}
+
+    def _source_shapes(self) -> dict[str, Dims]:
+        return {name: self.blobs[name].shape for name in self._shapes}
+
+    def _follow(self, shapes: Mapping[str, Dims]) -> None:
+        if shapes != self._shapes:
+            graph = self._runner.graph(shapes, self._whole)
+            self._shapes = dict(shapes)
+            for name, tensor in graph.blobs.items():
+                if name not in shapes and self.blobs[name]._shape != tensor.shape:
+                    self.blobs[name]._defer(tensor.shape, None)
+
+    def _number(self, layer: str) -> int:
+        """Below 0 for the Input and data layers."""
+        if layer not in self._layer_names:
+            raise OptionError(f"The net has no layer '{layer}'.")
+        return self._layer_names.index(layer) - len(self._model.net.sources)
+
+    def _is_filled_by_caller(self) -> bool:
+        is_undecided = self._feeder and not self._feeder.has_started
+        return bool(is_undecided and self.blobs[self._model.input]._values().any())
+
+    def _feed(self, is_given: bool) -> None:
+        if self._feeder:
+            for name, array in self._feeder.next().items():
+                self.blobs[name]._store(array)
+        elif self._awaits_data and not is_given and not self.blobs[self.inputs[0]]._values().any():
+            raise OptionError(
+                f"The data layer of {self._model.path} is not run ({self._why_not_fed}), and "
+                f"nothing was put in its place. Fill net.blobs['{self._model.input}'].data, or "
+                "pass the array to forward by that name."
+            )
+        self._awaits_data = False
+        self._follow(self._source_shapes())
+
+    def _stop_feeding(self) -> None:
+        """The caller has taken over the input, so the labels and what reads them go."""
+        if self._feeder:
+            model = self._unfed(self._model)
+            self._start(model, {model.input: self.blobs[model.input].shape})
+            self._feeder, self._awaits_data = None, False
+
+    def _unfed(self, model: Model) -> Model:
+        model = copy.copy(model)
+        model.net = read_deploy_net(model.path, self._state)
+        return model
+
+    def _take_in_weights(self) -> None:
+        if changes := self._parameters.changes():
+            self._model = self._model.with_weights(changes)
+            self._runner = Runner(self._model)
+
+    def _run(self, span: range, wanted: Sequence[str]) -> None:
+        self._check_runs(span)
+        inputs = dict.fromkeys(() if span.start else self._shapes)
+        made: set[str] = set()
+        for layer in self._model.net.layers[span.start : span.stop] if span.start else ():
+            inputs.update((blob, None) for blob in layer.bottom if blob not in made)
+            made.update(layer.top)
+        Pass(self._runner, span, self.blobs, list(inputs)).run(wanted, kept=list(self._shapes))
+
+    def _check_runs(self, span: range) -> None:
+        model, is_training = self._model, self._state.phase == proto.TRAIN
+        if not (is_training or model.weights.unset):
+            return
+        layers = model.net.layers[span.start : span.stop]
+        for layer in layers if is_training else ():
+            if layer.type in _OTHERWISE_IN_TRAINING:
+                raise no_training(f"The {layer.type} layer '{layer.name}' in the TRAIN phase")
+        if self._needs_weights:
+            try:
+                remedy = ", and none were written into net.params"
+                model.weights.check_set([layer.name for layer in layers], remedy)
+            except FormatError as error:
+                raise FormatError(f"{model.path}: {error}.") from None
+        elif self._may_lack_weights and model.weights.unset:
+            self._may_lack_weights = False
+            unset = first_few(list(model.weights.unset))
+            log.warning("No weights were copied for %s, so fillers stand in.", unset)
 
     def _check_names(self, blobs: Iterable[str]) -> None:
         if unknown := [name for name in blobs if name not in self.blobs]:
             raise OptionError(f"The net has no blob '{unknown[0]}'.")
-
-    def _leave_last_batch(self, inputs: Mapping[str, Array]) -> None:
-        """Scripts read features from the blobs after `predict`, so those must be pycaffe's."""
-        last = {}
-        for name, array in inputs.items():
-            data = self.blobs[name].data
-            rest = array[(len(array) - 1) // len(data) * len(data) :]
-            data[: len(rest)], data[len(rest) :] = rest, 0
-            last[name] = data.copy()
-        for name, blob in self.blobs.items():
-            if name not in last:
-                blob._fetch = functools.partial(self._fetch, name, last)
 
     def _checked(self, arrays: Mapping[str, ArrayLike]) -> dict[str, Array]:
         if set(arrays) != set(self.inputs):
@@ -194,42 +275,3 @@ class Net:
                 raise FormatError(f"The input '{name}' cannot take an array of {array.shape}.")
             checked[name] = array.reshape((1,) * (rank - array.ndim) + array.shape)
         return checked
-
-    def _translate(self, shapes: Mapping[str, Dims]) -> None:
-        self._graph, self._partial = self._model.graph(shapes), None
-        if self._session and not self._session.fits(self._graph):
-            self._session = None
-        for name, tensor in self._graph.blobs.items():
-            blob = self.blobs.setdefault(name, Blob(np.zeros(tensor.shape, np.float32)))
-            if name not in shapes:
-                blob._fetch = None
-                blob.reshape(*tensor.shape)
-
-    def _session_for(self, names: Iterable[str]) -> Session:
-        """Hidden blobs cost time and memory, so only those that were ever asked for are kept."""
-        new = [name for name in names if name not in self._wanted]
-        self._check_names(new)
-        self._wanted.update(dict.fromkeys(new))
-        if new or not self._session or self._session.gpu != chosen_gpu():
-            self._session = Session(
-                self._graph, list(self._wanted), threads=resolve_jobs(None), gpu=chosen_gpu()
-            )
-        return self._session
-
-    def _fetch(self, name: str, inputs: Mapping[str, Array]) -> Array:
-        if name not in self._wanted and len(self._wanted) >= len(self.outputs) + 2:
-            names = list(self.blobs)  # the script is going through them all
-        else:
-            names = [name]
-        results = self._session_for(names).run(inputs)
-        for other, array in results.items():
-            if self.blobs[other]._fetch:
-                self.blobs[other]._data, self.blobs[other]._fetch = array, None
-        return results[name]
-
-
-def _read_only(array: Array) -> Array:
-    """A change to the weights would not reach the running net, so it must not pass unnoticed."""
-    view = array.view()
-    view.flags.writeable = False
-    return view

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import architectures
 from caffetools import pycaffe as caffe
 from caffetools._nets.model import Model
-from caffetools._nets.onnx_model import to_onnx
+from caffetools._nets.onnx_model import declared_inputs, to_onnx
 from caffetools._nets.runtime import Session
 from tests.nets import layer_cases
 from tests.nets.layer_cases import FIXED, RANDOM_WEIGHTS, RECORDED, inputs_for
@@ -35,7 +35,8 @@ def assert_as_in_caffe(name, text, results):
     graph = translated(name, text, results)
     expected = {key.split(":")[1]: results[key] for key in results if key.startswith(f"{name}:")}
     assert graph.outputs == sorted(expected), text
-    onnx.checker.check_model(to_onnx(graph, graph.outputs), full_check=True)
+    ends = {graph.blobs[blob].name: [None] * len(expected[blob].shape) for blob in expected}
+    onnx.checker.check_model(to_onnx(graph, declared_inputs(graph), ends), full_check=True)
     for blob, actual in Session(graph, graph.outputs, threads=1).run(inputs_for(graph)).items():
         assert actual.shape == expected[blob].shape == graph.blobs[blob].shape, text
         # Caffe's average over an empty window is 0/0, and ours is 0.

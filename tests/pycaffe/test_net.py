@@ -86,11 +86,6 @@ def test_a_fixed_batch_is_filled_with_zeros():
     assert_close(results["out"], [[0.5], [0.5], [0.75]])
 
 
-def test_the_weights_cannot_be_changed_unnoticed(net):
-    with pytest.raises(ValueError, match="read-only"):
-        net.params["fc"][0].data[...] = 0
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -98,7 +93,7 @@ def test_the_weights_cannot_be_changed_unnoticed(net):
         (lambda net: net.forward(["nothing"]), "no blob 'nothing'"),
         (lambda net: net.forward(["nothing"], end="fc"), "no blob 'nothing'"),
         (lambda net: net.forward(end="nothing"), "no layer 'nothing'"),
-        (lambda net: net.forward(start="fc"), "only at the first layer"),
+        (lambda net: net.forward(start="fc", end="conv"), "comes before"),
         (lambda net: net.forward_all(data=BATCH[..., 1:]), "takes batches of 3×6×6"),
         (lambda net: caffe.Net("deploy.prototxt", caffe.TRAIN), "TEST phase only"),
     ],

@@ -14,13 +14,16 @@ def command(console: Console, flags: dict[str, Any]) -> None:
     """Save a trained net as ONNX, with a free batch size.
 
     MODEL_DEF is a deploy or training prototxt, and WEIGHTS its caffemodel. The graph takes what
-    the net's first layer takes: no mean or scale is built in. Needs the extra `classify`.
+    the net's first layer takes: no mean or scale is built in. A detector comes whole, with its
+    suppression of overlapping boxes.
     """
     report = export_onnx(**flags)
     inputs, outputs = (
-        ", ".join(
-            f"{name} {'×'.join(str(n or 'N') for n in shape)}" for name, shape in side.items()
-        )
+        ", ".join(f"{name} {_shape_text(shape)}" for name, shape in side.items())
         for side in (report.inputs, report.outputs)
     )
     console.summary(report, [f"Wrote {report.output}: from {inputs} to {outputs}."])
+
+
+def _shape_text(shape: list[int | None]) -> str:
+    return "×".join(str(size or ("?" if axis else "N")) for axis, size in enumerate(shape)) or "1"

@@ -1,21 +1,17 @@
-"""The layers that slide a window: convolutions, pooling and local response normalisation."""
+"""The layers that slide a window: convolutions and pooling."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from caffetools import proto
-from caffetools._nets.graph import Dims, Step, Tensor
-from caffetools._types import Array
-from caffetools._wording import shape_text
+from caffetools._nets.formulas import FLOAT, LOWEST
+from caffetools._nets.graph import Dims, Step, Tensor, image_shape
 from caffetools.errors import FormatError
-
-_LOWEST = float(np.finfo(np.float32).min)
 
 
 def convolution(step: Step) -> list[Tensor]:
-    """Convolution and Deconvolution, which apply one set of weights to each bottom."""
+    """Convolution, Deconvolution and the depthwise ones: one set of weights for each bottom."""
     settings = step.layer.convolution_param
     transposed = step.layer.type == "Deconvolution"
     shape = step.common_shape()
@@ -25,6 +21,8 @@ def convolution(step: Step) -> list[Tensor]:
     kernel, strides, pads = _window(settings, len(sizes))
     dilations = _per_axis(settings, "dilation", len(sizes), 1)
     outputs, groups = settings.num_output, settings.group
+    if step.layer.type not in ("Convolution", "Deconvolution"):  # depthwise, so both may be implied
+        outputs, groups = outputs or channels, groups if settings.HasField("group") else channels
     if min(outputs, groups, *dilations) < 1 or channels % groups or outputs % groups:
         raise FormatError(
             f"its {channels} input channels and num_output {outputs} must be multiples of its "
@@ -61,78 +59,51 @@ def convolution(step: Step) -> list[Tensor]:
 
 
 def pooling(step: Step) -> list[Tensor]:
-    settings = step.layer.pooling_param
-    batch, channels, *sizes = _image_shape(step)
+    """A second top gets the place of each maximum in its plane."""
+    settings, bottom = step.layer.pooling_param, step.bottom
+    batch, channels, *sizes = image_shape(bottom)
     if settings.pool == proto.PoolingParameter.STOCHASTIC:
         raise FormatError("stochastic pooling is not supported")
     is_max = settings.pool == proto.PoolingParameter.MAX
-    if settings.global_pooling:
+    has_mask = is_max and len(step.layer.top) == 2
+    if settings.global_pooling and not has_mask:
         operator = "GlobalMaxPool" if is_max else "GlobalAveragePool"
-        return [step.add(operator, step.bottom, shape=(batch, channels, 1, 1))]
-    kernel, strides, pads = _window(settings, 2)
-    rounded = math.ceil if settings.round_mode == proto.PoolingParameter.CEIL else math.floor
-    counts, filled, end_pads, shares = [], [], [], []
+        return [step.add(operator, bottom, shape=(batch, channels, 1, 1))]
+    whole = (tuple(sizes), (1, 1), (0, 0))
+    kernel, strides, pads = whole if settings.global_pooling else _window(settings, 2)
+    rounds_up = settings.round_mode == proto.PoolingParameter.CEIL and settings.ceil_mode
+    counts, filled, end_pads = [], [], []
     for size, span, stride, pad in zip(sizes, kernel, strides, pads, strict=True):
         if pad >= span:
             raise FormatError(f"its pad of {pad} must be smaller than its kernel of {span}")
-        count = rounded((size + 2 * pad - span) / stride) + 1
-        if any(pads) and (count - 1) * stride >= size + pad:
-            count -= 1
-        counts.append(count)
-        # With a stride above the kernel, rounding up can add a window wholly outside the image.
-        filled.append(min(count, math.ceil((size + pad) / stride)))
-        end_pads.append(max(0, (filled[-1] - 1) * stride + span - size - pad))
-        shares.append(min(1, (size + 2 * pad - (filled[-1] - 1) * stride) / span))
-    window = {"kernel_shape": kernel, "strides": strides, "pads": [*pads, *end_pads]}
+        # To round up is to pad the end further, which holds for every size of input.
+        reach = pad + stride - 1 if rounds_up else pad
+        end_pads.append(min(reach, span - 1))
+        filled.append((size + pad + end_pads[-1] - span) // stride + 1)
+        # With no pad and a stride above the kernel, Caffe keeps a window wholly outside the image.
+        counts.append(filled[-1] if any(pads) else (size + reach - span) // stride + 1)
     shape = (batch, channels, *filled)
-    if is_max:
-        top = step.add("MaxPool", step.bottom, shape=shape, **window)
-    else:
-        # An average counts the declared padding, but not what the rounding adds beyond it.
-        padded = int(any(pads))
-        top = step.add("AveragePool", step.bottom, shape=shape, count_include_pad=padded, **window)
-        if padded and min(shares) < 1:
-            correction = np.ones(filled)
-            correction[-1, :] /= shares[0]
-            correction[:, -1] /= shares[1]
-            top = step.add("Mul", top, correction)
-    if filled != counts:
-        empty = [0, 0, 0, 0, 0, 0, counts[0] - filled[0], counts[1] - filled[1]]
-        filler = _LOWEST if is_max else 0.0
-        top = step.add("Pad", top, empty, filler, shape=(batch, channels, *counts))
-    return [top]
-
-
-def local_response_normalisation(step: Step) -> list[Tensor]:
-    """ONNX's own LRN knows one region, and ONNX Runtime takes longer over it than over a Conv."""
-    settings = step.layer.lrn_param
-    channels, size = _image_shape(step)[1], settings.local_size
-    if size % 2 == 0:
-        raise FormatError(f"its local_size must be odd, not {size}")
-    squares = step.add("Mul", step.bottom, step.bottom)
-    if settings.norm_region == proto.LRNParameter.ACROSS_CHANNELS:
-        band = _band(channels, size)[:, :, None, None] * (settings.alpha / size)
-        base = step.add("Conv", squares, band, np.full(channels, settings.k), kernel_shape=[1, 1])
-    else:  # Caffe ignores k here
-        window = {"kernel_shape": [size] * 2, "pads": [size // 2] * 4, "count_include_pad": 1}
-        means = step.add("AveragePool", squares, **window)
-        base = step.add("Add", step.add("Mul", means, settings.alpha), 1.0)
-    if settings.beta != 0.75:
-        return [step.add("Mul", step.bottom, step.add("Pow", base, -settings.beta))]
-    root = step.add("Sqrt", base)  # two roots cost a fraction of one power
-    return [step.add("Div", step.bottom, step.add("Mul", root, step.add("Sqrt", root)))]
-
-
-def _band(channels: int, size: int) -> Array:
-    """The matrix that sums each channel with its neighbours."""
-    upper = np.tri(channels, k=size // 2, dtype=np.float32)
-    return upper * upper.T
-
-
-def _image_shape(step: Step) -> Dims:
-    if len(step.bottom.shape) != 4:
-        raise FormatError(f"its input is {shape_text(step.bottom.shape)}, not N×C×H×W")
-    return step.bottom.shape
+    window = {"kernel_shape": kernel, "strides": strides, "pads": [*pads, *end_pads]}
+    if has_mask:
+        top, places = step.add_many("MaxPool", [bottom], [shape, shape], window)
+        area = step.add("ReduceProd", step.sizes(bottom, 2), shape=(1,))
+        tops = [top, step.add("Cast", step.add("Mod", places, area), to=FLOAT)]
+    elif is_max:
+        tops = [step.add("MaxPool", bottom, shape=shape, **window)]
+    elif tuple(end_pads) == pads:
+        tops = [step.add("AveragePool", bottom, shape=shape, count_include_pad=1, **window)]
+    else:  # an average counts the declared padding, but not what the rounding adds beyond it
+        if any(pads):
+            bottom = step.add("Pad", bottom, [0, 0, *pads] * 2)
+        window["pads"] = [0, 0, end_pads[0] - pads[0], end_pads[1] - pads[1]]
+        tops = [step.add("AveragePool", bottom, shape=shape, **window)]
+    if filled == counts:
+        return tops
+    empty = [0, 0, 0, 0, 0, 0, counts[0] - filled[0], counts[1] - filled[1]]
+    return [
+        step.add("Pad", top, empty, filler, shape=(batch, channels, *counts))
+        for top, filler in zip(tops, (LOWEST if is_max else 0.0, -1.0), strict=False)
+    ]
 
 
 def _window(settings: Any, axes: int) -> tuple[Dims, Dims, Dims]:

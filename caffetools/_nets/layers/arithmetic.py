@@ -3,10 +3,11 @@
 import functools
 import math
 
-import numpy as np
-
 from caffetools import proto
+from caffetools._nets.formulas import FLOAT
 from caffetools._nets.graph import Dims, Step, Tensor
+from caffetools._nets.layers.normalising import scale_channels
+from caffetools._nets.phases import is_training
 from caffetools._types import Array
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError
@@ -32,37 +33,83 @@ def elu(step: Step) -> list[Tensor]:
     return [step.add("Elu", step.bottom, alpha=step.layer.elu_param.alpha)]
 
 
+def relu6(step: Step) -> list[Tensor]:
+    if slope := step.layer.relu6_param.negative_slope or step.layer.relu_param.negative_slope:
+        return [step.add("Min", step.add("LeakyRelu", step.bottom, alpha=slope), 6.0)]
+    return [step.add("Clip", step.bottom, 0.0, 6.0)]
+
+
+def clip(step: Step) -> list[Tensor]:
+    settings = step.layer.clip_param
+    if not settings.IsInitialized():
+        raise FormatError("it needs a min and a max")
+    return [step.add("Clip", step.bottom, settings.min, settings.max)]
+
+
+def swish(step: Step) -> list[Tensor]:
+    gate = step.add("Sigmoid", _linear(step, step.bottom, step.layer.swish_param.beta))
+    return [step.add("Mul", step.bottom, gate)]
+
+
+def threshold(step: Step) -> list[Tensor]:
+    above = step.add("Greater", step.bottom, step.layer.threshold_param.threshold)
+    return [step.add("Cast", above, to=FLOAT)]
+
+
 def power(step: Step) -> list[Tensor]:
-    settings, top = step.layer.power_param, step.bottom
-    for operator, operand, neutral in (
-        ("Mul", settings.scale, 1),
-        ("Add", settings.shift, 0),
-        ("Pow", settings.power, 1),
-    ):
-        if operand != neutral:
-            top = step.add(operator, top, operand)
-    return [top]
+    settings = step.layer.power_param
+    top = _linear(step, step.bottom, settings.scale, settings.shift)
+    return [top if settings.power == 1 else step.add("Pow", top, settings.power)]
+
+
+def exp(step: Step) -> list[Tensor]:
+    settings = step.layer.exp_param
+    factor = _log_of_base(settings.base)
+    exponent = _linear(step, step.bottom, settings.scale * factor, settings.shift * factor)
+    return [step.add("Exp", exponent)]
+
+
+def log(step: Step) -> list[Tensor]:
+    settings = step.layer.log_param
+    if settings.base == 1:
+        raise FormatError("its base cannot be 1")
+    natural = step.add("Log", _linear(step, step.bottom, settings.scale, settings.shift))
+    return [_linear(step, natural, 1 / _log_of_base(settings.base))]
+
+
+def _log_of_base(base: float) -> float:
+    if base != -1 and not base > 0:
+        raise FormatError(f"its base must be above 0, or -1 for e, not {base:g}")
+    return 1.0 if base == -1 else math.log(base)
+
+
+def _linear(step: Step, tensor: Tensor, scale: float, shift: float = 0) -> Tensor:
+    scaled = tensor if scale == 1 else step.add("Mul", tensor, scale)
+    return step.add("Add", scaled, shift) if shift else scaled
+
+
+def dropout(step: Step) -> list[Tensor]:
+    settings = step.layer.dropout_param
+    if settings.sample_weights_test or is_training(step.layer):
+        raise FormatError("dropping values at random is not supported")
+    # Faster R-CNN's fork can leave the scaling to the test.
+    return [_linear(step, step.bottom, 1 if settings.scale_train else 1 - settings.dropout_ratio)]
+
+
+def axpy(step: Step) -> list[Tensor]:
+    """SENet's `a * x + y`, with one `a` for each channel of each image."""
+    factors, scaled, added = step.take(3)
+    aligned = _aligned(scaled.shape[:2], 0, scaled.shape)
+    if scaled.shape != added.shape or factors.shape not in (aligned, aligned[:2]):
+        found = ", ".join(shape_text(bottom.shape) for bottom in step.bottoms)
+        raise FormatError(f"it takes N×C factors and two bottoms of N×C×H×W, not {found}")
+    return [step.add("Add", step.add("Mul", scaled, step.reshape(factors, aligned)), added)]
 
 
 def softmax(step: Step) -> list[Tensor]:
     axis = step.axis(step.layer.softmax_param.axis)
     step.fix_batch(axis == 0)
     return [step.add("Softmax", step.bottom, axis=axis)]
-
-
-def batch_norm(step: Step) -> list[Tensor]:
-    settings, bottom = step.layer.batch_norm_param, step.bottom
-    channels = bottom.shape[step.axis(1)]
-    means, variances, (count,) = step.weights((channels,), (channels,), (1,))
-    if settings.HasField("use_global_stats") and not settings.use_global_stats:
-        step.fix_batch()
-        others = [0, *range(2, len(bottom.shape))]
-        centred = step.add("Sub", bottom, step.add("ReduceMean", bottom, axes=others))
-        variance = step.add("ReduceMean", step.add("Mul", centred, centred), axes=others)
-        return [step.add("Div", centred, step.add("Sqrt", step.add("Add", variance, settings.eps)))]
-    factor = 1 / count if count else 0  # the first two blobs are weighted sums, not means
-    statistics = (np.ones(channels), np.zeros(channels), means * factor, variances * factor)
-    return [step.add("BatchNormalization", bottom, *statistics, epsilon=settings.eps)]
 
 
 def scale_or_bias(step: Step) -> list[Tensor]:
@@ -86,6 +133,8 @@ def scale_or_bias(step: Step) -> list[Tensor]:
     learned = len(operators) - len(given)
     # The batch axis must meet the batch axis of a second bottom, and no learned value.
     step.fix_batch((bool(given) and axis != 0) or (learned > 0 and axis == 0 and bool(shape)))
+    if is_scale and not given and axis == len(shape) == 1:
+        return [scale_channels(step, top, *step.weights(*[shape] * learned))]
     operands: list[Tensor | Array] = [step.reshape(tensor, aligned) for tensor in given]
     if learned:
         operands += [blob.reshape(aligned) for blob in step.weights(*[shape] * learned)]

@@ -1,0 +1,94 @@
+"""Arithmetic on ONNX tensors in Python's notation, for the layers that take many operators.
+
+A Term tracks no shape: the layer states that of its result.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from caffetools._nets.graph import Dims, Step, Tensor
+
+FLOAT, INT64, DOUBLE = 1, 7, 11  # ONNX's numbers for the types
+LOWEST = float(np.finfo(np.float32).min)
+END = 2**31 - 1  # of a slice that runs to the end
+
+Operand: TypeAlias = "Term | Tensor | ArrayLike"
+
+
+class Term:
+    """A number that meets a Term must be of its kind: `2.0` for floats, `2` for whole numbers."""
+
+    def __init__(self, step: Step, value: Tensor | ArrayLike) -> None:
+        self._step = step
+        self._tensor = value if isinstance(value, Tensor) else step.constant(value)
+
+    def op(self, operator: str, *others: Operand, **attributes: Any) -> "Term":
+        return self.ops(1, operator, *others, **attributes)[0]
+
+    def ops(self, count: int, operator: str, *others: Operand, **attributes: Any) -> list["Term"]:
+        inputs = [each._tensor if isinstance(each, Term) else each for each in (self, *others)]
+        results = self._step.add_many(operator, inputs, [()] * count, attributes)
+        return [Term(self._step, result) for result in results]
+
+    def __add__(self, other: Operand) -> "Term":
+        return self.op("Add", other)
+
+    def __sub__(self, other: Operand) -> "Term":
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Operand) -> "Term":
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Operand) -> "Term":
+        return self.op("Div", other)
+
+    def cast(self, kind: int) -> "Term":
+        return self.op("Cast", to=kind)
+
+    def reshape(self, *dims: "int | Term") -> "Term":
+        """A Term among the dims holds one or more sizes. 0 keeps an axis."""
+        if all(isinstance(size, int) for size in dims):
+            return self.op("Reshape", np.array(dims, np.int64))
+        parts = [size if isinstance(size, Term) else Term(self._step, [size]) for size in dims]
+        return self.op("Reshape", join(parts, 0))
+
+    def cut(self, axis: int, start: int, stop: int = END) -> "Term":
+        return self.op("Slice", [start], [stop], [axis])
+
+    def pick(self, indices: Operand, axis: int = 0) -> "Term":
+        return self.op("Gather", indices, axis=axis)
+
+    def size(self, axis: int) -> "Term":
+        return self.op("Shape").pick([axis])
+
+    def full(self, value: float) -> "Term":
+        """A tensor of this one's shape."""
+        return Term(self._step, value).op("Expand", self.op("Shape"))
+
+    def count_up(self) -> "Term":
+        """0, 1, 2 and so on, below this one whole number."""
+        return Term(self._step, 0).op("Range", self.reshape(), 1)
+
+    def result(self, shape: Dims, *, batched: bool = True, ragged: int | None = None) -> Tensor:
+        return Tensor(self._tensor.name, shape, batched, ragged)
+
+
+def join(terms: Sequence[Term], axis: int) -> Term:
+    return terms[0].op("Concat", *terms[1:], axis=axis)
+
+
+def width_and_height(step: Step, image: Tensor) -> Term:
+    return Term(step, step.sizes(image, 2)).pick([1, 0]).cast(FLOAT)
+
+
+def grid(step: Step, image: Tensor) -> Term:
+    """The column and the row of each of an image's positions, row by row: HW×1×2 floats."""
+    if not step.graph.free_size:
+        rows, columns = np.indices(image.shape[2:], np.float32).reshape(2, -1, 1)
+        return Term(step, np.stack([columns, rows], -1))
+    sizes = Term(step, step.sizes(image, 2))
+    places, width = sizes.op("ReduceProd").count_up().reshape(-1, 1, 1), sizes.pick(1)
+    return join([places.op("Mod", width), places / width], 2).cast(FLOAT)

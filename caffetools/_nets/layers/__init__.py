@@ -1,0 +1,1 @@
+"""Each layer of Caffe and its forks as ONNX operators. `translate.py` lists them by type."""

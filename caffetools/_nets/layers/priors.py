@@ -1,0 +1,85 @@
+"""PriorBox: the default boxes of SSD and its relatives."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from caffetools import proto
+from caffetools._nets.formulas import Term, grid, join, width_and_height
+from caffetools._nets.graph import Step, Tensor, check_size, image_shape
+from caffetools.errors import FormatError
+
+Prior = tuple[float, float, float, float]  # its centre's shift in pixels, its width and its height
+
+# FaceBoxes repeats the boxes of two sizes, at these shifts along each axis.
+_DENSE_SHIFTS = {32.0: (-16, -8, 0, 8), 64.0: (-16, 0)}
+
+
+def prior_box(step: Step) -> list[Tensor]:
+    """1×2×4K: the corners of K boxes as fractions of the image, and their variances."""
+    settings, (features, image) = step.layer.prior_box_param, step.take(2)
+    positions = math.prod(image_shape(features)[2:])
+    image_shape(image)
+    variances = list(settings.variance) or [0.1]
+    if len(variances) not in (1, 4) or len(settings.offset_h) != len(settings.offset_w):
+        raise FormatError("it takes one variance or four, and an offset_w for each offset_h")
+    offsets = list(zip(settings.offset_w, settings.offset_h, strict=True))
+    offsets = offsets or [(settings.offset, settings.offset)]
+    priors = list(_priors(settings, _is_faceboxes(step)))
+    table = np.array([(*prior, *offset) for prior in priors for offset in offsets], np.float32)
+    shifts, sizes, cell_offsets = np.split(table, 3, axis=1)
+
+    stated = [settings.img_w or settings.img_size, settings.img_h or settings.img_size]
+    frame = Term(step, np.array(stated, np.float32)) if all(stated) else None
+    frame = frame or width_and_height(step, image)
+    steps = [settings.step_w or settings.step, settings.step_h or settings.step]
+    stride = Term(step, steps) if all(steps) else frame / width_and_height(step, features)
+    centres = (grid(step, features) + cell_offsets) * stride
+    corners = join([(centres + (shifts + side * sizes)) / frame for side in (-0.5, 0.5)], 2)
+    if settings.clip:
+        corners = corners.op("Clip", 0.0, 1.0)
+    spread = Term(step, variances).op("Expand", corners.op("Shape"))
+    shape = (1, 2, 4 * positions * len(table))
+    check_size(shape)
+    return [join([corners, spread], 0).reshape(1, 2, -1).result(shape, batched=False)]
+
+
+def _priors(settings: proto.PriorBoxParameter, is_faceboxes: bool) -> Iterator[Prior]:
+    small, large = settings.min_size, settings.max_size
+    if settings.width and len(settings.width) == len(settings.height) and not small:
+        yield from ((0, 0, *size) for size in zip(settings.width, settings.height, strict=True))
+        return
+    if not small or settings.width or settings.height or len(large) not in (0, len(small)):
+        raise FormatError(
+            "it needs min_size, with as many of max_size or none, or width and height"
+        )
+    if not all(value > 0 for value in (*small, *large, *settings.aspect_ratio)):
+        raise FormatError("its sizes and aspect ratios must be above 0")
+    ratios = [1.0]
+    for ratio in settings.aspect_ratio:
+        if all(abs(ratio - known) >= 1e-6 for known in ratios):
+            ratios += [ratio, 1 / ratio] if settings.flip else [ratio]
+    for index, size in enumerate(small):
+        if is_faceboxes:
+            shifts = itertools.product(_DENSE_SHIFTS.get(size, (0,)), repeat=2)
+            yield from ((across, down, size - 1, size - 1) for down, across in shifts)
+        else:
+            yield 0, 0, size, size
+        if large:
+            side = math.sqrt(size * large[index])
+            yield 0, 0, side, side
+        yield from ((0, 0, size * math.sqrt(r), size / math.sqrt(r)) for r in ratios[1:])
+
+
+def _is_faceboxes(step: Step) -> bool:
+    """Its fork has no option for its 21 boxes, so only the layer that predicts them shows it."""
+    return any(
+        other.bottom[:1] == layer.bottom[:1] and other.convolution_param.num_output == 21 * 4
+        for layer in step.net
+        if layer.type == "PriorBox"
+        and layer.prior_box_param.min_size == [32, 64, 128]
+        and not (layer.prior_box_param.aspect_ratio or layer.prior_box_param.max_size)
+        for other in step.net
+    )

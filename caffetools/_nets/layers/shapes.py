@@ -1,0 +1,159 @@
+"""The layers that rearrange values without changing them."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from caffetools._nets.formulas import END
+from caffetools._nets.graph import Dims, Step, Tensor
+from caffetools._wording import shape_text
+from caffetools.errors import FormatError
+
+
+def split(step: Step) -> list[Tensor]:
+    return [step.bottom] * len(step.layer.top)
+
+
+def silence(step: Step) -> list[Tensor]:
+    return []
+
+
+def concat(step: Step) -> list[Tensor]:
+    settings = step.layer.concat_param
+    axis = step.axis(settings.concat_dim if settings.HasField("concat_dim") else settings.axis)
+    shapes = [bottom.shape for bottom in step.bottoms]
+    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
+        listed = ", ".join(map(shape_text, shapes))
+        raise FormatError(f"its bottoms differ on other axes than {axis}: {listed}")
+    if any(bottom.ragged == axis for bottom in step.bottoms[1:]) and not step.bottoms[0].ragged:
+        step.bottoms[0] = step.bottoms[0]._replace(ragged=axis)
+    step.fix_batch(axis == 0)
+    joined = (*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :])
+    return [step.add("Concat", *step.bottoms, shape=joined, axis=axis)]
+
+
+def slices(step: Step) -> list[Tensor]:
+    settings, shape, count = step.layer.slice_param, step.bottom.shape, len(step.layer.top)
+    axis = step.axis(settings.slice_dim if settings.HasField("slice_dim") else settings.axis)
+    if settings.slice_point:
+        bounds = [0, *settings.slice_point, shape[axis]]
+        sizes = [end - start for start, end in itertools.pairwise(bounds)]
+    else:
+        sizes = [shape[axis] // count] * count
+    if sum(sizes) != shape[axis] or min(sizes) < 1:
+        raise FormatError(f"axis {axis} of {shape_text(shape)} cannot be cut in this way")
+    step.fix_batch(axis == 0)
+    shapes = [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
+    return step.add_many("Split", [step.bottom, sizes], shapes, {"axis": axis})
+
+
+def flatten(step: Step) -> list[Tensor]:
+    settings, shape = step.layer.flatten_param, step.bottom.shape
+    start, end = step.axis(settings.axis), step.axis(settings.end_axis) + 1
+    if start > end:
+        raise FormatError("its end_axis lies before its axis")
+    new = (*shape[:start], math.prod(shape[start:end]), *shape[end:])
+    return [_reshaped(step, new, start, [-1], end)]
+
+
+def reshape(step: Step) -> list[Tensor]:
+    settings, old = step.layer.reshape_param, step.bottom.shape
+    start = settings.axis if settings.axis >= 0 else len(old) + settings.axis + 1
+    end = len(old) if settings.num_axes == -1 else start + settings.num_axes
+    misfit = FormatError(
+        f"{shape_text(old)} cannot take the dims {list(settings.shape.dim)} from axis {start} on"
+    )
+    if not 0 <= start <= end <= len(old) or 0 in settings.shape.dim[len(old) - start :]:
+        raise misfit
+    middle = [size or old[start + index] for index, size in enumerate(settings.shape.dim)]
+    new = [*old[:start], *middle, *old[end:]]
+    if new.count(-1) == 1:
+        new[new.index(-1)] = math.prod(old) // -math.prod(new)
+    if math.prod(new) != math.prod(old) or min(new, default=1) < 1:
+        raise misfit
+    dims = list(settings.shape.dim)
+    if start == 0 and dims and dims[0] > 0:  # a batch size that is spelled out need not bind
+        dims[0] = 0 if new[0] == old[0] else dims[0] if -1 in dims else -1
+        step.fix_batch(step.graph.free_size and step.bottom.batched and dims[0] > 0)
+    return [_reshaped(step, tuple(new), start, dims, end)]
+
+
+def _reshaped(step: Step, new: Dims, start: int, dims: list[int], end: int) -> Tensor:
+    """`dims`, with Caffe's 0 and -1, take the place of the axes from `start` to `end`."""
+    bottom = step.bottom
+
+    def target() -> Tensor:
+        head = step.constant(np.array([0] * start + dims, np.int64))
+        if end == len(bottom.shape):
+            return head
+        tail = step.sizes(bottom, end)
+        return step.add_many("Concat", [head, tail], [(len(new),)], {"axis": 0})[0]
+
+    top = step.reshape(bottom, new, target)
+    if bottom.ragged is None or bottom.ragged < start or -1 not in dims:
+        return top
+    return top._replace(ragged=start + dims.index(-1))
+
+
+def permute(step: Step) -> list[Tensor]:
+    bottom, order = step.bottom, list(step.layer.permute_param.order)
+    order += [axis for axis in range(len(bottom.shape)) if axis not in order]
+    if len(order) != len(bottom.shape):
+        raise FormatError(f"its order does not fit the axes of {shape_text(bottom.shape)}")
+    step.fix_batch(bottom.batched and order[:1] != [0])
+    top = step.add("Transpose", bottom, perm=order, shape=tuple(bottom.shape[i] for i in order))
+    return [top._replace(ragged=None if bottom.ragged is None else order.index(bottom.ragged))]
+
+
+def shuffle_channel(step: Step) -> list[Tensor]:
+    groups, channels = step.layer.shuffle_channel_param.group, step.bottom.shape[step.axis(1)]
+    if not groups or channels % groups:
+        raise FormatError(f"its {channels} channels cannot form {groups} groups")
+    order = np.arange(channels).reshape(groups, -1).T.ravel()
+    return [step.add("Gather", step.bottom, order, axis=1)]
+
+
+def tile(step: Step) -> list[Tensor]:
+    settings, shape = step.layer.tile_param, step.bottom.shape
+    axis = step.axis(settings.axis)
+    step.fix_batch(axis == 0)
+    repeats = [settings.tiles if index == axis else 1 for index in range(len(shape))]
+    new = tuple(size * count for size, count in zip(shape, repeats, strict=True))
+    return [step.add("Tile", step.bottom, repeats, shape=new)]
+
+
+def crop(step: Step, offsets: Sequence[int] | None = None) -> list[Tensor]:
+    """Cut the first bottom to the shape of the second, from `axis` on."""
+    settings, (bottom, model) = step.layer.crop_param, step.take(2)
+    axis = step.axis(settings.axis)
+    axes = list(range(axis, len(bottom.shape)))
+    offsets = offsets or list(settings.offset) or [0]
+    offsets = [offsets[0]] * len(axes) if len(offsets) == 1 else offsets
+    fits = len(model.shape) == len(bottom.shape) and len(offsets) == len(axes)
+    if not fits or any(offsets[i - axis] + model.shape[i] > bottom.shape[i] for i in axes):
+        raise FormatError(
+            f"{shape_text(model.shape)} cannot be cut from {shape_text(bottom.shape)} "
+            f"at the offsets {list(offsets)}"
+        )
+    step.fix_batch(axis == 0 and (bottom.shape[0], offsets[0]) != (model.shape[0], 0))
+    ends = step.add("Add", step.sizes(model, axis), offsets)
+    new = (*bottom.shape[:axis], *model.shape[axis:])
+    return [step.add("Slice", bottom, offsets, ends, axes, shape=new)]
+
+
+def crop_center(step: Step) -> list[Tensor]:
+    margins = list(step.layer.crop_center_param.crop_size)
+    if len(margins) != len(step.bottom.shape) or not margins:
+        raise FormatError(f"it needs a crop_size for each axis of {shape_text(step.bottom.shape)}")
+    step.fix_batch(margins[0] > 0)
+    return [trim(step, step.bottom, margins, margins)]
+
+
+def trim(step: Step, tensor: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
+    """Without so many values at the start and at the end of each axis."""
+    shape = tuple(size - a - b for size, a, b in zip(tensor.shape, before, after, strict=True))
+    if shape == tensor.shape:
+        return tensor
+    return step.add("Slice", tensor, before, [-count or END for count in after], shape=shape)

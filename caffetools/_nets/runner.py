@@ -1,0 +1,61 @@
+"""Running a model again and again, on inputs of any shape, with as few sessions as possible."""
+
+import functools
+from collections.abc import Collection, Mapping
+
+from caffetools._nets.graph import Dims, Graph, Key
+from caffetools._nets.model import Model
+from caffetools._nets.runtime import Session
+from caffetools._parallel import resolve_jobs
+from caffetools._types import Array
+
+_SESSIONS = 4  # kept at a time; each has a copy of the weights
+_GRAPHS = 64
+
+Shapes = tuple[tuple[str, Dims], ...]
+
+
+class Runner:
+    """The first size gets a graph of its own, which is the fastest. All others share one."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._first_sizes: dict[range, list[Dims]] = {}
+        self._sessions: list[tuple[object, Session, set[Shapes]]] = []  # the latest used first
+        self._translate = functools.lru_cache(_GRAPHS)(functools.partial(_translate, model))
+
+    def graph(self, shapes: Mapping[str, Dims], span: range) -> Graph:
+        sizes = [shape[1:] for shape in shapes.values()]
+        free_size = self._first_sizes.get(span, sizes) != sizes
+        return self._translate(tuple(shapes.items()), span, free_size)
+
+    def session(
+        self, shapes: Mapping[str, Dims], span: range, outputs: Collection[Key], gpu: int | None
+    ) -> Session:
+        purpose, served = (span, frozenset(outputs), gpu), tuple(shapes.items())
+        for entry in self._sessions:
+            if entry[0] == purpose and (
+                served in entry[2] or entry[1].fits(self.graph(shapes, span))
+            ):
+                self._sessions.remove(entry)
+                break
+        else:
+            del self._sessions[_SESSIONS - 1 :]
+            graph = self.graph(shapes, span)
+            entry = purpose, Session(graph, [*outputs], threads=resolve_jobs(None), gpu=gpu), set()
+            self._first_sizes.setdefault(span, [shape[1:] for shape in shapes.values()])
+        entry[2].add(served)
+        self._sessions.insert(0, entry)
+        return entry[1]
+
+    def run(
+        self, inputs: Mapping[str, Array], span: range, outputs: Collection[Key], gpu: int | None
+    ) -> dict[Key, Array]:
+        if not outputs:
+            return {}
+        shapes = {name: array.shape for name, array in inputs.items()}
+        return self.session(shapes, span, outputs, gpu).run(inputs)
+
+
+def _translate(model: Model, shapes: Shapes, span: range, free_size: bool) -> Graph:
+    return model.graph(dict(shapes), span, free_size=free_size, allow_unset=True)

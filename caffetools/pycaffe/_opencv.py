@@ -1,0 +1,211 @@
+"""`cv2.dnn.readNetFromCaffe` and its net, with OpenCV 4's names and the shapes of its results."""
+
+import functools
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from caffetools import proto
+from caffetools._nets.graph import Step, Tensor
+from caffetools._nets.layers.shapes import crop
+from caffetools._nets.model import Model
+from caffetools._nets.runner import Runner
+from caffetools._nets.runtime import check_gpu
+from caffetools._types import Array, StrPath
+from caffetools._wording import log
+from caffetools.errors import CaffeToolsError, FormatError, OptionError
+from caffetools.pycaffe._opencv_names import custom_layers
+
+_CUDA_TARGETS = (6, 7)  # DNN_TARGET_CUDA and DNN_TARGET_CUDA_FP16
+
+
+def readNetFromCaffe(
+    prototxt: StrPath | bytes | Array, caffeModel: StrPath | bytes | Array | None = None
+) -> "OpenCVNet":
+    """A net from two files, or from their contents."""
+    if isinstance(prototxt, str | os.PathLike):
+        return OpenCVNet(Model(prototxt, os.fspath(caffeModel or "") or None))  # type: ignore[arg-type]
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, name) for name in ("buffer.prototxt", "buffer.caffemodel")]
+        for file, content in zip(files, (prototxt, caffeModel), strict=True):
+            file.write_bytes(b"" if content is None else bytes(content))  # type: ignore[arg-type]
+        return OpenCVNet(Model(files[0], files[1] if files[1].stat().st_size else None))
+
+
+class OpenCVNet:
+    """Layers are numbered from 1, in the prototxt's order."""
+
+    def __init__(self, model: Model) -> None:
+        for layer in model.net.layers:
+            if layer.type in custom_layers:
+                if layer.type != "Crop":
+                    raise OptionError(f"A registered class cannot replace {layer.type} layers.")
+                model.replaced["Crop"] = functools.partial(_custom_crop, custom_layers["Crop"])
+        self._runner = Runner(model)
+        self._layers = model.net.layers
+        self._numbers = [number for number, layer in enumerate(self._layers) if layer.top]
+        self._names = tuple(self._layers[number].name for number in self._numbers)
+        self._inputs: dict[str, Array] = {}
+        self._gpu: int | None = None
+        self._ticks = 0
+
+    def empty(self) -> bool:
+        return False
+
+    def setInput(
+        self, blob: ArrayLike, name: str = "", scalefactor: float = 1.0, mean: ArrayLike = 0.0
+    ) -> None:
+        """`(blob - mean) * scalefactor` becomes the named input, or else the first."""
+        inputs = list(self._runner.model.net.inputs)
+        if name and name not in inputs:
+            raise OptionError(f"The net's inputs are {inputs}, not '{name}'.")
+        values = np.array(blob, np.float32, order="C")
+        if np.any(mean):
+            means = np.pad(np.ravel(mean), (0, values.shape[1]))[: values.shape[1]]
+            values -= means.reshape(-1, *[1] * (values.ndim - 2)).astype(np.float32)
+        if scalefactor != 1:
+            values *= np.float32(scalefactor)
+        self._inputs[name or inputs[0]] = values
+
+    def forward(
+        self, outputName: str | Sequence[str] = "", *, outBlobNames: Sequence[str] | None = None
+    ) -> Any:
+        """The last layer's output, a named layer's or blob's, or a tuple for a list of names."""
+        asked = outputName if outBlobNames is None else outBlobNames
+        keys = [self._key(name) for name in ([asked] if isinstance(asked, str) else asked)]
+        started, model = cv2.getTickCount(), self._runner.model
+        if not self._inputs:
+            raise OptionError("The net has no input yet. Call setInput before forward.")
+        inputs = self._inputs
+        if len(inputs) < len(model.net.inputs):  # the others are zeros
+            shapes = model.input_shapes()
+            inputs = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()} | inputs
+        span = range(max((number + 1 for number, _ in keys), default=0))
+        graph = self._runner.graph({name: x.shape for name, x in inputs.items()}, span)
+        try:
+            model.weights.check_set(list(graph.parameters), ", and getLayer's blobs were not set")
+        except FormatError as error:
+            raise FormatError(f"{model.path}: {error}.") from None
+        results = self._runner.run(inputs, span, keys, self._gpu)
+        batch = graph.batch
+        arrays = [_as_in_opencv(self._layers[key[0]], results[key], batch) for key in keys]
+        self._ticks = cv2.getTickCount() - started
+        return arrays[0] if isinstance(asked, str) else tuple(arrays)
+
+    def getLayerNames(self) -> tuple[str, ...]:
+        return self._names
+
+    def getLayerId(self, layer: str) -> int:
+        return self._names.index(layer) + 1 if layer in self._names else -1
+
+    def getLayer(self, layerId: int | str) -> "OpenCVLayer":
+        index = self.getLayerId(layerId) if isinstance(layerId, str) else int(layerId)
+        if not 1 <= index <= len(self._names):
+            raise OptionError(f"The net has no layer {layerId!r}.")
+        return OpenCVLayer(self, self._layers[self._numbers[index - 1]])
+
+    def getUnconnectedOutLayers(self) -> Array:
+        last: dict[str, int] = {}  # the layer that made each blob that none has read since
+        for index, number in enumerate(self._numbers, 1):
+            for blob in self._layers[number].bottom:
+                last.pop(blob, None)
+            last.update(dict.fromkeys(self._layers[number].top, index))
+        return np.array(sorted(set(last.values()), key=lambda i: self._names[i - 1]), np.int32)
+
+    def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
+        return tuple(self._names[index - 1] for index in self.getUnconnectedOutLayers())
+
+    def getParam(self, layer: int | str, numParam: int = 0) -> Array:
+        return self.getLayer(layer).blobs[numParam]
+
+    def setParam(self, layer: int | str, numParam: int, blob: ArrayLike) -> None:
+        blobs: list[ArrayLike] = list(self.getLayer(layer).blobs)
+        blobs[numParam] = blob
+        self.getLayer(layer).blobs = blobs
+
+    def getPerfProfile(self) -> tuple[int, Array]:
+        """The last pass in ticks of `cv2.getTickFrequency`. Single layers are not timed."""
+        return self._ticks, np.zeros(len(self._names))
+
+    def setPreferableBackend(self, backendId: int) -> None:
+        """Every back end means ONNX Runtime."""
+
+    def setPreferableTarget(self, targetId: int) -> None:
+        """A CUDA target means a GPU. As in OpenCV, the CPU stands in where there is none."""
+        self._gpu = None
+        if targetId in _CUDA_TARGETS:
+            try:
+                check_gpu()
+                self._gpu = 0
+            except CaffeToolsError as error:
+                log.warning("Running on the CPU. %s", error)
+
+    def enableFusion(self, fusion: bool) -> None:
+        """ONNX Runtime makes this choice itself."""
+
+    def enableWinograd(self, useWinograd: bool) -> None:
+        """ONNX Runtime makes this choice itself."""
+
+    def _key(self, name: str) -> tuple[int, int]:
+        if not name or name in self._names:
+            return self._numbers[self._names.index(name) if name else -1], 0
+        for number in reversed(self._numbers):
+            if name in (tops := list(self._layers[number].top)):
+                return number, tops.index(name)
+        raise OptionError(f"The net has no layer or blob '{name}'.")
+
+
+class OpenCVLayer:
+    def __init__(self, net: OpenCVNet, layer: proto.LayerParameter) -> None:
+        self._net = net
+        self.name: str = layer.name
+        self.type: str = layer.type
+
+    @property
+    def blobs(self) -> tuple[Array, ...]:
+        """Copies, as in OpenCV: assign the whole list to change the weights."""
+        stored = self._net._runner.model.weights.stored
+        return tuple(array.copy() for array in stored.get(self.name, ()))
+
+    @blobs.setter
+    def blobs(self, arrays: Sequence[ArrayLike]) -> None:
+        blobs = [np.array(array, np.float32, order="C") for array in arrays]
+        model = self._net._runner.model
+        layer = next(layer for layer in model.net.layers if layer.name == self.name)
+        settings = layer.inner_product_param if self.type == "InnerProduct" else None
+        settings = settings or layer.convolution_param
+        if len(blobs) == 1 and settings.num_output and settings.bias_term:
+            blobs.append(np.zeros(settings.num_output, np.float32))  # there, a bias can be left out
+        self._net._runner = Runner(model.with_weights({self.name: blobs}))
+
+
+def _as_in_opencv(layer: proto.LayerParameter, values: Array, batch: int) -> Array:
+    """OpenCV has no arrays of fewer than two axes, and fills up its detections with zeros."""
+    if layer.type == "DetectionOutput":
+        rows = values[0, 0, values[0, 0, :, 1] >= 0]
+        room = layer.detection_output_param.keep_top_k * batch
+        values = np.zeros((1, 1, max(room, len(rows), 1), 7), np.float32)
+        values[0, 0, : len(rows)] = rows
+    return values if values.ndim > 1 else values.reshape(-1, 1)
+
+
+def _custom_crop(layer_class: Any, step: Step) -> list[Tensor]:
+    """Edge detection scripts register a Crop that centres. A trial shows where theirs cuts."""
+    shapes = [bottom.shape for bottom in step.take(2)]
+    places = np.arange(math.prod(shapes[0])).reshape(shapes[0])
+    layer = layer_class({}, [])
+    layer.getMemoryShapes([list(shape) for shape in shapes])
+    (part,) = layer.forward([places, np.zeros(shapes[1], np.float32)])
+    corner = [int(at) for at in np.unravel_index(int(part.flat[0]), shapes[0])]
+    window = np.s_[:, :, corner[2] : corner[2] + shapes[1][2], corner[3] : corner[3] + shapes[1][3]]
+    if not np.array_equal(part, places[window]):
+        raise FormatError("the registered class does more than cut out a window")
+    return crop(step, corner[step.axis(step.layer.crop_param.axis) :])

@@ -1,0 +1,63 @@
+"""A net's learned blobs as a script sees them, and the model that follows what it writes."""
+
+from collections.abc import Mapping
+
+from caffetools._nets.caffemodel import read_caffemodel, serialize_caffemodel
+from caffetools._nets.model import Model
+from caffetools._nets.weights import fit
+from caffetools._outputs import Outputs, file_kind
+from caffetools._types import Array, StrPath
+from caffetools.errors import FormatError
+from caffetools.io._messages import MAX_BINARY_BYTES
+from caffetools.pycaffe._blob import Blob
+
+_CAFFEMODEL = file_kind("no caffemodel", rb"[\x0a\x12]|\xa2\x06")
+
+
+class Parameters:
+    def __init__(self, model: Model, arrays: Mapping[str, list[Array]]) -> None:
+        self._in_model = dict(arrays)
+        self.blobs: dict[str, list[Blob]] = {}
+        named: dict[str, Blob] = {}  # layers share a blob by giving it the same name
+        for layer in model.net.layers:
+            if layer.name in arrays:
+                blobs = self.blobs[layer.name] = [Blob(a.shape, a) for a in arrays[layer.name]]
+                for index, spec in enumerate(layer.param[: len(blobs)]):
+                    if spec.name:
+                        blobs[index] = named.setdefault(spec.name, blobs[index])
+
+    def changes(self) -> dict[str, list[Array]]:
+        """The layers whose blobs were written since the last call."""
+        changed = {}
+        for layer, blobs in self.blobs.items():
+            for blob, array in zip(blobs, self._in_model[layer], strict=True):
+                if blob._snapshot() is not array:
+                    changed[layer] = [blob._snapshot() for blob in blobs]
+                    break
+        self._in_model.update(changed)
+        return changed
+
+    def copy_from(self, path: StrPath) -> None:
+        """Take the blobs of the layers that have the same name: all of them, or none."""
+        fitted = {}
+        for layer, arrays in read_caffemodel(path).items():
+            if layer in self.blobs:
+                try:
+                    fitted[layer] = fit(arrays, [b.shape for b in self.blobs[layer]], str(path))
+                except FormatError as error:
+                    raise FormatError(f"The layer '{layer}' cannot be copied: {error}.") from None
+        for layer, arrays in fitted.items():
+            for blob, array in zip(self.blobs[layer], arrays, strict=True):
+                blob._store(array)
+
+    def save(self, path: StrPath, model: Model) -> None:
+        layers = (
+            (layer, [blob._values() for blob in self.blobs.get(layer.name, ())])
+            for layer in (*model.net.sources, *model.net.layers)
+        )
+        content = serialize_caffemodel(model.net.name, layers)
+        if len(content) > MAX_BINARY_BYTES:
+            raise FormatError(f"{model.path} has more weights than the 2 GB of a caffemodel.")
+        with Outputs(model.path) as outputs:
+            outputs.open(path, _CAFFEMODEL).write(content)
+            outputs.publish()

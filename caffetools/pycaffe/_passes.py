@@ -1,0 +1,60 @@
+"""One forward pass over a net's blobs. Hidden blobs cost time, so most are left until read."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from caffetools._nets.graph import Key
+from caffetools._nets.runner import Runner
+from caffetools._types import Array
+from caffetools.pycaffe._blob import Blob
+from caffetools.pycaffe._mode import chosen_gpu
+
+_SINGLE_FETCHES = 2  # a script that reads more hidden blobs is going through them all
+
+
+class Pass:
+    """`inputs` names the blobs that the span of layers starts from."""
+
+    def __init__(
+        self, runner: Runner, span: range, blobs: Mapping[str, Blob], inputs: Sequence[str]
+    ) -> None:
+        self._runner, self._span, self._blobs = runner, span, blobs
+        self._inputs = {name: blobs[name]._snapshot() for name in inputs}
+        self.graph = runner.graph({name: x.shape for name, x in self._inputs.items()}, span)
+        self._results: dict[Key, Array] = {}
+        self._later: list[str] = []
+        self._fetches = 0
+
+    def run(self, wanted: Sequence[str], kept: Sequence[str]) -> None:
+        """Compute `wanted`, and the blobs that the script holds or read after the last pass.
+
+        The blobs in `kept` stay as they are, even if a layer works on them in place.
+        """
+        made = {
+            name: tensor
+            for name, tensor in self.graph.blobs.items()
+            if name not in kept and tensor is not self.graph.inputs.get(name)
+        }
+        now = [name for name in made if name in wanted or _is_watched(self._blobs[name])]
+        results = self._runner.run(self._inputs, self._span, now, chosen_gpu())
+        self._later = [name for name in made if name not in results]
+        for name, tensor in made.items():
+            blob = self._blobs[name]
+            blob._was_read = False
+            if name in results:
+                blob._store(results[name])
+            else:
+                fetch = functools.partial(self._fetch, name)
+                blob._defer(tensor.shape, fetch, is_known=tensor.ragged is None)
+
+    def _fetch(self, name: str) -> Array:
+        if name not in self._results:
+            self._fetches += 1
+            names = [name] if self._fetches <= _SINGLE_FETCHES else self._later
+            self._results = self._runner.run(self._inputs, self._span, names, chosen_gpu())
+        return self._results[name]
+
+
+def _is_watched(blob: Blob) -> bool:
+    was_computed = blob._shared is not None
+    return (blob._was_read and was_computed) or blob._held() is not None
