@@ -1,4 +1,4 @@
-"""Loader against Caffe's Data layer, DALI and MXNet's ImageIter, in batches of 50.
+"""Loader against Caffe's Data layer, DALI, MXNet's ImageIter and PyTorch, in batches of 50.
 
 Each side is timed from building its loader to its last batch, so imports are left out. The row
 for small records times whole processes instead, against `caffe time`.
@@ -18,6 +18,7 @@ from benchmarks.harness import (
 
 _BATCH = 50
 _RECORDS = 5_000
+_CROP = "crop_size=227, mirror=True, phase='train'"
 _JITTER = (
     "resize=256, rand_crop=True, rand_mirror=True, brightness=0.4, contrast=0.4, "
     "saturation=0.4, pca_noise=0.1, mean=True, std=True"
@@ -27,7 +28,9 @@ _OURS = """
 import time
 from caffetools import DataTransformer, Loader, create_augmenter
 started = time.perf_counter()
-loader = Loader({source!r}, batch_size={batch}, transform={transform}, root={root!r})
+loader = Loader(
+    {source!r}, batch_size={batch}, transform={transform}, root={root!r}, as_uint8={as_uint8}
+)
 assert sum(len(data) for epoch in range({epochs}) for data, labels in loader) == {total}
 print(time.perf_counter() - started)
 """
@@ -81,14 +84,55 @@ for batch in loader:
     batch.data[0].wait_to_read()
 print(time.perf_counter() - started)
 """
+_PYTORCH = """
+import io, time, lmdb, PIL.Image, torch
+from torchvision import transforms
+from caffetools.proto import Datum
+
+class Records(torch.utils.data.Dataset):
+    def __init__(self, path, transform):
+        self.transform = transform
+        self.database = lmdb.open(path, readonly=True, lock=False)
+        self.keys = list(self.database.begin().cursor().iternext(values=False))
+
+    def __len__(self):
+        return len(self.keys)
+
+    def __getitem__(self, index):
+        with self.database.begin() as transaction:
+            datum = Datum.FromString(transaction.get(self.keys[index]))
+        return self.transform(PIL.Image.open(io.BytesIO(datum.data)).convert("RGB")), datum.label
+
+steps = transforms.Compose([
+    transforms.RandomCrop(227),
+    transforms.RandomHorizontalFlip(),
+    transforms.ToTensor(),
+    transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+])
+started = time.perf_counter()
+loader = torch.utils.data.DataLoader(
+    Records({database!r}, steps), {batch}, num_workers=2, multiprocessing_context="fork"
+)
+assert sum(len(data) for data, labels in loader) == {total}
+print(time.perf_counter() - started)
+"""
 
 
-def _ours(source: Path, transform: str, records: int, epochs: int = 1, root: str = "") -> Command:
+def _ours(
+    source: Path,
+    transform: str,
+    records: int,
+    epochs: int = 1,
+    root: str = "",
+    *,
+    as_uint8: bool = False,
+) -> Command:
     script = _OURS.format(
         source=str(source),
         batch=_BATCH,
         transform=transform,
         root=root,
+        as_uint8=as_uint8,
         epochs=epochs,
         total=records * epochs,
     )
@@ -149,6 +193,33 @@ def _against_dali(bench: Bench, title: str, *, mean_image: bool) -> None:
         lambda: _peer("pydali", _DALI, mean_image=mean_image, **fields),
         peer="DALI",
         target=1.5,
+    )
+
+
+def bench_loader_pytorch(bench: Bench) -> None:
+    database = bench.photo_database(_RECORDS, "--encode_type=jpg")
+    transform = f"DataTransformer({_CROP}, mean_value=[104, 116, 124], scale=1 / 58)"
+    theirs = _PYTORCH.format(database=str(database), batch=_BATCH, total=_RECORDS)
+    bench.compare(
+        f"Loader, {_RECORDS:,} encoded 256×256 records: crop 227, mirror, normalising",
+        lambda: self_timed(_ours(database, transform, _RECORDS)),
+        lambda: self_timed([sys.executable, "-c", theirs]),
+        peer="DataLoader",
+        target=2.5,
+    )
+
+
+def bench_loader_uint8(bench: Bench) -> None:
+    """Against the float batches of `loader_raw`."""
+    database = bench.photo_database(_RECORDS)
+    narrow = _ours(database, f"DataTransformer({_CROP})", _RECORDS, epochs=4, as_uint8=True)
+    floats = _ours(database, _transformer(bench.mean_of(database), 227), _RECORDS, epochs=4)
+    bench.compare(
+        f"Loader, {4 * _RECORDS:,} raw 256×256 records as uint8: crop 227, mirror",
+        lambda: self_timed(narrow),
+        lambda: self_timed(floats),
+        peer="float32",
+        target=2,
     )
 
 

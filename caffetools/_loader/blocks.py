@@ -7,8 +7,8 @@ batches, and large ones split a batch among several, so the work ahead is bounde
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from caffetools._formats.source import Source
 from caffetools._loader.memory import ArrayPool
 from caffetools._loader.preparation import Preparation
 from caffetools._parallel import CHUNK_BYTES, map_ordered
-from caffetools._transforms.recipe import Stream, draw_words
+from caffetools._transforms.recipe import Filler, Stream, draw_words
 from caffetools._types import Array
 from caffetools._wording import two_shapes
 from caffetools.errors import FormatError
@@ -24,6 +24,7 @@ from caffetools.io._images import dense_planes
 
 _STACKED_VALUES = 20_000  # up to this size, Python's cost for each record outweighs a copy
 _TINY_RECORD_BYTES = 16 << 10  # up to this size, threads lose more on the GIL than they gain
+_CACHED_BYTES = 256 << 10
 _DECODES_A_TASK = 64  # the first image's size says little about the others'
 _MOST_TASK_BYTES = 8 * CHUNK_BYTES
 
@@ -83,6 +84,12 @@ class _Task(NamedTuple):
     words: Array
 
 
+class _Stacked(NamedTuple):
+    values: Array  # N×C×H×W bytes
+    labels: Array
+    extras: set[str]
+
+
 class _Done(NamedTuple):
     task: _Task
     damages: dict[int, str]  # by index
@@ -102,26 +109,18 @@ def transformed_blocks(
     if not len(indices):
         return
     work = _Work(preparation, int(indices[0]), in_order)
-    jobs = work.useful_jobs(jobs)
-    tasks = work.tasks(indices, stream, pool, batch_size, jobs)
-    last_damaged = None
-    with map_ordered(work.run, tasks, jobs=jobs) as results:
-        for task, damages, extras in results:
-            preparation.say_dropped(extras)
-            for index, damage in damages.items():
-                if index != last_damaged:  # copies of a record may span tasks
-                    preparation.say_damaged(index, damage)
-                last_damaged = index
-            if task.rows.stop >= len(task.block):
-                yield task.block
-            del task  # or a huge block would stay while the next is made
+    if work.is_tiny:
+        yield from work.tiny_blocks(indices, stream, pool, batch_size)
+    else:
+        jobs = work.useful_jobs(jobs)
+        yield from work.blocks(work.tasks(indices, stream, pool, batch_size, jobs), jobs)
 
 
 class _Work:
     def __init__(self, preparation: Preparation, first: int, in_order: bool) -> None:
         self._preparation, self._recipe = preparation, preparation.recipe
         self._source = source = preparation.source
-        self._in_order = in_order
+        self._words_each = self._recipe._words_per_record if self._recipe else 0
         self._reading = source.in_order(first) if in_order else source
         try:
             planes, _, _, decoded, _, target = preparation.read(first, source.items([first])[0])
@@ -139,9 +138,9 @@ class _Work:
         if decoded or not self._has_data:
             self._span = min(self._span, _DECODES_A_TASK)
 
+        self.is_tiny = self._stacks and in_order and self._record_bytes <= _TINY_RECORD_BYTES
+
     def useful_jobs(self, jobs: int) -> int:
-        if self._stacks and self._in_order and self._record_bytes <= _TINY_RECORD_BYTES:
-            return 1
         return max(1, min(jobs, jobs * _MOST_TASK_BYTES // self._record_bytes))
 
     def _result_form(self, planes: Array) -> tuple[tuple[int, ...], np.dtype]:
@@ -153,26 +152,57 @@ class _Work:
         self, indices: Array, stream: Stream, pool: ArrayPool, batch_size: int, jobs: int
     ) -> Iterator[_Task]:
         block_size = batch_size * max(1, self._span // batch_size)
-        words_each = self._recipe._words_per_record if self._recipe else 0
         for start in range(0, len(indices), block_size):
             part = indices[start : start + block_size]
             # Three tasks a job run ahead, so with no more pieces the next batch is always ready.
             span = math.ceil(len(part) / min(math.ceil(len(part) / self._span), 2 * jobs))
             data = pool.take((len(part), *self._shape), self._dtype) if self._has_data else None
             block = Block(self._source, part, np.empty(len(part), np.int64), data)
-            words = draw_words(stream, len(part), words_each)
+            words = draw_words(stream, len(part), self._words_each)
             for row in range(0, len(part), span):
                 yield _Task(block, slice(row, row + span), words[row : row + span])
 
-    def run(self, task: _Task) -> _Done:
-        indices = task.block.indices[task.rows].tolist()
-        if self._stacks:
-            items = self._reading.items(indices)
-            if self._run_stacked(task, items):
-                # Only plain Datums stack, so there is no need to look at each.
-                extras = set() if self._source.holds_values else self._source.extras(items)
-                return _Done(task, {}, extras)
-        return self._run_each(task, indices)
+    def blocks(self, tasks: Iterable[_Task], jobs: int) -> Iterator[Block]:
+        last_damaged = None
+        with map_ordered(self._run, tasks, jobs=jobs) as results:
+            for task, damages, extras in results:
+                self._preparation.say_dropped(extras)
+                for index, damage in damages.items():
+                    if index != last_damaged:  # copies of a record may span tasks
+                        self._preparation.say_damaged(index, damage)
+                    last_damaged = index
+                if task.rows.stop >= len(task.block):
+                    yield task.block
+                del task  # or a huge block would stay while the next is made
+
+    def tiny_blocks(
+        self, indices: Array, stream: Stream, pool: ArrayPool, batch_size: int
+    ) -> Iterator[Block]:
+        """Many records are cropped at once, but become floats only in blocks that fit the cache."""
+        result_bytes = math.prod(self._shape) * self._dtype.itemsize
+        block_size = batch_size * max(1, _CACHED_BYTES // result_bytes // batch_size)
+        span = block_size * max(1, 2 * self._span // block_size)
+        for start in range(0, len(indices), span):
+            part = indices[start : start + span]
+            if not (stacked := self._stacked(part.tolist())):
+                yield from self.blocks(self.tasks(part, stream, pool, batch_size, 1), 1)
+                continue
+            self._preparation.say_dropped(stacked.extras)
+            fill = self._filler(stacked.values, draw_words(stream, len(part), self._words_each))
+            for row in range(0, len(part), block_size):
+                rows = slice(row, row + block_size)
+                data = np.empty((min(block_size, len(part) - row), *self._shape), self._dtype)
+                fill(rows, data)
+                yield Block(self._source, part[rows], stacked.labels[rows], data)
+
+    def _run(self, task: _Task) -> _Done:
+        block, rows, words = task
+        indices = block.indices[rows].tolist()
+        if block.data is None or not self._stacks or not (stacked := self._stacked(indices)):
+            return self._run_each(task, indices)
+        block.labels[rows] = stacked.labels
+        self._filler(stacked.values, words)(slice(None), block.data[rows])
+        return _Done(task, {}, stacked.extras)
 
     def _run_each(self, task: _Task, indices: list[int]) -> _Done:
         block, rows, words = task
@@ -194,19 +224,22 @@ class _Work:
                 done.damages[index] = read.damage
         return done
 
-    def _run_stacked(self, task: _Task, items: Sequence[Any]) -> bool:
-        block, rows, words = task
-        stacked = self._source.stack(items)
-        if block.data is None or not stacked:
-            return False
-        if (stacked[0][0].shape, stacked[0][0].dtype) != (self._input_shape, np.uint8):
-            return False
-        stack, block.labels[rows] = stacked
+    def _stacked(self, indices: list[int]) -> _Stacked | None:
+        """These records at once, if they are raw bytes of the first record's shape."""
+        items = self._reading.items(indices)
+        if not (found := self._source.stack(items)):
+            return None
+        values, labels = np.asarray(found[0]), np.array(found[1], np.int64)
+        if (values.shape[1:], values.dtype) != (self._input_shape, np.uint8):
+            return None
+        # In a database only plain Datums stack, so there is no need to look at each.
+        extras = set() if self._source.holds_values else self._source.extras(items)
+        return _Stacked(values, labels, extras)
+
+    def _filler(self, values: Array, words: Array) -> Filler:
         if self._recipe:
-            self._recipe._apply_stack(np.asarray(stack), words, block.data[rows])
-        else:
-            block.data[rows] = stack
-        return True
+            return self._recipe._for_stack(values, words)
+        return lambda rows, out: np.copyto(out, values[rows])
 
     def _place(self, block: Block, row: int, planes: Array, words: list[int], room: int) -> int:
         """Put a result in the block, and return the bytes that it takes outside its array."""

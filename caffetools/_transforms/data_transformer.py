@@ -11,7 +11,14 @@ import numpy as np
 from caffetools._options import check_whole
 from caffetools._transforms import arrays
 from caffetools._transforms.geometry import Box, Size, View
-from caffetools._transforms.recipe import Recipe, Stream, check_switches, draw_words, finite_numbers
+from caffetools._transforms.recipe import (
+    Filler,
+    Recipe,
+    Stream,
+    check_switches,
+    draw_words,
+    finite_numbers,
+)
 from caffetools._types import Array, Shape, StrPath
 from caffetools._wording import log, shape_remedy, shape_text
 from caffetools.errors import FormatError, OptionError
@@ -213,25 +220,31 @@ class DataTransformer(Recipe):
             arrays.subtract(pixels, self._mean_images[mirrored][window], out)
         self._finish(out, planes)
 
-    def _apply_stack(self, stack: Array, words: Array, out: Array) -> None:
+    def _for_stack(self, stack: Array, words: Array) -> Filler:
+        size = self._result_shape(stack.shape[1:])[1:]
         sides = (spare + 1 if self._random_crop else 1 for spare in self._spare(*stack.shape[2:]))
         odds = (1 + self._mirror, *sides)
-        if self._mean_images is not None and math.prod(odds) * out[0].nbytes > _MOST_TABLE_BYTES:
-            super()._apply_stack(stack, words, out)
-            return
+        if self._mean_images is not None and self._mean_table is None:
+            if 4 * math.prod((*odds, stack.shape[1], *size)) > _MOST_TABLE_BYTES:
+                return super()._for_stack(stack, words)
+            self._mean_table = -self._every_crop(self._mean_images, odds, size)
+        table = None if self._mean_images is None else self._mean_table
         mirrored, top, left, _ = self._choose(words.T.astype(np.intp), *stack.shape[2:])
-        crops = arrays.crops(stack, np.arange(len(stack)), top, left, out.shape[2:])
-        if (rows := np.flatnonzero(mirrored)).size:
-            crops[rows] = arrays.flip_rows(crops[rows])
-        if self._mean_images is None:
-            out[...] = crops
-        else:
-            if self._mean_table is None:
-                self._mean_table = -self._every_crop(self._mean_images, odds, out.shape[2:])
-            outcomes = np.ravel_multi_index((mirrored, top, left), odds, "wrap")
-            self._mean_table.take(np.broadcast_to(outcomes, len(out)), 0, out, "clip")
-            arrays.add_bytes(out, crops)
-        self._finish(out, stack)
+        crops = arrays.crops(stack, np.arange(len(stack)), top, left, size)
+        if (flipped := np.flatnonzero(mirrored)).size:
+            crops[flipped] = arrays.flip_rows(crops[flipped])
+        outcomes = np.empty(len(stack), np.intp)
+        outcomes[:] = (mirrored * odds[1] + top % odds[1]) * odds[2] + left % odds[2]
+
+        def fill(rows: slice, out: Array) -> None:
+            if table is None:
+                out[...] = crops[rows]
+            else:
+                table.take(outcomes[rows], 0, out, "clip")
+                arrays.add_bytes(out, crops[rows])
+            self._finish(out, stack[rows])
+
+        return fill
 
     def _every_crop(self, means: Array, odds: tuple[int, ...], size: tuple[int, ...]) -> Array:
         """The part of the mean for each mirroring, top and left that can come up."""

@@ -7,7 +7,7 @@ import copy
 import os
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from caffetools.errors import OptionError
 from caffetools.io._images import Colour
 
 Stream = np.random.RandomState  # classic MT19937, whose sequences NumPy never changes
+Filler = Callable[[slice, Array], None]  # writes the results of these rows into this array
 
 
 def draw_words(stream: Stream, *shape: int) -> Array:
@@ -92,10 +93,14 @@ class Recipe(ABC):
     def _apply(self, planes: Array, words: Sequence[int], out: Array) -> None:
         """Fill `out`, which is contiguous and of the result's shape."""
 
-    def _apply_stack(self, stack: Array, words: Array, out: Array) -> None:
-        """The same for N×C×H×W bytes, with a row of words each."""
-        for planes, row, result in zip(stack, words.tolist(), out, strict=True):
-            self._apply(planes, row, result)
+    def _for_stack(self, stack: Array, words: Array) -> Filler:
+        """The same for N×C×H×W bytes with a row of words each, a few rows at a time."""
+
+        def fill(rows: slice, out: Array) -> None:
+            for planes, row, result in zip(stack[rows], words[rows].tolist(), out, strict=True):
+                self._apply(planes, row, result)
+
+        return fill
 
     @abstractmethod
     def _view(self, size: Size, words: Sequence[int]) -> View:

@@ -151,5 +151,7 @@ def test_a_stack_of_small_records_equals_each_in_turn(shape, crop, narrower, mea
     words = transformer._draw(len(stack))
     plain = np.stack(list(map(transformer._run, stack, words.tolist())))
     fast = np.empty_like(plain)
-    transformer._apply_stack(stack, words, fast)
+    fill = transformer._for_stack(stack, words)
+    for row in range(0, len(stack), 3):
+        fill(slice(row, row + 3), fast[row : row + 3])
     assert fast.tobytes() == plain.tobytes()
