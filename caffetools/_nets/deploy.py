@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from caffetools import proto
 from caffetools._nets.definition import Unknown, read_net
@@ -25,7 +26,7 @@ _LOSSES = {
 }
 _NOT_COMPUTING = {*_DATA, *_LOSSES, "Input", "Accuracy"}
 
-Layer = proto.LayerParameter
+Layer: TypeAlias = proto.LayerParameter
 
 
 @dataclasses.dataclass

@@ -76,8 +76,8 @@ class Session:
                 for blob, array in batch.items():
                     batch[blob] = np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1))
             results = self.run(batch)
-            for blob, array in results.items():
-                results[blob] = array[: len(array) - missing * len(array) // size]
+            for key, array in results.items():
+                results[key] = array[: len(array) - missing * len(array) // size]
             passes.append(results)
         return {blob: np.concatenate([each[blob] for each in passes]) for blob in self._outputs}
 

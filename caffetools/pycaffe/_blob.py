@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections.abc import Callable
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +32,7 @@ class Blob:
             values = self._values()
             self._own = values if self._own is not None else values.copy()
             # Through a memoryview, every slice of the result keeps the result itself alive.
-            lent = np.asarray(memoryview(self._own))
+            lent = np.asarray(self._own.data)
             self._lent = weakref.ref(lent)
         return lent
 
@@ -39,9 +40,8 @@ class Blob:
     def data(self, values: ArrayLike) -> None:
         self.data[...] = values
 
-    @property
-    def diff(self) -> Array:
-        raise no_training("A blob's diff")
+    def __getattr__(self, name: str) -> NoReturn:
+        raise no_training("A blob's diff") if name == "diff" else AttributeError(name)
 
     def reshape(self, *shape: int) -> None:
         """Give a blob another shape. Later blobs follow at the next forward pass."""
