@@ -5,7 +5,7 @@ import contextlib
 import os
 import struct
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, MutableSequence
 from typing import BinaryIO, NamedTuple
 
 import google_crc32c
@@ -131,8 +131,8 @@ class Index(NamedTuple):
     """A table's blocks. Each key is no less than its block's, and no more than the next one's."""
 
     keys: list[bytes]
-    offsets: "array[int]"
-    sizes: "array[int]"
+    offsets: MutableSequence[int]
+    sizes: MutableSequence[int]
 
     def blocks_from(self, key: bytes) -> range:
         return range(bisect.bisect_left(self.keys, key), len(self.keys))
@@ -148,8 +148,8 @@ class TableFile:
             raise Damage(f"{self._name} does not end as a table does")
         fields = _Fields(memoryview(footer), self._name)
         _, _, offset, size = (fields.number() for _ in range(4))
-        index = Index([], array("Q"), array("Q"))
-        for key, _, handle in self._entries([(offset, size)], views=False):
+        index, only_block = Index([], array("Q"), array("Q")), Index([], [offset], [size])
+        for key, _, handle in self.entries(only_block, range(1), views=False):
             offset, at = _varint(handle, 0)
             index.keys.append(key)
             index.offsets.append(offset)
@@ -157,14 +157,10 @@ class TableFile:
         return index
 
     def entries(self, index: Index, blocks: range, views: bool) -> Iterator[Entry]:
-        places = ((index.offsets[block], index.sizes[block]) for block in blocks)
-        return self._entries(places, views)
-
-    def _entries(self, places: Iterable[tuple[int, int]], views: bool) -> Iterator[Entry]:
         """One loop with few calls, since it runs for every record."""
         read_tag = _TAG.unpack_from
-        for offset, size in places:
-            block, end = self._block(offset, size)
+        for number in blocks:
+            block, end = self._block(index.offsets[number], index.sizes[number])
             values = memoryview(block) if views else block
             at, key = 0, b""
             while at < end:

@@ -11,17 +11,21 @@ import itertools
 import operator
 import os
 import re
+import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from caffetools._types import Buffer
 from caffetools.db._leveldb_files import Entry, Index, TableFile, read_log, read_manifest
-from caffetools.db._store import Damage, Descriptor, KeyRange, StoreReader, changed
+from caffetools.db._store import Damage, Descriptor, KeyRange, StoreReader, Watched, changed
 from caffetools.errors import DatabaseError
 
 _NUMBERED = re.compile(r"(\d+)\.(log|ldb|sst)")
 _KEY, _LAST = operator.itemgetter(0), operator.attrgetter("last")
+_RECORDS_A_CHECK = 256
+_MOST_KEPT_OPEN = 64
+_kept_open: "weakref.WeakSet[TableFile]" = weakref.WeakSet()
 
 
 class _Folder:
@@ -30,7 +34,7 @@ class _Folder:
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
         self.place = Descriptor(path)
-        self._current = Descriptor("CURRENT", self.place)
+        self._watched: Watched | None = None
 
     def open(self, name: str) -> BinaryIO:
         return open(os.open(name, os.O_RDONLY, dir_fd=self.place.number), "rb")
@@ -38,15 +42,22 @@ class _Folder:
     def stat(self, name: str) -> os.stat_result:
         return os.stat(name, dir_fd=self.place.number)
 
+    def watch(self, table: str) -> None:
+        self._watched = Watched(table, self.place)
+
+    def refuse_change(self) -> None:
+        if self._watched and self._watched.has_changed():
+            raise changed(self.name)
+
     def open_table(self, name: str, known: os.stat_result) -> TableFile:
         try:
             file = Descriptor(name, self.place)
         except FileNotFoundError:
             raise changed(self.name) from None
-        # `touch` changes the date too, but only a LevelDB's writer replaces CURRENT.
-        is_newer = os.fstat(file.number).st_mtime_ns != known.st_mtime_ns
-        if is_newer and not os.fstat(self._current.number).st_nlink:
-            raise changed(self.name)
+        if os.fstat(file.number).st_mtime_ns != known.st_mtime_ns:  # replaced, or only touched
+            self.refuse_change()
+            if self._watched and not os.fstat(self._watched.number).st_nlink:
+                raise changed(self.name)
         return TableFile(file, name, known.st_size)
 
 
@@ -54,21 +65,29 @@ class _Table:
     def __init__(self, folder: _Folder, name: str, first: bytes, last: bytes, size: int) -> None:
         self.first, self.last = first, last
         self._folder, self._name, self._status = folder, name, folder.stat(name)
+        self._file: TableFile | None = None
         self._index: Index | None = None
         if self._status.st_size < size:
             raise Damage(f"{name} has {self._status.st_size:,} of {size:,} bytes")
 
-    def entries(self, start: bytes, views: bool, *, again: bool = False) -> Iterator[Entry]:
-        """From the block that `start` is in. The index is kept if it will be needed `again`."""
-        file = self._folder.open_table(self._name, self._status)
+    def _open(self, *, again: bool) -> tuple[TableFile, Index]:
+        """What will be needed `again` is kept."""
+        file = self._file or self._folder.open_table(self._name, self._status)
         index = self._index or file.index()
-        if again:
+        if again and not self._file:
             self._index = index
+            if len(_kept_open) < _MOST_KEPT_OPEN:
+                self._file = file
+                _kept_open.add(file)
+        return file, index
+
+    def entries(self, start: bytes, views: bool, *, again: bool = False) -> Iterator[Entry]:
+        """From the block that `start` is in."""
+        file, index = self._open(again=again)
         return file.entries(index, index.blocks_from(start), views)
 
     def key_before(self, stop: bytes) -> bytes:
-        file = self._folder.open_table(self._name, self._status)
-        index = self._index = self._index or file.index()
+        file, index = self._open(again=True)
         block = index.blocks_from(stop).start
         entries = file.entries(index, range(max(0, block - 1), block + 1), views=True)
         return max(key for key, _, _ in entries if key < stop)
@@ -99,18 +118,20 @@ class LevelDbReader(StoreReader):
         self.name = name
         folder = _Folder(path, name)
         self.inode = os.fstat(folder.place.number).st_ino
-        self._runs: list[Run] | None = None
         with self._reporting():
-            self._runs = _as_runs(_open_tables(folder))
+            runs = _as_runs(_open_tables(folder))
+        self._opened: tuple[_Folder, list[Run]] | None = folder, runs
 
     def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
         count, previous = 0, None
         with self._reporting():
             for key, age, value in self._entries(start, views):
                 if key != previous and age & 1:
-                    count += 1
+                    if not (count := count + 1) % _RECORDS_A_CHECK:
+                        self._open_runs()
                     yield key, value
                 previous = key
+            self._open_runs()
         if not start:
             self.known_count = count
 
@@ -156,12 +177,13 @@ class LevelDbReader(StoreReader):
                     raise Damage("a table does not hold the keys that the MANIFEST gives for it")
 
     def close(self) -> None:
-        self._runs = None  # the files close once no thread is reading them
+        self._opened = None  # the files close once no thread is reading them
 
     def _open_runs(self) -> list[Run]:
-        if (runs := self._runs) is None:
+        if not (opened := self._opened):
             raise self._closed()
-        return runs
+        opened[0].refuse_change()
+        return opened[1]
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -175,17 +197,16 @@ class LevelDbReader(StoreReader):
 
 
 def _newest(runs: list[Run], key: bytes) -> Buffer | None:
-    found = []
+    newest_age, newest = 0, None
     for run in runs:
         place = bisect.bisect_left(run, key, key=_LAST)
         if place < len(run) and run[place].first <= key:
-            for entry in run[place].entries(key, views=True, again=True):
-                if entry[0] >= key:
-                    if entry[0] == key:
-                        found.append(entry)
+            for found, age, value in run[place].entries(key, True, again=True):
+                if found >= key:
+                    if found == key and age <= newest_age:
+                        newest_age, newest = age, value
                     break
-    _, age, value = min(found, default=(key, 0, b""))
-    return value if age & 1 else None
+    return newest if newest_age & 1 else None
 
 
 def _open_tables(folder: _Folder) -> Run:
@@ -210,6 +231,8 @@ def _open_tables(folder: _Folder) -> Run:
         if number not in table_names:
             raise Damage(f"its table {number:06}.ldb is missing")
         tables.append(_Table(folder, table_names[number], first, last, size))
+    if manifest.tables:
+        folder.watch(table_names[min(table.number for table in manifest.tables)])
     logged: list[Entry] = []
     for number, name in logs.items():
         if number >= manifest.log or number == manifest.earlier_log:

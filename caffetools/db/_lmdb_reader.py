@@ -17,7 +17,7 @@ import lmdb
 from caffetools._staging import sync
 from caffetools._types import Buffer, Progress
 from caffetools.db._lmdb_tree import Tree, read_meta
-from caffetools.db._store import Damage, Descriptor, KeyRange, Miscount, StoreReader, changed
+from caffetools.db._store import Damage, KeyRange, Miscount, StoreReader, Watched, changed
 from caffetools.errors import DatabaseError
 
 Result = TypeVar("Result")
@@ -39,8 +39,8 @@ class LmdbReader(StoreReader):
         self.name = name
         self._calls: list[None] = []  # one for each thread that is inside LMDB
         self._is_closed = False
-        self._file = Descriptor(data_file)
-        status = os.fstat(self._file.number)
+        self._file = Watched(data_file)
+        status = self._file.status
         self.inode, self._size = status.st_ino, status.st_size
         if not (meta := read_meta(self._file)):
             raise DatabaseError(f"{name} is not an LMDB, or is cut off early.")
@@ -104,12 +104,14 @@ class LmdbReader(StoreReader):
                 self._tree.check_around(start) if start else self._tree.twig(start)
             return cursor.iternext(**parts) if not start or cursor.set_range(start) else iter(())
 
-        def take(count: int) -> list[Any]:
-            return list(itertools.islice(cursor, count))
+        def take() -> list[Any]:
+            if self._file.has_changed():
+                raise changed(self.name)
+            return list(itertools.islice(cursor, next(steps)))
 
         cursor, count = self._call(begin), 0
         steps = self._safe_steps(start, copies=not views and parts.get("values", True))
-        while batch := self._call(lambda: take(next(steps))):
+        while batch := self._call(take):
             count += len(batch)
             yield batch
         if not start and count != self.known_count:
@@ -119,7 +121,6 @@ class LmdbReader(StoreReader):
         """How many records a cursor may read next. They never add up to more than are checked."""
         step = _BATCH_RECORDS if self._tree else 1
         for twig in self._tree.twigs(start) if self._tree else ():
-            self._begin(views=True).abort()
             # LMDB touches every page of a value, so even views are taken only a little ahead.
             step = min(step, (1 if copies else 4) * _BATCH_BYTES // (twig.largest + 1) + 1)
             if twig.low >= start:  # else some of its records lie behind the cursor
@@ -198,7 +199,7 @@ class LmdbReader(StoreReader):
 
     def _begin(self, views: bool) -> Any:
         """A transaction on the very state that the tree describes."""
-        if os.lseek(self._file.number, 0, os.SEEK_END) >= self._size:  # or else a SIGBUS
+        if not self._file.has_changed():
             transaction = self._env.begin(buffers=views)
             if transaction.id() == self._meta.transaction:
                 return transaction

@@ -1,14 +1,15 @@
 """Checking an LMDB's pages before LMDB follows them: it has no checksums, and crashes on damage.
 
 The unit is a twig: a lowest branch page with its leaves. Each is checked once, when it is first
-needed. Pages are read, not mapped, so that a lost one is an error and not a SIGBUS.
+needed.
 """
 
 import bisect
+import mmap
 import os
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _PAGE_KIND = 0x6F  # the other flags mean something only in a writer's memory
 _ON_OVERFLOW, _SUB_DATABASE = 1, 2  # a leaf node's flags
 _NODE_HEADER = 8
 _DEEPEST = 32
+_CLOSE = 4  # pages are mapped together if one in so many is wanted
+_RECORDS_AT_ONCE, _MOST_AHEAD = 8192, 32
 _ROOT = struct.Struct("=IHH24xQQ")
 _COMMIT = struct.Struct("=QQ")
 
@@ -68,7 +71,8 @@ class Twig(NamedTuple):
 class _Nodes(NamedTuple):
     """The nodes of some pages, in order."""
 
-    content: Array  # the pages' bytes, end to end
+    kind: int
+    content: Array  # the pages' bytes
     page: Array  # each node's page number
     first: Array  # each page's first node
     key_at: Array
@@ -86,17 +90,18 @@ class Tree:
         self._integer_keys = root is meta.free
         self._page_size = meta.free.page_size
         self._page_count = min(meta.last_page + 1, os.fstat(file.number).st_size // self._page_size)
-        self._branches: dict[int, tuple[list[bytes], list[int]]] = {}
-        self._twigs: dict[tuple[int, bytes], Twig] = {}
+        self._branches: dict[tuple[int, Any, Any], tuple[list[int], list[Any]]] = {}
+        self._twigs: dict[bytes | None, Twig] = {}
         self.is_checked = False
 
     def twigs(self, start: bytes = b"") -> Iterator[Twig]:
         """Each from the one that `start` lies in, once it is checked."""
         key: bytes | None = start
-        records = 0
+        records, ahead = 0, 1
         while key is not None:
-            yield (twig := self.twig(key))
+            yield (twig := self.twig(key, ahead=ahead))
             key, records = twig.high, records + twig.records
+            ahead = min(ahead + 1, _RECORDS_AT_ONCE // (twig.records + 1) + 1, _MOST_AHEAD)
         if not start:
             if records != self._root.entries:
                 raise Miscount(records, self._root.entries)
@@ -113,47 +118,55 @@ class Tree:
             self.twig(twig.low, before=True)
             self.twig(twig.high)
 
-    def twig(self, key: bytes | None, *, before: bool = False) -> Twig:
+    def twig(self, key: bytes | None, *, before: bool = False, ahead: int = 1) -> Twig:
+        """If it is still to be checked, so many are checked together, which costs less."""
         if not self._root.entries and self._root.page == 2**64 - 1:
             return Twig(b"", None, 0, 0)
         if not 0 < self._root.depth <= _DEEPEST or self._root.page >= self._page_count:
             raise Damage("the root of its tree is lost")
-        page, low, high = self._root.page, b"", None
+        # Each page lies between two bounds.
+        bounds: list[Any] = [b"", None]
+        pages, index = [self._root.page], 0
         search = bisect.bisect_left if before else bisect.bisect_right
         for _ in range(self._root.depth - 2):
-            bounds, children = self._branches.get(page) or self._branch(page)
-            if bounds[0] < low or (high is not None and bounds[-1] >= high):
-                raise Damage(f"the keys of page {page:,} are out of order")
-            index = len(bounds) if key is None else search(bounds, key)
-            low = bounds[index - 1] if index else low
-            high = bounds[index] if index < len(bounds) else high
-            page = children[index]
-        if (page, low) not in self._twigs:
-            self._twigs[page, low] = self._check_twig(page, low, high)
-        return self._twigs[page, low]
+            place = pages[index], bounds[index], bounds[index + 1]
+            pages, bounds = self._branches.get(place) or self._branch(*place)
+            index = len(pages) - 1 if key is None else search(bounds, key, 1, len(pages)) - 1
+        if bounds[index] not in self._twigs:
+            self._check_twigs(pages[index : index + ahead], bounds[index : index + ahead + 1])
+        return self._twigs[bounds[index]]
 
-    def _branch(self, page: int) -> tuple[list[bytes], list[int]]:
-        """The keys between its children, and those."""
+    def _branch(self, page: int, low: Any, high: Any) -> tuple[list[int], list[Any]]:
+        """Its children, and the bounds around them."""
         nodes = self._nodes(np.array([page]), _BRANCH)
-        keys = self._sorted_keys(nodes, skip=1).tolist()
-        sizes = nodes.key_size[1:].tolist()
-        bounds = [key.ljust(size, b"\0") for key, size in zip(keys, sizes, strict=True)]
-        self._branches[page] = bounds, self._children(nodes).tolist()
-        return self._branches[page]
+        keys = zip(self._sorted_keys(nodes).tolist(), nodes.key_size[1:].tolist(), strict=True)
+        inner = [key.ljust(size, b"\0") for key, size in keys]
+        if inner[0] <= low or (high is not None and inner[-1] >= high):
+            raise Damage(f"page {page:,} has keys out of order")
+        self._branches[page, low, high] = self._children(nodes).tolist(), [low, *inner, high]
+        return self._branches[page, low, high]
 
-    def _check_twig(self, page: int, low: bytes, high: bytes | None) -> Twig:
-        leaves, bounds = np.array([page]), np.array([], "S1")
+    def _check_twigs(self, pages: list[int], bounds: list[Any]) -> None:
+        leaves, lows, first_leaves = np.array(pages), np.array(bounds[:-1]), np.arange(len(pages))
         if self._root.depth > 1:
-            branch = self._nodes(leaves, _BRANCH)
-            leaves, bounds = self._children(branch), self._sorted_keys(branch, skip=1)
+            branches = self._nodes(leaves, _BRANCH)
+            leaves, inner = self._children(branches), self._sorted_keys(branches)
+            inner = inner.astype(np.result_type(inner, lows))
+            lows, first_leaves = (
+                np.insert(inner, branches.first - first_leaves, lows),
+                branches.first,
+            )
         nodes = self._nodes(leaves, _LEAF)
-        keys, later = self._sorted_keys(nodes), nodes.first[1:]
-        in_place = (keys[later - 1] <= bounds) & (bounds <= keys[later])
-        inside = low.rstrip(b"\0") <= keys[0] and (high is None or keys[-1] <= high)
-        if not (inside and in_place.all()):
-            raise Damage(f"the keys under page {page:,} are out of order")
+        keys = self._sorted_keys(nodes)
+        in_place = lows <= keys[nodes.first]
+        in_place[:-1] &= keys[nodes.first[1:] - 1] <= lows[1:]
+        in_place[-1] &= bounds[-1] is None or keys[-1] <= bounds[-1]
+        _require(in_place, leaves, "has keys out of order")
         self._check_large_values(nodes)
-        return Twig(low, high, len(keys), int(nodes.size.max()))
+        starts = nodes.first[first_leaves]
+        counts, largest = np.diff(starts, append=len(keys)), np.maximum.reduceat(nodes.size, starts)
+        for twig in map(Twig, bounds, bounds[1:], counts.tolist(), largest.tolist()):
+            self._twigs[twig.low] = twig
 
     def _children(self, branch: _Nodes) -> Array:
         children: Array = branch.size | branch.flags << 32
@@ -162,19 +175,22 @@ class Tree:
 
     def _nodes(self, pages: Array, kind: int) -> _Nodes:
         header, page_size = self._header, self._page_size
-        rows = self._read(pages, page_size)
-        fields = rows[:, header - 6 : header].view(np.uint16).astype(np.int64)
+        content, starts = self._read(pages, page_size)
+        headers = _windows(content, starts, header)
+        fields = headers[:, -6:].view(np.uint16).astype(np.int64)
         base = 0 if header == 16 else header  # where offsets count from
         lower, upper = fields[:, 1] + base, fields[:, 2] + base
         counts = (lower - header) // 2
         fewest = 2 if kind == _BRANCH else 1
         sound = (counts >= fewest) & (lower <= upper) & (upper < page_size)
-        _require(sound & self._are(rows, pages, kind), pages, "is not the page that it should be")
+        _require(
+            sound & self._are(headers, pages, kind), pages, "is not the page that it should be"
+        )
 
-        content, first = rows.reshape(-1), counts.cumsum() - counts
+        first = counts.cumsum() - counts
         words = content.view(np.uint16)
         row = np.repeat(np.arange(len(pages)), counts)
-        start, page = row * page_size, pages[row]
+        start, page = starts[row], pages[row]
         at = words[(start + header) // 2 + np.arange(len(row)) - first[row]].astype(np.int64) + base
         sound = (at >= upper[row]) & (at <= page_size - _NODE_HEADER) & (at & 1 == 0)
         _require(sound, page, "points outside itself")
@@ -189,16 +205,18 @@ class Tree:
         _require(at + length <= page_size, page, "has a record that runs past its end")
         # LMDB leaves no gaps, so a wrong length shows in the sum.
         _require(np.add.reduceat(length, first) == page_size - upper, pages, "has a broken record")
-        return _Nodes(content, page, first, start + at + _NODE_HEADER, key_size, size, flags)
+        return _Nodes(kind, content, page, first, start + at + _NODE_HEADER, key_size, size, flags)
 
     def _padded(self, key_size: Array) -> Array:
         return key_size if self._header == 16 else key_size + (key_size & 1)
 
-    def _sorted_keys(self, nodes: _Nodes, skip: int = 0) -> Array:
+    def _sorted_keys(self, nodes: _Nodes) -> Array:
         """As NumPy's strings, which lose their closing zeros. A branch's first key is unused."""
-        sizes = nodes.key_size[skip:]
+        used = np.ones(len(nodes.page), bool)
+        used[nodes.first] = nodes.kind == _LEAF
+        sizes = nodes.key_size[used]
         width = max(1, int(sizes.max()))
-        characters = _windows(nodes.content, nodes.key_at[skip:], width)
+        characters = _windows(nodes.content, nodes.key_at[used], width)
         if sizes.min() < width:
             characters *= np.tri(width + 1, width, -1, np.uint8)[sizes]
         if self._integer_keys:
@@ -207,7 +225,7 @@ class Tree:
         ascending = keys[:-1] < keys[1:]
         if not ascending.all():
             ascending |= (keys[:-1] == keys[1:]) & (sizes[:-1] < sizes[1:])
-            _require(ascending, nodes.page[skip:], "has keys out of order")
+            _require(ascending, nodes.page[used], "has keys out of order")
         return keys
 
     def _check_large_values(self, nodes: _Nodes) -> None:
@@ -220,7 +238,7 @@ class Tree:
         inside = (pages >= 2) & (pages <= self._page_count - counts)
         _require(inside, nodes.page[large], "points past the end of the file")
         if self._thorough:
-            rows = self._read(pages, self._header)
+            rows = _windows(*self._read(pages, self._header), self._header)
             stored = rows[:, -4:].view(np.uint32).ravel()
             fits = (counts <= stored) & (stored <= self._page_count - pages)
             sound = fits & self._are(rows, pages, _OVERFLOW)
@@ -234,20 +252,19 @@ class Tree:
         flags = rows[:, self._header - 6 : self._header - 4].view(np.uint16).ravel()
         return np.asarray((numbers == pages) & (flags & _PAGE_KIND == kind))
 
-    def _read(self, pages: Array, width: int) -> Array:
-        """The first bytes of each page, as a row. Pages that lie close are read at once."""
-        size, first = self._page_size, int(pages.min())
+    def _read(self, pages: Array, width: int) -> tuple[Array, Array]:
+        """Bytes, and where in them each page starts, of which `width` bytes are there."""
+        size, first, descriptor = self._page_size, int(pages.min()), self._file.number
         span = int(pages.max()) + 1 - first
-        if span <= 2 * len(pages) and width == size:
-            content = os.pread(self._file.number, span * size, first * size)
-            rows, wanted = span, pages - first
-        else:
-            descriptor, offsets = self._file.number, (pages * size).tolist()
-            content = b"".join([os.pread(descriptor, width, offset) for offset in offsets])
-            rows, wanted = len(pages), np.arange(len(pages))
-        if len(content) < rows * width:
+        if os.fstat(descriptor).st_size < (first + span) * size:
             raise Damage("it has shrunk since it was opened")
-        return np.frombuffer(content, np.uint8).reshape(rows, width).take(wanted, axis=0)
+        if len(pages) > 1 and span <= _CLOSE * len(pages):
+            skipped = first * size % mmap.ALLOCATIONGRANULARITY
+            place = {"offset": first * size - skipped, "access": mmap.ACCESS_READ}
+            mapped = mmap.mmap(descriptor, skipped + span * size, **place)
+            return np.frombuffer(mapped, np.uint8, offset=skipped), (pages - first) * size
+        content = b"".join([os.pread(descriptor, width, at) for at in (pages * size).tolist()])
+        return np.frombuffer(content, np.uint8), np.arange(len(pages)) * width
 
 
 def _windows(content: Array, starts: Array, width: int) -> Array:

@@ -11,6 +11,8 @@ from caffetools.errors import DatabaseError
 
 MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend
 
+_END_BYTES = 64 << 10
+
 KeyRange = tuple[bytes, bytes | None]  # from the first, up to but without the second
 
 
@@ -39,6 +41,25 @@ class Descriptor:
     def __del__(self) -> None:
         if self.number >= 0:
             self._close(self.number)
+
+
+class Watched(Descriptor):
+    """A file that may be written over, as by `cp`. Its ends tell that from a mere `touch`."""
+
+    def __init__(self, path: StrPath, within: Descriptor | None = None) -> None:
+        super().__init__(path, within)
+        self.status = os.fstat(self.number)
+        self._date, self._ends = self.status.st_mtime_ns, self._hash_of_ends()
+
+    def has_changed(self) -> bool:
+        now = os.fstat(self.number)
+        if now.st_mtime_ns != self._date and self._hash_of_ends() == self._ends:
+            self._date = now.st_mtime_ns
+        return now.st_mtime_ns != self._date or now.st_size < self.status.st_size
+
+    def _hash_of_ends(self) -> int:
+        starts = (0, max(0, self.status.st_size - _END_BYTES))
+        return hash(tuple(os.pread(self.number, _END_BYTES, start) for start in starts))
 
 
 class StoreReader(ABC):

@@ -45,8 +45,8 @@ def blob_to_array(blob: "proto.BlobProto", *, diff: bool = False) -> Array:
 def array_to_blob(array: ArrayLike, *, diff: ArrayLike | None = None) -> "proto.BlobProto":
     """An array of any rank as a float32 blob with a `shape`."""
     values = as_numbers("array", array)
-    if diff is not None and (diff := as_numbers("diff", diff)).size not in (0, values.size):
-        warn_of_slip(f"diff is {shape_text(diff.shape)}, but array is {shape_text(values.shape)}.")
+    if diff is not None and (other := as_numbers("diff", diff)).size not in (0, values.size):
+        warn_of_slip(f"diff is {shape_text(other.shape)}, but array is {shape_text(values.shape)}.")
     blob = proto.BlobProto.FromString(serialize_blob(values, diff))
     blob.shape.dim.extend(values.shape)
     return blob

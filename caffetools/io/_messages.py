@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from caffetools._arguments import check_message, check_path, warn_of_slip, wrong_type
 from caffetools._outputs import write_file
 from caffetools._types import StrPath
-from caffetools._wording import LFS_POINTER, first_few, is_lfs_pointer
+from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError
 
 if TYPE_CHECKING:
@@ -89,10 +89,13 @@ def write_proto_text(path: StrPath, message: "Message") -> None:
 
 
 def write_proto_binary(path: StrPath, message: "Message") -> None:
+    from google.protobuf.message import EncodeError
+
     _check_writing(path, message)
-    if missing := message.FindInitializationErrors():
-        raise FormatError(f"message lacks required fields: {first_few(missing)}.")
-    write_file(path, message.SerializeToString())
+    try:
+        write_file(path, message.SerializeToString())
+    except EncodeError as error:  # it lacks a required field, or is larger than 2 GB
+        raise FormatError(f"message cannot be written to {path}: {error}") from None
 
 
 def _check_writing(path: StrPath, message: "Message") -> None:

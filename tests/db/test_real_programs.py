@@ -83,7 +83,17 @@ def refill(backend):
     shutil.copytree("other", "db", dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("replace", [lambda backend: write(NEW, backend), refill])
+def copy_over(backend):
+    write(NEW, backend, "other")
+    for file in Path("other").iterdir():
+        os.utime(shutil.copy(file, "db"), (1, 1))  # a date that surely differs
+
+
+def overwrite(backend):
+    write(NEW, backend)
+
+
+@pytest.mark.parametrize("replace", [overwrite, refill, copy_over])
 def test_a_replaced_database_never_gives_its_new_records(backend, replace):
     write(OLD, backend)
     with Reader("db") as reader:
@@ -91,7 +101,7 @@ def test_a_replaced_database_never_gives_its_new_records(backend, replace):
         first = next(scan)
         replace(backend)
         reads = [lambda: [first, *scan], lambda: [(key, reader.get(key)) for key, _ in OLD]]
-        if replace is not refill:
+        if replace is overwrite:
             reads.append(lambda: list(pickle.loads(pickled)))
         for read in reads:
             result = in_a_fork(read)
