@@ -16,8 +16,9 @@ from caffetools._formats.source import Source
 from caffetools._loader.memory import ArrayPool
 from caffetools._loader.preparation import Preparation
 from caffetools._parallel import CHUNK_BYTES, map_ordered
+from caffetools._transforms.arrays import gather
 from caffetools._transforms.recipe import Filler, Stream, draw_words
-from caffetools._types import Array
+from caffetools._types import Array, Batch
 from caffetools._wording import two_shapes
 from caffetools.errors import FormatError
 from caffetools.io._images import dense_planes
@@ -85,7 +86,7 @@ class _Task(NamedTuple):
 
 
 class _Stacked(NamedTuple):
-    values: Array  # N×C×H×W bytes
+    values: Batch  # N×C×H×W bytes
     labels: Array
     extras: set[str]
 
@@ -129,8 +130,9 @@ class _Work:
             raise source.located(error, first) from None
         self._input_shape = planes.shape
         self._has_data = preparation.function is None
-        is_small = planes.size <= _STACKED_VALUES and planes.dtype == np.uint8
-        self._stacks = is_small and self._has_data and not decoded and target is None
+        self._is_small = planes.size <= _STACKED_VALUES
+        is_raw = planes.dtype == np.uint8 and not decoded
+        self._stacks = is_raw and self._has_data and target is None
         self._record_bytes = 4 * math.prod(self._shape) + (0 if decoded else planes.nbytes) + 512
         if target is not None:
             self._record_bytes += target.nbytes
@@ -229,17 +231,24 @@ class _Work:
         items = self._reading.items(indices)
         if not (found := self._source.stack(items)):
             return None
-        values, labels = np.asarray(found[0]), np.array(found[1], np.int64)
-        if (values.shape[1:], values.dtype) != (self._input_shape, np.uint8):
+        values = np.asarray(found[0]) if self._is_small else list(found[0])
+        if (values[0].shape, values[0].dtype) != (self._input_shape, np.uint8):
             return None
         # In a database only plain Datums stack, so there is no need to look at each.
         extras = set() if self._source.holds_values else self._source.extras(items)
-        return _Stacked(values, labels, extras)
+        return _Stacked(values, np.array(found[1], np.int64), extras)
 
-    def _filler(self, values: Array, words: Array) -> Filler:
+    def _filler(self, values: Batch, words: Array) -> Filler:
         if self._recipe:
             return self._recipe._for_stack(values, words)
-        return lambda rows, out: np.copyto(out, values[rows])
+
+        def fill(rows: slice, out: Array) -> None:
+            if isinstance(values, list):
+                gather(values[rows], out)
+            else:
+                out[...] = values[rows]
+
+        return fill
 
     def _place(self, block: Block, row: int, planes: Array, words: list[int], room: int) -> int:
         """Put a result in the block, and return the bytes that it takes outside its array."""

@@ -34,6 +34,11 @@ def flip_rows(values: Array) -> Array:
     return np.asarray(cv2.flip(values.reshape(-1, values.shape[-1]), 1)).reshape(values.shape)
 
 
+def gather(windows: list[Array], out: Array) -> None:
+    """Copy C×H×W windows in one call. With a call each, threads would mostly wait for the GIL."""
+    cv2.vconcat([plane for window in windows for plane in window], out.reshape(-1, out.shape[-1]))
+
+
 def crops(stack: Array, which: Array, top: Any, left: Any, size: tuple[int, ...]) -> Array:
     """Copies of windows in N×C×H×W values. `top` and `left` are numbers, or arrays like `which`."""
     count, channels, height, width = stack.shape

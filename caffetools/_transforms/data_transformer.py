@@ -19,7 +19,7 @@ from caffetools._transforms.recipe import (
     draw_words,
     finite_numbers,
 )
-from caffetools._types import Array, Shape, StrPath
+from caffetools._types import Array, Batch, Shape, StrPath
 from caffetools._wording import log, shape_remedy, shape_text
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images import dense_planes, forced_colour
@@ -220,7 +220,11 @@ class DataTransformer(Recipe):
             arrays.subtract(pixels, self._mean_images[mirrored][window], out)
         self._finish(out, planes)
 
-    def _for_stack(self, stack: Array, words: Array) -> Filler:
+    def _for_stack(self, stack: Batch, words: Array) -> Filler:
+        if isinstance(stack, list):
+            if self._dtype == np.uint8:
+                return lambda rows, out: self._copy_crops(stack[rows], words[rows], out)
+            return super()._for_stack(stack, words)
         size = self._result_shape(stack.shape[1:])[1:]
         sides = (spare + 1 if self._random_crop else 1 for spare in self._spare(*stack.shape[2:]))
         odds = (1 + self._mirror, *sides)
@@ -245,6 +249,20 @@ class DataTransformer(Recipe):
             self._finish(out, stack[rows])
 
         return fill
+
+    def _copy_crops(self, records: list[Array], words: Array, out: Array) -> None:
+        size, (height, width) = records[0].shape[1:], out.shape[2:]
+        choices = [self._choose(row, *size) for row in words.tolist()]
+        windows = [
+            planes[:, top : top + height, left : left + width]
+            for planes, (_, top, left, _) in zip(records, choices, strict=True)
+        ]
+        if flipped := [row for row, (mirrored, *_) in enumerate(choices) if mirrored]:
+            mirrors = np.empty((len(flipped), *out.shape[1:]), np.uint8)
+            arrays.gather([windows[row] for row in flipped], mirrors)
+            for row, mirror in zip(flipped, arrays.flip_rows(mirrors), strict=True):
+                windows[row] = mirror
+        arrays.gather(windows, out)
 
     def _every_crop(self, means: Array, odds: tuple[int, ...], size: tuple[int, ...]) -> Array:
         """The part of the mean for each mirroring, top and left that can come up."""

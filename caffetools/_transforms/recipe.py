@@ -14,7 +14,7 @@ import numpy as np
 
 from caffetools._options import check_whole
 from caffetools._transforms.geometry import Size, View
-from caffetools._types import Array, Shape
+from caffetools._types import Array, Batch, Shape
 from caffetools._wording import log
 from caffetools.errors import OptionError
 from caffetools.io._images import Colour
@@ -93,7 +93,7 @@ class Recipe(ABC):
     def _apply(self, planes: Array, words: Sequence[int], out: Array) -> None:
         """Fill `out`, which is contiguous and of the result's shape."""
 
-    def _for_stack(self, stack: Array, words: Array) -> Filler:
+    def _for_stack(self, stack: Batch, words: Array) -> Filler:
         """The same for N×C×H×W bytes with a row of words each, a few rows at a time."""
 
         def fill(rows: slice, out: Array) -> None:

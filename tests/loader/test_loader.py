@@ -131,6 +131,12 @@ def test_the_next_batch_is_made_while_this_one_is_in_use():
     batches.close()
 
 
+def test_large_raw_records_come_as_stored(backend):
+    datums = raw_datums(7, (3, 90, 100))
+    data, _ = epoch(Loader(write_database("db", datums, backend), batch_size=5))
+    assert np.array_equal(data, list(map(io.datum_to_array, datums)))
+
+
 def test_odd_records_among_small_ones_get_the_same_choices(backend):
     datums = raw_datums(40)
     datums[7] = io.array_to_datum(np.full((3, 9, 9), 0.5), label=-1)

@@ -1,3 +1,5 @@
+import itertools
+
 import cv2
 import numpy as np
 import pytest
@@ -150,8 +152,9 @@ def test_a_stack_of_small_records_equals_each_in_turn(shape, crop, narrower, mea
     transformer = DataTransformer(crop_size=size, **mean, **others, seed=0)
     words = transformer._draw(len(stack))
     plain = np.stack(list(map(transformer._run, stack, words.tolist())))
-    fast = np.empty_like(plain)
-    fill = transformer._for_stack(stack, words)
-    for row in range(0, len(stack), 3):
-        fill(slice(row, row + 3), fast[row : row + 3])
-    assert fast.tobytes() == plain.tobytes()
+    recipes = [transformer] if transformer._normalises else [transformer, transformer._in_bytes()]
+    for recipe, records in itertools.product(recipes, [stack, list(stack)]):
+        fast, fill = np.empty(plain.shape, recipe._dtype), recipe._for_stack(records, words)
+        for row in range(0, len(stack), 3):
+            fill(slice(row, row + 3), fast[row : row + 3])
+        assert fast.astype(np.float32).tobytes() == plain.tobytes()
