@@ -68,6 +68,9 @@ class FileSource(Source):
         return _record(self.entries.read([self.title(item)])[0], self.label(item))
 
     def value(self, item: int) -> Buffer:
+        return serialize_record(self.checked(item))
+
+    def checked(self, item: int) -> Record:
         record = self.parse(item)
         if file := record.encoded:
             _, header, damage = decode(file, "check")
@@ -77,7 +80,7 @@ class FileSource(Source):
                 where, kind = self.place(b"", item), header.format.upper()
                 log.warning("%s: Caffe cannot decode %s, so it is stored as PNG.", where, kind)
                 record = record._replace(encoded=encode(decode(file, "color").image, "png"))
-        return serialize_record(record)
+        return record
 
     def sample(self, item: int, colour: Colour) -> Sample:
         paths, label = self.entries.images(self.order[item]), self.label(item)

@@ -1,9 +1,10 @@
-"""Class folders to train.txt, val.txt and labels.txt."""
+"""Class folders, or images with XML files, to train.txt, val.txt and the classes' names."""
 
 import dataclasses
 import filecmp
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterator
 
 from caffetools._jobs.job import Report, job
@@ -14,11 +15,23 @@ from caffetools._types import StrPath
 from caffetools._wording import first_few, log
 from caffetools.db._detect import is_database
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
+from caffetools.io._annotations_voc import pair_annotations
 from caffetools.io._archives import open_root
 from caffetools.io._class_names import read_class_names
 from caffetools.io._folders import ClassFolder, read_folder
 from caffetools.io._image_files import Root
+from caffetools.io._label_maps import (
+    BACKGROUND,
+    LabelItem,
+    is_label_map,
+    parse_label_map,
+    serialize_label_map,
+    with_background,
+)
 from caffetools.io._list_writing import list_line, write_class_names
+from caffetools.io._text_files import read_lines
+
+LABEL_MAP_NAME = "labelmap.prototxt"
 
 
 @dataclasses.dataclass
@@ -35,6 +48,9 @@ class Lists(Report):
     val: int
     classes: list[ClassSplit]
     skipped: int  # files that are neither listed nor hidden
+    lists: dict[str, int] | None = None  # for detection: each list's name, and its lines
+
+    _only_if_set = ("lists",)
 
 
 @dataclasses.dataclass
@@ -43,6 +59,11 @@ class MakeListOptions(Options):
     out_dir: StrPath
     _: dataclasses.KW_ONLY
     val_fraction: float = flag(0.2, "The share of each class that goes to val.txt.")
+    anno_type: str = flag(
+        "classification",
+        "Take class folders, or pair images with Pascal VOC's XML files.",
+        within=("classification", "detection"),
+    )
     seed: int | None = None
     labels_file: StrPath | None = None
     list_encoding: str | None = None
@@ -59,7 +80,7 @@ _SAME_LIST = Kind("a file with other content", _is_unchanged)
 
 @job(MakeListOptions)
 def make_list(options: MakeListOptions) -> Lists:
-    """Turn class folders into train.txt, val.txt and labels.txt."""
+    """Turn class folders, or images with XML files, into lists and their classes' names."""
     root, out_dir, labels_file = options.root, options.out_dir, options.labels_file
     val_fraction, seed = options.val_fraction, options.seed or 0
     if not 0 <= val_fraction <= 1:
@@ -71,10 +92,12 @@ def make_list(options: MakeListOptions) -> Lists:
         raise FormatError(
             f"{root} is a database, which has no files to list. `export` writes them."
         )
+    place = open_root(os.path.join(root, ""))
+    if options.anno_type == "detection":
+        return _make_detection_lists(options, place)
     paths = [os.path.join(out_dir, name) for name in files_to_write(out_dir, labels_file)]
     refuse_overlap(paths, [root, labels_file])
     given_names = read_class_names(labels_file, options.list_encoding) if labels_file else None
-    place = open_root(os.path.join(root, ""))
     folder = read_folder(root, class_names=given_names, progress=options.progress)
 
     train: list[bytes] = []
@@ -104,10 +127,72 @@ def make_list(options: MakeListOptions) -> Lists:
     return Lists(len(train), len(val), classes, folder.skipped + unlisted)
 
 
+def _make_detection_lists(options: MakeListOptions, root: Root) -> Lists:
+    paired, seed = pair_annotations(options.root, options.progress), options.seed or 0
+    items = _label_items(paired.names, options)
+    lines = {}
+    for pair in paired.pairs:
+        if line := list_line(os.fsencode(pair[0]), pair[1], root):
+            lines[pair] = line
+        else:
+            log.warning("Left out %s: a list cannot hold this name.", pair[0])
+    splits = {name: [p for p in pairs if p in lines] for name, pairs in paired.splits.items()}
+    if not splits:
+        pairs = sorted(lines, key=lambda pair: _rank(b"split", seed, os.fsencode(pair[0])))
+        held_out = _val_count(len(pairs), options.val_fraction)
+        splits = {"train": pairs[held_out:], "val": sorted(pairs[:held_out])}
+    if unused := sorted(lines.keys() - set().union(*splits.values())):
+        log.warning("Left out, as in none of VOC's splits: %s.", first_few([p[0] for p in unused]))
+    for name in splits.keys() & {"train", "trainval"}:
+        splits[name].sort(key=lambda pair: _rank(b"order", seed, lines[pair]))
+
+    contents = {f"{name}.txt": b"".join(map(lines.__getitem__, splits[name])) for name in splits}
+    label_map = os.path.join(options.out_dir, LABEL_MAP_NAME)
+    if not _is_same_file(options.labels_file, label_map):
+        contents[LABEL_MAP_NAME] = serialize_label_map(items)
+    with Outputs(options.root, options.labels_file, overwrite=options.overwrite) as outputs:
+        for name, content in contents.items():
+            outputs.open(os.path.join(options.out_dir, name), _SAME_LIST).write(content)
+        outputs.publish()
+
+    train, val = splits.get("train", splits.get("trainval", [])), splits.get("val", [])
+    in_train, in_val = (
+        Counter(n for p in part for n in paired.classes[p]) for part in (train, val)
+    )
+    classes = [
+        ClassSplit(item.label, item.name, in_train[item.name], in_val[item.name])
+        for item in items
+        if item.name in in_train or item.name in in_val or item.label
+    ]
+    skipped = paired.skipped + 2 * (len(paired.pairs) - len(lines) + len(unused))
+    sizes = {f"{name}.txt": len(pairs) for name, pairs in splits.items()}
+    return Lists(len(train), len(val), classes, skipped, sizes)
+
+
+def _label_items(found: list[str], options: MakeListOptions) -> list[LabelItem]:
+    """The classes that were found, or those of --labels_file: a label map, or names in order."""
+    if not (path := options.labels_file):
+        return with_background(found)
+    if is_label_map(text := "".join(read_lines(path, options.list_encoding))):
+        items = parse_label_map(text, str(path)).items
+    else:
+        names = [
+            name for _, name in sorted(read_class_names(path, options.list_encoding).names.items())
+        ]
+        has_background = names[0].strip("_").lower() in (BACKGROUND.name, BACKGROUND.display_name)
+        items = with_background(names[1:] if has_background else names)
+    if unknown := sorted(set(found) - {item.name for item in items}):
+        raise FormatError(f"{path} lacks the classes {first_few(unknown)}.")
+    return items
+
+
+def _is_same_file(given: StrPath | None, path: str) -> bool:
+    return bool(given and os.path.realpath(given) == os.path.realpath(path))
+
+
 def files_to_write(out_dir: StrPath, labels_file: StrPath | None) -> list[str]:
     """A rerun may take its classes from the labels.txt that is there, which then stays as it is."""
-    own = os.path.realpath(os.path.join(out_dir, "labels.txt"))
-    is_input = labels_file and os.path.realpath(labels_file) == own
+    is_input = _is_same_file(labels_file, os.path.join(out_dir, "labels.txt"))
     return ["train.txt", "val.txt"] if is_input else ["train.txt", "val.txt", "labels.txt"]
 
 

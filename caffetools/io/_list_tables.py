@@ -39,7 +39,8 @@ def table_rows(
             cells = [cell.strip() for cell in row]
             if not any(cells) or cells == header:  # joined tables repeat their header
                 continue
-            if cells[0].startswith("#") and not (len(cells) > last and exists(cells[paths[0]])):
+            is_entry = cells[0] != "#" and len(cells) > last
+            if cells[0].startswith("#") and not (is_entry and exists(cells[paths[0]])):
                 continue
             if len(cells) <= last or any(cells[len(header) :]):
                 raise csv.Error(f"it has {len(cells)} cells, but the header has {len(header)}")

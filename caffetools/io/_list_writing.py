@@ -10,22 +10,25 @@ from caffetools.io._image_files import Root
 from caffetools.io._list_lines import PLAIN_LINE, split_line
 
 
-def list_line(path: bytes, label: int, root: Root) -> bytes | None:
-    """The line for a file under `root`: in Caffe's form, or else quoted. None if neither works."""
-    name = path.decode("utf-8", "surrogateescape")
-    if re.search("[\r\n]", name):
+def list_line(path: bytes, label: int | str, root: Root) -> bytes | None:
+    """The line for a file under `root`: in Caffe's form, or else quoted. None if neither works.
+
+    `label` may be the path of an annotation.
+    """
+    name, value = path.decode("utf-8", "surrogateescape"), str(label)
+    if re.search("[\r\n]", name + value):
         return None
 
     def exists(listed: str) -> bool:
         return root.find(_encode(listed)) is not None
 
+    forms = [(name, value), (_quote(name), value), (_quote(name), _quote(value))]
     # A reader drops U+FEFF from the start of a file.
-    forms = [_quote(name)] if name.startswith("\ufeff") else [name, _quote(name)]
-    for form in forms:
-        text = f"{form} {label}\n"
+    for form in forms[1:] if name.startswith("\ufeff") else forms:
+        text = " ".join(form) + "\n"
         plain = PLAIN_LINE.fullmatch(text)
         reading = plain.groups() if plain else split_line(text, exists)
-        if reading and reading[:2] == (name, str(label)):
+        if reading and reading[:2] == (name, value):
             return _encode(text)
     return None
 

@@ -1,0 +1,82 @@
+"""convert_annoset, from its list and label map to convert_imageset's pipeline."""
+
+import hashlib
+import os
+from collections import Counter
+
+from caffetools._jobs.convert_annoset.annotator import BoxAnnotator
+from caffetools._jobs.convert_annoset.options import AnnosetOptions
+from caffetools._jobs.convert_imageset.plan import check_key_lengths, read_entries
+from caffetools._jobs.convert_imageset.run import ConvertReport, convert_entries, protect_inputs
+from caffetools._jobs.job import job
+from caffetools.errors import FormatError, OptionError
+from caffetools.io._annotations_coco import CocoFile, is_whole_coco
+from caffetools.io._archives import open_root
+from caffetools.io._image_files import extension_of
+from caffetools.io._label_maps import LabelMap, read_label_map
+from caffetools.io._lists import ImageList
+
+
+@job(AnnosetOptions)
+def convert_annoset(options: AnnosetOptions) -> ConvertReport:
+    """Convert images with their boxes to a database of SSD's AnnotatedDatums."""
+    protect_inputs(options, options.label_map_file)
+    is_coco = extension_of(options.image_list) == "json"
+    if not options.is_detection:
+        if is_coco:
+            raise OptionError(f"The COCO file {options.image_list} needs --anno_type detection.")
+        return convert_entries(options, read_entries(options), BoxAnnotator(options))
+    label_map = read_label_map(options.label_map_file) if options.label_map_file else None
+    if label_map and options.check_label:
+        label_map.require_distinct_names()
+    digest = ""
+    if is_coco:
+        with open(options.image_list, "rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        coco_files = {b"": CocoFile(options.image_list)}
+        entries = _images_of(coco_files[b""], options)
+    else:
+        entries = read_entries(options, "annotation")
+        coco_files = _whole_coco_files(entries)
+    label_map = label_map or _own_label_map(list(coco_files.values()), options)
+    for coco in coco_files.values():
+        if label_map:
+            coco.use(label_map)
+    return convert_entries(options, entries, BoxAnnotator(options, label_map, coco_files, digest))
+
+
+def _images_of(coco: CocoFile, options: AnnosetOptions) -> ImageList:
+    """Messages give an image's place in the file, from 1, as its line."""
+    entries = ImageList(coco.name, open_root(options.root))
+    for position, name in enumerate(coco.file_names):
+        entries.paths.append(name.encode("utf-8", "surrogatepass"))
+        entries.labels.append(0)
+        entries.lines.append(position + 1)
+        entries.positions.append(position)
+    if not entries:
+        raise FormatError(f"{coco.name} lists no images.")
+    check_key_lengths(entries)
+    return entries
+
+
+def _whole_coco_files(entries: ImageList) -> dict[bytes, CocoFile]:
+    """Those that lines name in place of a file of their own. Only likely ones are looked at."""
+    uses = Counter(path for path in entries.annotations if path.lower().endswith(b".json"))
+    likely = [path for path, count in uses.items() if count > 1 or len(uses) <= 100]
+    files = {}
+    for path in likely:
+        if (found := entries.root.find(path)) and os.path.isfile(found) and is_whole_coco(found):
+            files[path] = CocoFile(os.fsdecode(found))
+    return files
+
+
+def _own_label_map(coco_files: list[CocoFile], options: AnnosetOptions) -> LabelMap | None:
+    """Without --label_map_file: COCO's categories, or none for text files, which hold labels."""
+    if coco_files and all(c.label_items() == coco_files[0].label_items() for c in coco_files):
+        return LabelMap(coco_files[0].label_items(), coco_files[0].name)
+    if options.label_type != "txt" or coco_files:
+        raise OptionError(
+            "--anno_type detection needs --label_map_file. "
+            "`caffetools make_list --anno_type detection` and create_label_map write one."
+        )
+    return None
