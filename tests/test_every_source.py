@@ -8,6 +8,7 @@ import pytest
 
 import caffetools
 from caffetools import io
+from tests.formats.samples import recordio
 from tests.nets.tiny import TinyNet, assert_close
 from tests.support import datums, picture
 
@@ -25,6 +26,20 @@ def converted(**flags):
     return make
 
 
+def copied(name, listing=None, **flags):
+    def make():
+        caffetools.copy("plain", name, **flags)
+        return listing or name, {}
+
+    return make
+
+
+def mxnets():
+    files = [Path("photos", name).read_bytes() for name in NAMES]
+    Path("source.rec").write_bytes(recordio(zip(files, LABELS, strict=True)))
+    return "source.rec", {}
+
+
 # Each makes the same seven images from photos/ and list.txt, and gives the path and its flags.
 SOURCES = {
     "lmdb": converted(),
@@ -33,6 +48,12 @@ SOURCES = {
     "shards": converted(shards=3),
     "folder": lambda: ("photos", {}),
     "list": lambda: ("list.txt", {"root": "photos"}),
+    "hdf5": copied("source.h5"),
+    "hdf5 list": copied("source.h5", "source.h5.txt"),
+    "webdataset": copied("source-%02d.tar", shard_size=3),
+    "parquet": copied("source.parquet"),
+    "npz": copied("source.npz"),
+    "recordio": mxnets,
 }
 
 

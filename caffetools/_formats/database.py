@@ -71,6 +71,14 @@ class DatabaseSource(Source):
                 )
         return chunk
 
+    def gather(self, indices: Sequence[int]) -> Iterator[Chunk]:
+        """In chunks of a scan's size, since a sink may decode all of one at once."""
+        for chunk in super().gather(indices):
+            rows = max(_CHUNK_BYTES * len(chunk) // (sum(map(len, chunk.items)) + 1), 1)
+            for start in range(0, len(chunk), rows):
+                part = slice(start, start + rows)
+                yield Chunk(self, chunk.keys[part], chunk.items[part])
+
     def parse(self, item: Buffer) -> Record:
         try:
             return parse_record(item)
@@ -83,7 +91,7 @@ class DatabaseSource(Source):
         )
 
     def extras(self, items: Sequence[Buffer]) -> set[str]:
-        return set() if self.stack(items) else parsed_extras(self, items)
+        return set() if self.stack(items) else parsed_extras(self.parse, items)
 
     def value(self, item: Buffer) -> Buffer:
         return item

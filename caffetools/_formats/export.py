@@ -1,43 +1,45 @@
 """A new folder of image files with their list, and telling it from a user's own photos."""
 
 import hashlib
-import io
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
+from caffetools._formats.files import RecordFile, as_file
 from caffetools._formats.keys import without_number
-from caffetools._formats.sink import Sink
+from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk
 from caffetools._outputs import Kind, Outputs, also_holds
 from caffetools._staging import Stage
 from caffetools._types import Buffer, StrPath
 from caffetools.errors import FormatError
-from caffetools.io._images import MAX_PIXELS, encode, to_image
+from caffetools.io._annotations_coco import CocoWriter
+from caffetools.io._label_maps import serialize_label_map
 from caffetools.io._list_lines import IMAGE_NAME_END
-from caffetools.io._record_facts import OTHER_FORMAT, format_of
-from caffetools.io._wire import Record
+from caffetools.io._record_facts import form_of
+from caffetools.io._wire import Box, Record
 
-_MAX_PNG_SIDE = 65535  # libpng and OpenCV refuse sides not far beyond
 _MAX_PART_BYTES = 200
 _MAX_PATH_BYTES = 450  # so that the path fits in a key again
 _UNSAFE = re.compile(r"[^\w .,+=@&()\[\]-]")
 _SPELLINGS = {"jpg": ("jpg", "jpeg", "jpe", "jfif"), "tiff": ("tiff", "tif")}
 LIST = "list.txt"
-_MARKER = ".caffetools_export"  # holds the list's hash
+BOX_FILES = ANNOTATIONS, BOX_LIST, LABEL_MAP = (
+    "annotations.json",
+    "annotations.txt",
+    "labelmap.prototxt",
+)
+_MARKER = ".caffetools_export"  # holds the hash of the list, then of each of BOX_FILES
 
 
-class _File(NamedTuple):
-    content: Buffer
-    extension: str
-    kind: str  # encoded, npy, or a PNG's gray, colour or alpha
-    label: int
-    annotated: bool
+class _Boxes(NamedTuple):
+    height: int
+    width: int
+    boxes: Sequence[Box]
 
 
 class FolderSink(Sink):
@@ -45,26 +47,38 @@ class FolderSink(Sink):
 
     format = "folder"
 
-    def __init__(self, outputs: Outputs, path: StrPath, outside: Iterable[StrPath]) -> None:
-        self._folder = outputs.claim(path, EXPORT, outside=outside).output
+    def __init__(self, outputs: Outputs, path: StrPath, writing: Writing) -> None:
+        self._folder = outputs.claim(path, EXPORT, outside=writing.outside).output
         self._folder.mkdir()
         self._path = self._last_folder = os.fsencode(self._folder)
-        self._list = outputs.enter_context((self._folder / LIST).open("wb"))
+        # All are made now, so that no image's folder takes one of their names.
+        self._files = {
+            name: outputs.enter_context((self._folder / name).open("wb"))
+            for name in (LIST, *BOX_FILES)
+        }
+        self._coco = CocoWriter(self._files[ANNOTATIONS], writing.class_names or {})
         self.extensions: Counter[str] = Counter()
         self.kinds: set[str] = set()
-        self.annotated = False
+        self.with_boxes = self.boxes = 0  # detection records, and the boxes in them
 
-    def encode(self, chunk: Chunk) -> list[_File | FormatError]:
-        return chunk.each(lambda item: _to_file(chunk.codec.parse(item)))
+    def encode(self, chunk: Chunk) -> list[tuple[RecordFile, _Boxes | None] | FormatError]:
+        return chunk.each(lambda item: _file_and_boxes(chunk.codec.parse(item)))
 
-    def write(self, chunk: Chunk, encoded: list[_File]) -> None:
-        for index, (key, file) in enumerate(zip(chunk.keys, encoded), self.extensions.total()):  # noqa: B905
-            names = map(str.encode, file_names(bytes(key), index, file.extension))
+    def loses(self, chunk: Chunk) -> set[str]:
+        return super().loses(chunk) - {"boxes"}
+
+    def write(self, chunk: Chunk, encoded: list[tuple[RecordFile, _Boxes | None]]) -> None:
+        for key, (file, boxes) in zip(chunk.keys, encoded, strict=True):
+            names = map(str.encode, file_names(bytes(key), self.extensions.total(), file.extension))
             name = next(name for name in names if self._create(name, file.content))
-            self._list.write(b"%b %d\n" % (name, file.label))
+            self._files[LIST].write(b"%b %d\n" % (name, file.label))
             self.extensions[file.extension] += 1
             self.kinds.add(file.kind)
-            self.annotated |= file.annotated
+            if boxes:
+                self._coco.add(name.decode(), *boxes)
+                self._files[BOX_LIST].write(b"%b %b\n" % (name, ANNOTATIONS.encode()))
+                self.with_boxes += 1
+                self.boxes += len(boxes.boxes)
 
     def _create(self, name: bytes, content: Buffer) -> bool:
         """False if the name is taken. The file system judges that, since it may ignore case."""
@@ -80,23 +94,22 @@ class FolderSink(Sink):
         return True
 
     def finish(self) -> None:
-        self._list.close()
-        mark_as_export(self._folder)
+        self._coco.finish()
+        self._files[LABEL_MAP].write(serialize_label_map(self._coco.label_items()))
+        for name, file in self._files.items():
+            file.close()
+            if name in BOX_FILES and not self.with_boxes:
+                (self._folder / name).unlink()
+        mark_as_export(self._folder, BOX_FILES if self.with_boxes else ())
         os.sync()  # one wait for the disk, not one for each file
 
 
-def _to_file(record: Record) -> _File:
-    facts, planes = (record.label, record.annotated), record.pixels
-    if planes is None:
-        extension = name if (name := format_of(record)) != OTHER_FORMAT else "bin"
-        return _File(record.encoded or b"", extension, "encoded", *facts)
-    kind = {1: "gray", 3: "colour", 4: "alpha"}.get(len(planes))
-    fits = max(planes.shape) <= _MAX_PNG_SIDE and planes[0].size <= MAX_PIXELS
-    if kind and fits and planes.dtype == np.uint8:
-        return _File(encode(to_image(planes), "png"), "png", kind, *facts)
-    buffer = io.BytesIO()
-    np.save(buffer, planes)
-    return _File(buffer.getvalue(), "npy", "npy", *facts)
+def _file_and_boxes(record: Record) -> tuple[RecordFile, _Boxes | None]:
+    if record.boxes is None:
+        return as_file(record), None
+    if not all(math.isfinite(corner) for box in record.boxes for corner in box[1:5]):
+        raise FormatError("one of its boxes is not made of finite numbers")
+    return as_file(record), _Boxes(*form_of(record).shape[1:], record.boxes)
 
 
 def file_names(key: bytes, index: int, extension: str) -> Iterator[str]:
@@ -123,14 +136,19 @@ def _shorten(part: str) -> str:
     return part.encode()[:_MAX_PART_BYTES].decode(errors="ignore")
 
 
-def mark_as_export(folder: Path) -> None:
-    (folder / _MARKER).write_bytes(_list_hash(folder))
+def mark_as_export(folder: Path, others: Sequence[str] = ()) -> None:
+    (folder / _MARKER).write_bytes(b"".join(_hash(folder / name) for name in (LIST, *others)))
 
 
 def _obstacle(stage: Stage) -> str | None:
-    if (stage.target / _MARKER).read_bytes() != _list_hash(stage.target):
-        return f"The {LIST} in {stage.name} was edited after the export, so it is never replaced."
-    return also_holds(stage, os.fsdecode(_foreign_path(stage.target) or b""))
+    hashes = (stage.target / _MARKER).read_bytes().splitlines(keepends=True) or [b""]
+    written = dict(zip((LIST, *BOX_FILES), hashes, strict=False))
+    for name, expected in written.items():
+        if (stage.target / name).is_file() and _hash(stage.target / name) != expected:
+            return (
+                f"The {name} in {stage.name} was edited after the export, so it is never replaced."
+            )
+    return also_holds(stage, os.fsdecode(_foreign_path(stage.target, written) or b""))
 
 
 EXPORT = Kind(
@@ -142,14 +160,14 @@ EXPORT = Kind(
 )
 
 
-def _list_hash(folder: Path) -> bytes:
-    with (folder / LIST).open("rb") as file:
+def _hash(path: Path) -> bytes:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest().encode() + b"\n"
 
 
-def _foreign_path(folder: Path) -> bytes | None:
+def _foreign_path(folder: Path, written: Iterable[str]) -> bytes | None:
     """A file, sub-folder or link that the export did not write."""
-    ours = {LIST.encode(), _MARKER.encode()}
+    ours = {name.encode() for name in (*written, _MARKER)}
     with (folder / LIST).open("rb") as lines:
         for line in lines:
             path = line.rpartition(b" ")[0]

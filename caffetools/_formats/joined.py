@@ -12,6 +12,8 @@ from caffetools.io._wire import Record
 if TYPE_CHECKING:
     from caffetools.io._images import Colour
 
+_ROWS = 128  # a sink may decode all of a chunk at once
+
 
 class Joined(Source):
     """Taken by index, an item is a source and its own item. Keys need not ascend."""
@@ -19,7 +21,7 @@ class Joined(Source):
     def __init__(self, parts: Sequence[Source]) -> None:
         self.parts = parts
         self.name, self.format = parts[0].name, parts[0].format
-        self.rows_at_once = min(part.rows_at_once for part in parts)
+        self.rows_at_once = min(_ROWS, *(part.rows_at_once for part in parts))
 
     @property
     def free_size(self) -> int | None:
@@ -51,6 +53,9 @@ class Joined(Source):
 
     def parse(self, item: tuple[Source, Any]) -> Record:
         return item[0].parse(item[1])
+
+    def checked(self, item: tuple[Source, Any]) -> Record:
+        return item[0].checked(item[1])
 
     def value(self, item: tuple[Source, Any]) -> Buffer:
         return item[0].value(item[1])

@@ -20,6 +20,13 @@ def numbered_key(number: int, name: bytes, digits: int = DIGITS) -> bytes:
     return (b"%0*d_%b" % (digits, number, name))[:MAX_KEY_BYTES]
 
 
+def key_at(index: int, name: bytes) -> bytes:
+    """For a format that is ordered by position. A name that was such a key comes back."""
+    if not name or (name.isdigit() and len(name) == DIGITS):
+        return b"%0*d" % (DIGITS, index)
+    return numbered_key(index, without_number(name))
+
+
 def without_number(key: bytes) -> bytes:
     is_numbered = key[:DIGITS].isdigit() and key[DIGITS : DIGITS + 1] == b"_"
     return key[DIGITS + 1 :] if is_numbered else key

@@ -1,19 +1,26 @@
 """Telling what a path is, and the table of the formats that can be read and written."""
 
+import contextlib
+import itertools
+import lzma
 import os
 import pkgutil
 import re
+import tarfile
+import zlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from caffetools._formats.database import DatabaseSink
+from caffetools._formats.patterns import is_pattern
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Reading, Source
 from caffetools._outputs import Outputs, is_stream
 from caffetools._types import StrPath
 from caffetools.db._detect import holds_databases, is_database
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, OptionError
+from caffetools.io._archives import is_archive
 from caffetools.io._file_kinds import kind_of_file
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
 
@@ -27,8 +34,9 @@ class Format(NamedTuple):
     noun: str
     extensions: Collection[str] = ()
     source: str | None = None  # called with the path and a Reading
-    sink: str | None = None  # called with an Outputs and the path
+    sink: str | None = None  # called with an Outputs, the path and a Writing
     uses: Collection[str] = ()  # the fields of Reading that it needs
+    start: bytes | None = None  # a pattern of its first bytes, for a file of any name
 
 
 _LAYOUT = ("image_column", "label_column", "path_suffix", "stack")
@@ -39,7 +47,29 @@ FORMATS = {
     "image": Format("the image", IMAGE_EXTENSIONS, source="images:open_image"),
     "mean": Format("a mean or another binary file", ["binaryproto"]),
     "npy": Format("a NumPy file", ["npy"], sink="numpy:NpySink"),
-    "npz": Format("a NumPy file", ["npz"], sink="numpy:NpzSink"),
+    "npz": Format("the NumPy file", ["npz"], "numpy:NpzSource", "numpy:NpzSink"),
+    "hdf5": Format(
+        "the HDF5 file", ["h5", "hdf5"], "hdf5:open_file", "hdf5:Hdf5Sink", start=rb"\x89HDF\r\n"
+    ),
+    "hdf5 list": Format(
+        "the list of HDF5 files",
+        source="hdf5:open_list",
+        start=rb'(?i)(\xef\xbb\xbf)?(\s|#.*\n)*[^\0-\x1f]+\.(h5|hdf5)"?[ \t]*(\r|\n|$)',
+    ),
+    "webdataset": Format(
+        "the WebDataset", ["tar"], "webdataset:WebDatasetSource", "webdataset:WebDatasetSink"
+    ),
+    "parquet": Format(
+        "the Parquet file",
+        ["parquet"],
+        "parquet:ParquetSource",
+        "parquet:ParquetSink",
+        uses=["labels_file"],
+        start=rb"PAR1\x15",
+    ),
+    "recordio": Format(
+        "the RecordIO file", ["rec"], "recordio:RecordIoSource", start=rb"\x0a\x23\xd7\xce"
+    ),
 }
 # NUL is left out, since it is the sign of UTF-16, which the list reader explains.
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
@@ -62,20 +92,39 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     """
     if is_stream(path):
         return "list"
-    if not os.path.exists(path):
+    named = format_named(path)
+    if named == "webdataset" and is_pattern(os.fspath(path)):
+        return named
+    if not os.path.exists(path) and not is_archive(path):
         raise CaffeToolsError(f"{path} does not exist.")
     if is_database(path) or holds_databases(Path(path)):
         return "database"
     if os.path.isdir(path):
         return "folder"
-    if named := format_named(path):
+    if named in (None, "webdataset") and is_archive(path):
+        return "webdataset" if _has_label_files(path) else "folder"
+    if named:
         return named
     with open(path, "rb") as file:
         start = file.read(4096)
+    for kind, known in FORMATS.items():
+        if known.start and re.match(known.start, start):
+            return kind
     if noun := kind_of_file(start):
         raise FormatError(f"{path} is {noun}.")
     is_text = list_encoding or start.startswith(_UTF16_MARKS) or not _BINARY.search(start)
     return "list" if is_text else "mean"
+
+
+def _has_label_files(path: StrPath) -> bool:
+    """Whether an archive starts as a WebDataset does, and not as a packed folder."""
+    # The reader of either says what is wrong with it.
+    with (
+        contextlib.suppress(tarfile.TarError, OSError, EOFError, zlib.error, lzma.LZMAError),
+        tarfile.open(path) as archive,
+    ):
+        return any(member.name.endswith(".cls") for member in itertools.islice(archive, 12))
+    return False
 
 
 def refuse_unused(reading: Reading, paths: Sequence[StrPath], but: Collection[str] = ()) -> None:
@@ -111,26 +160,29 @@ def open_source(
         source.resize = resize
     elif resize:
         raise OptionError(
-            f"Only image files are resized, and {name} is a {kind}. Convert its images at that "
+            f"Only image files are resized, and {name} is a database or another set of records. "
+            "Convert its images at that "
             "size, or use the augmenter's own resize."
         )
     return source
 
 
 def open_sink(outputs: Outputs, path: StrPath, backend: str) -> Sink:
-    """The format that the name asks for, or else a database. A stream gets an .npy."""
-    named = format_named(path) or ("npy" if is_stream(path) else "database")
-    found = FORMATS[named].sink
-    sink: Sink = _load(found)(outputs, path) if found else DatabaseSink(outputs, path, backend)
+    """For computed tensors: the format that the name asks for. A stream gets an .npy."""
+    named = format_named(path) or ("npy" if is_stream(path) else None)
+    found = FORMATS[named if named in ("npy", "npz") else dataset_format(path)].sink
+    if not found:
+        return DatabaseSink(outputs, path, backend)
+    sink: Sink = _load(found)(outputs, path, Writing(is_result=True))
     return sink
 
 
 def dataset_format(path: StrPath, backend: str | None = None) -> str:
     """What copy writes at a path. A `backend`, or a database that is there, beats the name."""
     named = format_named(path)
-    if backend or named in (None, "npy") or is_database(path):
+    if backend or not named or not (FORMATS[named].source and FORMATS[named].sink):
         return "database"
-    return "database"
+    return "database" if is_database(path) else named
 
 
 def open_dataset_sink(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from caffetools._formats.source import Chunk
 from caffetools._parallel import map_ordered
-from caffetools._types import Buffer, StrPath
+from caffetools._types import Buffer, Progress, StrPath
 from caffetools._wording import log
 from caffetools.errors import FormatError
 
@@ -66,6 +66,7 @@ class Sink(ABC):
 
     format: str
     needs_keys = True
+    files: Sequence[str] = ()  # what it wrote, if that is more than the path it was given
 
     @functools.cached_property
     def losses(self) -> Losses:
@@ -88,6 +89,18 @@ class Sink(ABC):
 
     @abstractmethod
     def finish(self) -> None: ...
+
+
+def counting(progress: Progress, total: int | None) -> Callable[[int], None]:
+    """An `advance` for `drain`."""
+    done = 0
+
+    def advance(rows: int) -> None:
+        nonlocal done
+        done += rows
+        progress(done, total)
+
+    return advance
 
 
 def drain(

@@ -62,9 +62,13 @@ class Codec(ABC):
     def label(self, item: Any) -> int:
         return self.parse(item).label
 
+    def checked(self, item: Any) -> Record:
+        """The record, fit to store: a file that is not in a dataset yet is checked for damage."""
+        return self.parse(item)
+
     def value(self, item: Any) -> Buffer:
         """What a database would store."""
-        return serialize_record(self.parse(item))
+        return serialize_record(self.checked(item))
 
     def sample(self, item: Any, colour: "Colour") -> Sample:
         from caffetools.io._images import decoded_view
@@ -86,12 +90,12 @@ class Codec(ABC):
         return set() if self.holds_values else self.extras(items) - {"boxes"}
 
 
-def parsed_extras(codec: Codec, items: Sequence[Any]) -> set[str]:
+def parsed_extras(parse: Callable[[Any], Record], items: Sequence[Any]) -> set[str]:
     """`Codec.extras`, for records that are cheap to parse."""
     found: set[str] = set()
     for item in items:
         try:
-            record = codec.parse(item)
+            record = parse(item)
         except FormatError:  # whoever needs the record says so
             continue
         if record.boxes or record.labels or record.more:

@@ -20,7 +20,7 @@ from caffetools._parallel import CHUNK_BYTES, map_ordered
 from caffetools._types import Array, Progress, Shape, StrPath
 from caffetools.errors import FormatError
 from caffetools.io._record_facts import format_of
-from caffetools.io._wire import Record
+from caffetools.io._wire import Box, Record
 
 _BATCH_RECORDS = 1000
 _FILE_BYTES = 64 << 10  # a guess, for a record that is not read yet
@@ -43,6 +43,10 @@ class Difference(Report):
     format: tuple[str, str] | None = None
     max_pixel_difference: float | None = None  # None if the pixels cannot be compared
     note: str | None = None
+    labels: tuple[list[float], list[float]] | None = None  # where there are several, or fractions
+    boxes: tuple[list[Box], list[Box]] | None = None  # those that the other side lacks
+
+    _only_if_set = ("labels", "boxes")
 
 
 @dataclasses.dataclass
@@ -151,13 +155,20 @@ def _compare_all(first: Source, second: Source, pairs: list[Pair]) -> list[Diffe
 
 
 def _compare(key: str, *sides: tuple[Source, Any]) -> Difference | None:
-    """None for two spellings of one Datum. Outside a database, only label and pixels count."""
+    """None for two spellings of one Datum. Outside a database, the encoding does not count."""
     change, are_stored = Difference(key, "changed"), all(source.holds_values for source, _ in sides)
     try:
         a, b = (source.parse(item) for source, item in sides)
         if a.label != b.label:
             change.label = (a.label, b.label)
-        elif are_stored and _respelled(sides[0][1]) == _respelled(sides[1][1]):
+        ours, theirs = (list(record.labels or [record.label]) for record in (a, b))
+        if (a.labels or b.labels) and not np.array_equal(ours, theirs, equal_nan=True):
+            change.labels = ours, theirs
+        if (lone := (_lone_boxes(a, b), _lone_boxes(b, a))) != ([], []):
+            change.boxes = lone
+        is_annotated_alike = not (change.label or change.labels or change.boxes)
+        are_datums = are_stored and not (a.dialect or b.dialect or a.annotated or b.annotated)
+        if is_annotated_alike and are_datums and _respelled(sides[0][1]) == _respelled(sides[1][1]):
             return None
         if are_stored and (formats := (format_of(a), format_of(b)))[0] != formats[1]:
             change.format = formats
@@ -178,11 +189,15 @@ def _compare(key: str, *sides: tuple[Source, Any]) -> Difference | None:
     except FormatError as error:
         change.note = f"other bytes, which cannot be compared as images ({error})"
         return change
-    if not (change.label or change.shape or change.format or change.max_pixel_difference):
+    if is_annotated_alike and not (change.shape or change.format or change.max_pixel_difference):
         if not are_stored:
             return None
         change.note = f"the same pixels, but {_other_part(a, b)}"
     return change
+
+
+def _lone_boxes(record: Record, other: Record) -> list[Box]:
+    return list((Counter(record.boxes or ()) - Counter(other.boxes or ())).elements())
 
 
 def _respelled(value: bytes) -> bytes:

@@ -4,10 +4,11 @@ import dataclasses
 import os
 import shlex
 
-from caffetools._formats.export import LIST, FolderSink
+from caffetools._formats.export import ANNOTATIONS, BOX_LIST, LABEL_MAP, LIST, FolderSink
+from caffetools._formats.files import warn_of_rgb
 from caffetools._formats.keys import noting_key_order
 from caffetools._formats.recognise import open_source, refuse_unused
-from caffetools._formats.sink import ErrorLimit, drain
+from caffetools._formats.sink import ErrorLimit, Writing, drain
 from caffetools._formats.source import Reading
 from caffetools._jobs.job import Report, job
 from caffetools._options import flag
@@ -36,12 +37,15 @@ class ExportReport(Report):
     files: dict[str, int]  # by extension
     rebuild: str | None  # a shell command
     caveats: list[str]  # what that cannot restore, or why there is none
+    boxes: int | None = None  # in annotations.json, for detection records
+
+    _only_if_set = ("boxes",)
 
 
 @job(ExportOptions)
 def export(options: ExportOptions) -> ExportReport:
     """Write a dataset's images and a list.txt into a new folder."""
-    refuse_unused(options, [options.source])
+    refuse_unused(options, [options.source], but=["labels_file"])
     errors = ErrorLimit(options.max_errors)
     with (
         open_source(
@@ -49,12 +53,16 @@ def export(options: ExportOptions) -> ExportReport:
         ) as source,
         Outputs(options.root, options.labels_file, overwrite=options.overwrite) as outputs,
     ):
-        sink = FolderSink(outputs, options.folder, outside=[options.source])
+        names = options.class_names.names if options.class_names else None
+        sink = FolderSink(outputs, options.folder, Writing([options.source], class_names=names))
+        warn_of_rgb(source)
         drain(
             noting_key_order(source.scan(options.progress)), sink, errors=errors, jobs=options.jobs
         )
         if not sink.kinds:
             raise FormatError(f"{source.name} holds no Datum, so there is nothing to export.")
+        if not sink.with_boxes:  # whose classes it would have named
+            refuse_unused(options, [options.source])
         sink.finish()
         outputs.publish()
     rebuild, caveats = _how_to_rebuild(os.fspath(options.folder), sink, source.format)
@@ -62,13 +70,12 @@ def export(options: ExportOptions) -> ExportReport:
         log.warning("%s", caveat)
     caveats += sink.losses.warnings.values()
     files = sink.extensions
-    return ExportReport(files.total(), errors.count, dict(files), rebuild, caveats)
+    boxes = sink.boxes if sink.with_boxes else None
+    return ExportReport(files.total(), errors.count, dict(files), rebuild, caveats, boxes)
 
 
 def _how_to_rebuild(folder: str, output: FolderSink, backend: str) -> tuple[str | None, list[str]]:
     kinds, caveats = output.kinds, []
-    if output.annotated:
-        caveats.append("The boxes of SSD's AnnotatedDatum are not exported, only the images.")
     if unknown := output.extensions["bin"]:
         caveats.append(f"Encoded records of no known format, written as .bin: {unknown:,}.")
     if "encoded" in kinds and len(kinds) > 1:
@@ -76,6 +83,12 @@ def _how_to_rebuild(folder: str, output: FolderSink, backend: str) -> tuple[str 
             *caveats,
             "No single command rebuilds it, since it mixes encoded and raw records, and "
             "convert_imageset --encoded applies to a whole list.",
+        ]
+    if 0 < output.with_boxes < output.extensions.total():
+        return None, [
+            *caveats,
+            f"No single command rebuilds it, since only some records have boxes. {ANNOTATIONS} "
+            "lists those.",
         ]
     if kinds <= {"colour", "npy"}:
         flags = []
@@ -85,5 +98,10 @@ def _how_to_rebuild(folder: str, output: FolderSink, backend: str) -> tuple[str 
         flags += ["--backend", backend]
     folder = os.path.normpath(folder)
     folder = f"./{folder}" if folder.startswith("-") else folder
-    paths = [f"{folder}/", f"{folder}/{LIST}", f"{folder}_rebuilt"]
-    return shlex.join(["caffetools", "convert_imageset", *flags, *paths]), caveats
+    command, listing = "convert_imageset", LIST
+    if output.with_boxes:
+        command, listing = "convert_annoset", BOX_LIST
+        flags += ["--anno_type", "detection", "--label_type", "json"]
+        flags += ["--label_map_file", f"{folder}/{LABEL_MAP}"]
+    paths = [f"{folder}/", f"{folder}/{listing}", f"{folder}_rebuilt"]
+    return shlex.join(["caffetools", command, *flags, *paths]), caveats

@@ -11,7 +11,7 @@ from caffetools import proto
 from caffetools._types import Array, Buffer
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError
-from caffetools.io._wire import IMAGE_START, Record, labelled
+from caffetools.io._wire import IMAGE_START, Record, label_values, labelled
 from caffetools.io._wire_fields import (
     BYTES,
     FIXED32,
@@ -85,13 +85,8 @@ def _labels_in(field: Field) -> Sequence[float]:
             integers = packed_int32s(field.content)
             if integers is not None:
                 return integers
-        return _shortest(floats)
-    return _shortest(np.frombuffer(field.content, "<f4" if field.type == FIXED32 else "<f8"))
-
-
-def _shortest(values: Array) -> list[float]:
-    """A float32 of 0.1 as 0.1."""
-    return [float(str(value)) for value in values] if values.dtype.kind == "f" else values.tolist()
+        return label_values(floats)
+    return label_values(np.frombuffer(field.content, "<f4" if field.type == FIXED32 else "<f8"))
 
 
 def caffe2_record(value: Buffer) -> Record | None:
@@ -112,7 +107,7 @@ def caffe2_record(value: Buffer) -> Record | None:
     else:
         record = Record(0, _planes(dims, values), None, dialect=_CAFFE2)
     if len(tensors) > 1:
-        record = labelled(record, _shortest(_tensor(tensors[1])[1]))
+        record = labelled(record, label_values(_tensor(tensors[1])[1]))
     return record._replace(more="further tensors") if len(tensors) > 2 else record
 
 

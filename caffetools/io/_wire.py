@@ -131,6 +131,13 @@ def datum_record(datum: "proto.Datum") -> Record:
     return Record(datum.label, values.reshape(shape), None, more=more)
 
 
+def label_values(values: Array) -> list[float]:
+    """As Python's numbers, and a float32 of 0.1 as 0.1."""
+    if values.dtype.kind != "f":
+        return list(map(int, values))
+    return [float(value if value.is_integer() else str(value)) for value in values]
+
+
 def labelled(record: Record, labels: Sequence[float]) -> Record:
     """With these labels. `label` is the first, or 0 if that is no whole number of 32 bits."""
     is_whole = bool(labels) and -(2**31) <= labels[0] < 2**31 and labels[0] == int(labels[0])

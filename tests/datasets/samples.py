@@ -5,6 +5,8 @@ from pathlib import Path
 import cv2
 
 from caffetools import db, proto
+from caffetools.io._boxes import serialize_annotated
+from caffetools.io._wire import Box
 from tests.support import picture
 
 
@@ -47,3 +49,8 @@ def convert_whole_and_in_shards(cli, backend="lmdb", seed=1, shards="shards"):
     cli(*convert, "--overwrite", "images", "list.txt", "whole")
     cli(*convert, "--shards=3", "images", "list.txt", shards)
     return sorted(Path(shards).glob("[!.]*"))
+
+
+def annotated_with(boxes, file=None, shape=(3, 24, 32)):
+    """A detection record. Each box is a label, four corners and perhaps `difficult`."""
+    return serialize_annotated(file or image_file(0), shape, [Box(*box) for box in boxes])

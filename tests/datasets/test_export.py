@@ -102,7 +102,7 @@ def test_any_name_stays_inside_and_reads_back_from_a_list(tmp_path_factory, piec
 
 def test_annotated_datums_are_unwrapped(cli):
     write_database("db", [annotated(encoded(1, extension="jpg"))])
-    assert "Warning: The boxes" in cli("export", "--quiet", "db", "out").err
+    assert cli("export", "--json", "db", "out").json["boxes"] == 0
     assert Path("out/00000000.jpg").read_bytes() == image_file(1, "jpg")
 
 

@@ -13,10 +13,13 @@ from caffetools._jobs.copy.run import CopyOptions, copy
     caffetools copy --shuffle --seed 1 --range 75%: train_lmdb second_part""",
 )
 def command(console: Console, flags: dict[str, Any]) -> None:
-    """Copy, merge, append, shuffle or split datasets, or merge shards.
+    """Copy, convert, recode, relabel, merge, append, shuffle or split datasets.
 
-    The sources go one after the other. Records stay byte for byte, and image files are stored as
-    they are. Keys stay too, unless that order needs new numbers.
+    DEST is a database, or by its extension .h5, .npz, .parquet or a WebDataset: a .tar, or a
+    pattern such as train-%06d.tar.
+
+    The sources go one after the other. Unless a flag recodes them, records stay byte for byte, and
+    image files are stored as they are. Keys stay too, unless that order needs new numbers.
     """
     report = copy(**flags)
     notes = [report.backend]
@@ -26,7 +29,12 @@ def command(console: Console, flags: dict[str, Any]) -> None:
         notes.append(f"shuffled with --seed {report.seed}")
     if report.renumbered:
         notes.append("keys renumbered")
+    if report.backend == "webdataset" and report.files:
+        notes.append(counted(len(report.files), "file"))
     if report.skipped:
         notes.append(f"{report.skipped:,} skipped")
     records = counted(report.copied, "record")
-    console.summary(report, [f"Copied {records} to {flags['destination']} ({', '.join(notes)})."])
+    lines = [f"Copied {records} to {flags['destination']} ({', '.join(notes)})."]
+    if report.backend == "hdf5" and report.files:
+        lines.append(f"The source for Caffe's HDF5Data layer is {report.files[-1]}.")
+    console.summary(report, lines)

@@ -44,7 +44,11 @@ def _lines(report: DiffReport) -> Iterator[str]:
 def _columns(change: Difference) -> tuple[str, str, str]:
     shapes = change.shape and tuple(map(shape_text, change.shape))
     pairs = {"label": change.label, "shape": shapes, "format": change.format}
+    if change.labels:
+        pairs["label"] = tuple(" ".join(f"{n:.9g}" for n in side) for side in change.labels)
     parts = [f"{name} {pair[0]} -> {pair[1]}" for name, pair in pairs.items() if pair]
+    if change.boxes:
+        parts.append("boxes differ: {} only in A, {} only in B".format(*map(len, change.boxes)))
     if change.max_pixel_difference:
         parts.append(f"pixels differ by up to {change.max_pixel_difference:g}")
     return change.status, change.key, ", ".join([*parts, change.note] if change.note else parts)

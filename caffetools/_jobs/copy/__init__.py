@@ -1,1 +1,1 @@
-"""Copying, merging, appending, shuffling and splitting databases, without decoding."""
+"""Copying, merging, appending, shuffling and splitting datasets, and changing their format."""

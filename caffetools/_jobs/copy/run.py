@@ -9,37 +9,56 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from caffetools._formats.database import DatabaseSink, DatabaseSource
+from caffetools._formats.files import warn_of_rgb
 from caffetools._formats.joined import Joined
 from caffetools._formats.keys import Renumbering, noting_key_order
-from caffetools._formats.recognise import open_source, refuse_unused
-from caffetools._formats.sink import ErrorLimit, drain
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.patterns import numbered_name
+from caffetools._formats.recognise import (
+    dataset_format,
+    open_dataset_sink,
+    open_source,
+    refuse_unused,
+)
+from caffetools._formats.sink import ErrorLimit, Sink, Writing, drain
+from caffetools._formats.source import Chunk, Reading, Source
+from caffetools._jobs.copy.recoding import Recipe, Recoded, RecodeOptions
+from caffetools._jobs.copy.relabelling import Relabelled, Relabelling
 from caffetools._jobs.copy.selection import Selection
+from caffetools._jobs.copy.shards import group_shards
 from caffetools._jobs.job import Report, job
 from caffetools._options import flag
 from caffetools._outputs import Outputs, check_place
 from caffetools._types import StrPath
-from caffetools._wording import log, shape_text
+from caffetools._wording import first_few, log, shape_text
 from caffetools.db._detect import backend_of, is_database
 from caffetools.db._reader import Reader
-from caffetools.db._shards import in_shard_order, read_note, shard_folders
+from caffetools.db._shards import read_note, shard_folders
 from caffetools.db._writer import DATABASE
 from caffetools.errors import DatabaseError, FormatError, OptionError
 
 
 @dataclasses.dataclass
-class CopyOptions(Selection, Reading):
+class CopyOptions(Selection, RecodeOptions, Reading):
     sources: Sequence[StrPath]  # or one path
     destination: StrPath
     _: dataclasses.KW_ONLY
     backend: str | None = flag(
         None,
-        "The database to write.  [default: that of the first SOURCE, or of DEST under --append]",
+        "Write a database of this kind, whatever DEST is called.  "
+        "[default: that of the first SOURCE, or of DEST under --append]",
     )
     append: bool = flag(False, "Add the records behind those that DEST has.")
     renumber: bool = flag(False, "Number the keys afresh.")
     partial: bool = flag(False, "Accept a set of shards of which some are missing.")
-    max_errors: int = flag(0, "Skip up to N image files that are unreadable or damaged.")
+    relabel: StrPath | None = flag(
+        None, "Change classes by its lines `old new`. `old -` drops one."
+    )
+    shard_size: int | None = flag(
+        None,
+        "Records in each file of a DEST such as train-%06d.tar.  [default: 10,000, or 1 GB]",
+        within=(1, None),
+    )
+    max_errors: int = flag(0, "Skip up to N images that are unreadable or damaged.")
     overwrite: bool = False
     jobs: int | None = None
 
@@ -52,59 +71,105 @@ class CopyReport(Report):
     renumbered: bool
     seed: int | None
     skipped: int | None = None  # under --max_errors
+    files: list[str] | None = None  # of a DEST that may take several
 
-    _only_if_set = ("skipped",)
+    _only_if_set = ("skipped", "files")
 
 
 @job(CopyOptions)
 def copy(options: CopyOptions) -> CopyReport:
-    """Copy, merge, append, shuffle or split datasets, or merge shards."""
+    """Copy, convert, recode, relabel, merge, append, shuffle or split datasets."""
     destination = options.destination
     if options.append and options.overwrite:
         raise OptionError("--append and --overwrite exclude each other.")
     if not options.sources:
         raise OptionError("There is no source to copy.")
-    check_place(destination, DATABASE, outside=options.sources)
-    refuse_unused(options, options.sources)
+    output = dataset_format(destination, options.backend)
+    _check_output(options, output)
+    refuse_unused(options, options.sources, but=["labels_file"] if output == "parquet" else [])
     if appends := options.append and is_database(destination):
         _check_appendable(destination)
     elif options.append and not os.path.exists(destination):
         log.warning("%s does not exist, so --append starts a new database.", destination)
+    relabelling = Relabelling(options.relabel, options.list_encoding) if options.relabel else None
     datasets = group_shards(options.sources, partial=options.partial)
     with contextlib.ExitStack() as cleanup:
         paths = itertools.chain(*datasets)
         parts = [cleanup.enter_context(open_source(path, options)) for path in paths]
         source = parts[0] if len(parts) == 1 else Joined(parts)
-        like = backend_of(Path(destination)) if appends else source.format
-        backend = options.backend or ("leveldb" if like == "leveldb" else "lmdb")
-        renumber = (
-            options.renumber or options.reorders or (len(datasets) > 1 and not _ascend(source))
-        )
-        if appends:
-            cleanup.enter_context(_keeping_modes(Path(destination)))
-        with Outputs(
-            options.root, options.labels_file, overwrite=options.overwrite or appends
-        ) as outputs:
-            sink = DatabaseSink(outputs, destination, backend)
+        renumber = options.renumber or options.reorders
+        if output == "database" and len(datasets) > 1:
+            renumber = renumber or not _ascend(source)
+        inputs = options.root, options.labels_file, options.relabel, *(p.files_like for p in parts)
+        with Outputs(*inputs, overwrite=options.overwrite or appends) as outputs:
+            like = str(backend_of(Path(destination))) if appends else source.format
+            names = options.class_names.names if options.class_names else None
+            writing = Writing(options.sources, class_names=names, shard_size=options.shard_size)
+            sink = open_dataset_sink(
+                outputs, destination, writing, backend=options.backend, like=like
+            )
             # An append builds a successor, so the old database is whole until the new one is.
             old = [cleanup.enter_context(DatabaseSource(os.fspath(destination)))] if appends else []
-            _warn_of_other_shapes([*old, *parts])
-            if (
-                options.takes_all
-                and not (appends or renumber)
-                and _copy_pages(source, sink, options)
-            ):
-                report = CopyReport(backend, len(source), len(source), False, None)
+            recipe = Recipe(options, parts, output) if options.recodes else None
+            if output == "database" and not recipe:
+                _warn_of_other_shapes([*old, *parts])
+            elif output in ("webdataset", "parquet") and not options.swap_channels:
+                for part in parts:
+                    warn_of_rgb(part)
+            is_plain = options.takes_all and not (appends or renumber or recipe or relabelling)
+            if is_plain and _copy_pages(source, sink, options):
+                report = CopyReport(sink.format, len(source), len(source), False, None)
             else:
-                report = _copy_records(old, source, sink, renumber, options)
+                for part in (*old, *parts):
+                    if isinstance(part, DatabaseSource):
+                        part.views.read_thoroughly()
+                chunks, total = options.select(source, relabelling)
+                if (renumber or output != "database") and not options.reorders:
+                    chunks = noting_key_order(chunks)
+                chunks = (_changed(chunk, recipe, relabelling) for chunk in chunks)
+                # Threads only slow what has nothing to encode.
+                is_light = source.holds_values and output == "database" and not recipe
+                options.jobs = 1 if is_light else options.jobs
+                report = _copy_records(old, chunks, total, sink, renumber, options)
+                _warn_of_changes(recipe, relabelling, options)
+            for earlier in old:  # on NFS, an open file cannot be removed
+                earlier.close()
             outputs.publish()
     return report
 
 
+def _check_output(options: CopyOptions, output: str) -> None:
+    destination = os.fspath(options.destination)
+    if output == "database":
+        check_place(destination, DATABASE, outside=options.sources)
+    elif options.append:
+        raise OptionError(
+            f"--append needs a database, but {destination} is a file. Name it as the first SOURCE "
+            "of a new one."
+        )
+    if options.shard_size and (
+        output != "webdataset" or numbered_name(destination, 0) == destination
+    ):
+        raise OptionError("--shard_size needs a DEST such as train-%06d.tar.")
+    if options.raw and output in ("webdataset", "parquet"):
+        raise OptionError(f"{destination} holds image files. For no loss, pass --encode_type png.")
+    if options.encoded and output in ("hdf5", "npz"):
+        raise OptionError(f"{destination} holds pixels, so --encoded does not apply.")
+
+
+def _changed(chunk: Chunk, recipe: Recipe | None, relabelling: Relabelling | None) -> Chunk:
+    codec = Recoded(chunk.codec, recipe) if recipe else chunk.codec
+    return Chunk(Relabelled(codec, relabelling) if relabelling else codec, chunk.keys, chunk.items)
+
+
 def _copy_records(
-    old: Sequence[Source], source: Source, sink: DatabaseSink, renumber: bool, options: CopyOptions
+    old: Sequence[Source],
+    chunks: Iterator[Chunk],
+    total: int | None,
+    sink: Sink,
+    renumber: bool,
+    options: CopyOptions,
 ) -> CopyReport:
-    chunks, total = options.select(source)
     if (first := next(chunks, None)) is None:
         raise DatabaseError("There are no records to copy: the source or range is empty.")
     count, errors = 0, ErrorLimit(options.max_errors)
@@ -114,26 +179,38 @@ def _copy_records(
         count += rows
         options.progress(count, total)
 
-    sink.begin(total)
+    sink.begin(None if options.max_errors else total)
     for earlier in old:
         total = total and earlier.free_size and total + earlier.free_size
         drain(earlier.chunks(), sink, advance=advance)
-    kept, last_key = count, sink.store.last_key
-    renumber |= bytes(first.keys[0]) <= last_key
-    chunks = itertools.chain([first], chunks)
+    kept, last_key = count, sink.store.last_key if isinstance(sink, DatabaseSink) else b""
+    renumber = sink.needs_keys and (renumber or bytes(first.keys[0]) <= last_key)
     drain(
-        noting_key_order(chunks) if renumber and not options.reorders else chunks,
+        itertools.chain([first], chunks),
         sink,
         errors=errors,
         rekey=Renumbering(last_key) if renumber else None,
-        jobs=1 if source.holds_values else options.jobs,  # there is nothing to encode
+        jobs=options.jobs,
         advance=advance,
     )
     if count == kept:
         raise FormatError("No image could be read, so there are no records to copy.")
+    if total not in (None, read := count + errors.count):
+        raise DatabaseError(f"The source is damaged: {read:,} of its {total:,} records read.")
     sink.finish()
     skipped = errors.count if options.max_errors else None
-    return CopyReport(sink.format, count - kept, count, renumber, options.seed, skipped)
+    files = list(sink.files) or None
+    return CopyReport(sink.format, count - kept, count, renumber, options.seed, skipped, files)
+
+
+def _warn_of_changes(
+    recipe: Recipe | None, relabelling: Relabelling | None, options: CopyOptions
+) -> None:
+    if recipe:
+        recipe.warn()
+    is_whole = not (options.wanted or any(options.bounds) or options.limit)
+    if relabelling and is_whole and (unseen := relabelling.new.keys() - relabelling.seen):
+        log.warning("%s: no record has the class %s.", relabelling.name, first_few(sorted(unseen)))
 
 
 def _ascend(source: Source) -> bool:
@@ -151,22 +228,11 @@ def _check_appendable(destination: StrPath) -> None:
     Reader(destination).close()  # names any damage before the work starts
 
 
-@contextlib.contextmanager
-def _keeping_modes(database: Path) -> Iterator[None]:
-    """Give the successor that the block puts there the permissions of this folder and its data."""
-    folder_mode = database.stat().st_mode
-    main_file = database / ("data.mdb" if backend_of(database) == "lmdb" else "CURRENT")
-    file_mode = main_file.stat().st_mode
-    yield
-    for file in database.iterdir():
-        file.chmod(file_mode)
-    database.chmod(folder_mode)
-
-
-def _copy_pages(source: Source, sink: DatabaseSink, options: CopyOptions) -> bool:
+def _copy_pages(source: Source, sink: Sink, options: CopyOptions) -> bool:
     """LMDB's own copy, which costs nothing for each record. False if it does not apply."""
     if not (isinstance(source, DatabaseSource) and source.free_size and sink.format == "lmdb"):
         return False
+    assert isinstance(sink, DatabaseSink)
     sink.stage.output.mkdir()
     if not (copied := source.views.copy_pages(sink.stage.output / "data.mdb", options.progress)):
         sink.stage.clear()
@@ -185,30 +251,3 @@ def _warn_of_other_shapes(sources: Sequence[Source]) -> None:
     if len(found) > 1:
         kinds = "; ".join(f"{kind} in {path}" for kind, path in found.items())
         log.warning("The result mixes records of different kinds: %s.", kinds)
-
-
-def group_shards(sources: Sequence[StrPath], *, partial: bool) -> list[list[Path]]:
-    """Each dataset as its databases: one, or the shards of one conversion in their order."""
-    datasets: list[list[Path]] = []
-    runs: dict[tuple[str, int], list[Path]] = {}
-    for source in map(Path, sources):
-        for path in [source] if backend_of(source) else shard_folders(source) or [source]:
-            if not (note := read_note(path)):
-                datasets.append([path])
-            elif shards := runs.get((note.run, note.count)):
-                shards.append(path)
-            else:
-                datasets.append(runs.setdefault((note.run, note.count), [path]))
-    for shards in runs.values():
-        shards[:] = in_shard_order(shards, partial=True)
-    for (_, count), shards in runs.items():
-        if len(shards) < count:
-            # A shard of another conversion may have been meant to fill the gap: say that first.
-            given = shards if partial else list(itertools.chain(*runs.values()))
-            try:
-                in_shard_order(given)
-            except DatabaseError as error:
-                if not partial:
-                    raise DatabaseError(f"{error} --partial copies them as they are.") from None
-                log.warning("%s", error)
-    return datasets

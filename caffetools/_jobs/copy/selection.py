@@ -12,6 +12,7 @@ import numpy as np
 from caffetools._formats.joined import Joined
 from caffetools._formats.keys import numeric_order
 from caffetools._formats.source import Chunk, Source
+from caffetools._jobs.copy.relabelling import Relabelling
 from caffetools._options import Options, flag, whole_numbers
 from caffetools._types import Array
 from caffetools._wording import first_few, log
@@ -58,12 +59,15 @@ class Selection(Options):
     def reorders(self) -> bool:
         return self.shuffle or self.numeric_order
 
-    def select(self, source: Source) -> tuple[Iterator[Chunk], int | None]:
+    def select(
+        self, source: Source, relabelling: Relabelling | None = None
+    ) -> tuple[Iterator[Chunk], int | None]:
         """The chunks, and the number of their records if that is known before they are read."""
-        if not (self.wanted or self.reorders or any(self.bounds)):
+        by_label = self.wanted or (relabelling and relabelling.dropped)
+        if not (by_label or self.reorders or any(self.bounds)):
             source.limit = self.limit
             return source.scan(), source.known_count
-        indices = self._with_labels(source) if self.wanted else np.arange(len(source))
+        indices = self._with_labels(source, relabelling) if by_label else np.arange(len(source))
         if self.numeric_order:
             order = _by_key_numbers(source)
             indices = order[np.isin(order, indices)]
@@ -83,16 +87,20 @@ class Selection(Options):
             log.warning("--range ends at %d, but there are only %d records.", stop, count)
         return slice(start, stop)
 
-    def _with_labels(self, source: Source) -> Array:
-        labels = array("i")
+    def _with_labels(self, source: Source, relabelling: Relabelling | None) -> Array:
+        labels, name = array("i"), "--labels" if self.wanted else "--relabel"
         for chunk in source.scan(self.progress):
             for row, label in enumerate(chunk.each(chunk.codec.label)):
                 if isinstance(label, FormatError):
-                    raise FormatError(f"{chunk.where(row)}: {label}, so --labels cannot select it.")
+                    raise FormatError(f"{chunk.where(row)}: {label}, so {name} cannot select it.")
                 labels.append(label)
         if unseen := self.wanted.difference(labels):
             raise FormatError(f"No record has the label {first_few(sorted(unseen))} of --labels.")
-        return np.flatnonzero(np.isin(labels, list(self.wanted)))
+        kept = self.wanted or set(labels)
+        if relabelling:
+            relabelling.seen.update(labels)
+            kept = kept - relabelling.dropped
+        return np.flatnonzero(np.isin(labels, list(kept)))
 
 
 def _by_key_numbers(source: Source) -> Array:

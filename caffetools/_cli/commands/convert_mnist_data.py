@@ -1,0 +1,21 @@
+from typing import Any
+
+from caffetools._cli.console import Console, counted
+from caffetools._cli.flags import command_of
+from caffetools._jobs.convert_mnist_data import MnistOptions, convert_mnist_data
+from caffetools._wording import shape_text
+
+
+@command_of(
+    MnistOptions,
+    "IMAGES LABELS DEST",
+    "caffetools convert_mnist_data t10k-images-idx3-ubyte.gz t10k-labels-idx1-ubyte.gz mnist_lmdb",
+)
+def command(console: Console, flags: dict[str, Any]) -> None:
+    """Convert MNIST's files of images and labels, gzipped or not.
+
+    The keys and records are those of Caffe's tool. DEST may be any format that copy writes.
+    """
+    report = convert_mnist_data(**flags)
+    records = f"{counted(report.count, 'record')} of {shape_text(report.shape)}"
+    console.summary(report, [f"Wrote {records} to {flags['destination']} ({report.backend})."])

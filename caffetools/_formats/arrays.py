@@ -1,0 +1,205 @@
+"""Datasets as two arrays, `data` and `label`: what HDF5 and NumPy's files share."""
+
+import bisect
+import itertools
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from caffetools._formats.files import MAX_RECORD_BYTES, FileDataset, InputFile
+from caffetools._formats.sink import Sink
+from caffetools._formats.source import Chunk, Codec, Sample
+from caffetools._types import Array, Batch
+from caffetools._wording import first_few, shape_text, two_shapes
+from caffetools.errors import FormatError, ImageError
+from caffetools.io._wire import Record, label_values, labelled
+
+_CHUNK_BYTES = 1 << 20
+_MOST_LABELS = 4096  # more for one record are a mask or another target
+_MOST_RECORDS = 10**8  # as many as eight digits number
+
+
+class Arrays(NamedTuple):
+    """An open file. Its arrays need a `shape`, a `dtype` and slicing."""
+
+    data: Any
+    label: Any  # or None
+    names: Sequence[str]  # of all that it holds
+
+
+class _Part(NamedTuple):
+    count: int  # type: ignore[assignment]
+    shape: tuple[int, ...]
+    classes: Array | None  # each record's label, if that is one whole number
+    more: str | None
+
+
+class ArraySource(FileDataset):
+    """A row of `data` is a record: C×H×W, H×W, or a vector, which is C×1×1 as in Caffe."""
+
+    noun: str
+
+    def __init__(self, name: str, paths: Iterable[str]) -> None:
+        super().__init__(name, paths)
+        self._parts = [self._survey(n, file) for n, file in enumerate(self.files)]
+        self._starts = [0, *itertools.accumulate(part.count for part in self._parts)]
+        largest = max(math.prod(part.shape) for part in self._parts)
+        self.rows_at_once = min(max(_CHUNK_BYTES // largest, 1), 2048)
+
+    @abstractmethod
+    def open_file(self, file: InputFile) -> Arrays: ...
+
+    def _survey(self, number: int, file: InputFile) -> _Part:
+        data, label, names = self.opened(number)
+        if data is None:
+            raise FormatError(
+                f"{file.name} is {self.noun} with no array named `data`, which a dataset needs. "
+                f"It holds: {first_few(names) or 'nothing'}."
+            )
+        if cause := _unfit(data, label):
+            raise FormatError(f"{file.name} is {self.noun}, but no dataset: {cause}.")
+        count, *row = data.shape
+        shape = (1, *row) if len(row) == 2 else (*row, 1, 1, 1)[:3]
+        width = 0 if label is None else math.prod(label.shape[1:])
+        others = [
+            name
+            for name in names
+            if name not in ("data", "label") or (name == "label" and width > _MOST_LABELS)
+        ]
+        classes = None if 0 < width <= _MOST_LABELS else np.zeros(count, np.int32)
+        if width == 1:
+            values = self._read(number, label, 0, count).ravel()
+            with np.errstate(invalid="ignore"):
+                whole = values.astype(np.int32)
+            classes = whole if np.array_equal(whole, values) else None
+        return _Part(
+            count, shape, classes, f"further arrays ({first_few(others)})" if others else None
+        )
+
+    def _read(self, number: int, array: Any, start: int, stop: int) -> Array:
+        try:
+            return np.asarray(array[start:stop])
+        except OSError as error:
+            raise self.files[number].is_not(self.noun, error) from None
+
+    def _rows(self, number: int, start: int, stop: int) -> Array:
+        rows = self._read(number, self.opened(number).data, start, stop)
+        if rows.dtype != np.uint8:
+            with np.errstate(over="ignore"):
+                rows = rows.astype(np.float32, copy=False)
+        return np.ascontiguousarray(rows).reshape(-1, *self._parts[number].shape)
+
+    def _locate(self, index: int) -> tuple[int, int]:
+        number = bisect.bisect(self._starts, index) - 1
+        return number, index - self._starts[number]
+
+    def size(self) -> int:
+        return self._starts[-1]
+
+    def _without_pixels(self, number: int, row: int) -> Record:
+        part = self._parts[number]
+        if part.classes is not None:
+            return Record(int(part.classes[row]), None, None, more=part.more)
+        labels = self._read(number, self.opened(number).label, row, row + 1).ravel()
+        return labelled(Record(0, None, None, more=part.more), label_values(labels))
+
+    def label(self, item: int) -> int:
+        return self._without_pixels(*self._locate(item)).label
+
+    def parse(self, item: int) -> Record:
+        number, row = self._locate(item)
+        pixels = self._rows(number, row, row + 1)[0]
+        return self._without_pixels(number, row)._replace(pixels=pixels)
+
+    def extras(self, items: Sequence[int]) -> set[str]:
+        if all(part.classes is not None and not part.more for part in self._parts):
+            return set()
+        return {
+            name for item in items for name in self._without_pixels(*self._locate(item)).extras()
+        }
+
+    def stack(self, items: Sequence[int]) -> tuple[Batch, Sequence[int]] | None:
+        number, first = self._locate(items[0])
+        part, rows = self._parts[number], np.asarray(items) - self._starts[number]
+        if part.classes is None or part.more or rows.min() < 0 or rows.max() >= part.count:
+            return None
+        if (np.diff(rows) == 1).all():
+            batch = self._rows(number, first, first + len(rows))
+        else:
+            batch = np.concatenate([self._rows(number, row, row + 1) for row in rows.tolist()])
+        return batch, part.classes[rows].tolist()
+
+
+def _unfit(data: Any, label: Any) -> str | None:
+    for name, array in (("data", data), ("label", label)):
+        if array is not None and (array.dtype.kind not in "buif" or not array.shape):
+            return f"`{name}` is no array of numbers"
+    if len(data.shape) > 4 or not 0 < math.prod(data.shape[1:]) * 4 <= MAX_RECORD_BYTES:
+        return f"`data` has the shape {shape_text(data.shape)}, not N×C×H×W with rows under 2 GB"
+    if data.shape[0] > _MOST_RECORDS:
+        return f"`data` has more than {_MOST_RECORDS:,} rows"
+    if label is not None and label.shape[0] != data.shape[0]:
+        return f"`data` has {data.shape[0]:,} rows, but `label` has {label.shape[0]:,}"
+    return None
+
+
+class ArraySink(Sink):
+    """Records of one shape, decoded as Caffe's Data layer does. Bytes stay bytes."""
+
+    needs_keys = False
+    all_floats = False
+    _first: tuple[str, tuple[int, ...]] | None = None
+
+    @abstractmethod
+    def start(self, shape: tuple[int, ...], dtype: str) -> None:
+        """Called once, with the first record's form."""
+
+    @abstractmethod
+    def append(self, batch: Array, labels: Sequence[int]) -> None: ...
+
+    def encode(self, chunk: Chunk) -> Any:
+        if stacked := chunk.codec.stack(chunk.items):
+            return stacked
+        samples = chunk.each(lambda item: _sound_sample(chunk.codec, item))
+        sound = [sample for sample in samples if isinstance(sample, Sample)]
+        if len(samples) == len(sound) > 1 == len({sample.planes.shape for sample in sound}):
+            return np.array([s.planes for s in sound]), [s.label for s in sound]
+        return samples
+
+    def write(self, chunk: Chunk, encoded: Any) -> None:
+        if isinstance(encoded, list):
+            runs = [(sample.planes[None], [sample.label]) for sample in encoded]
+        elif isinstance(encoded[0], list):  # large views, which are not worth copying together
+            runs = [(planes[None], [label]) for planes, label in zip(*encoded, strict=True)]
+        else:
+            runs = [encoded]
+        for row, (batch, labels) in enumerate(runs):
+            if not self._first:
+                self._first = chunk.where(row), batch.shape[1:]
+                self._dtype = "|u1" if batch.dtype == np.uint8 and not self.all_floats else "<f4"
+                self.start(batch.shape[1:], self._dtype)
+            if batch.shape[1:] != self._first[1]:
+                raise FormatError(self._two_shapes(chunk.where(row), batch.shape[1:], *self._first))
+            if self._dtype == "|u1" and batch.dtype != np.uint8:
+                raise FormatError(
+                    f"{self._first[0]} holds bytes, but there are wider values from "
+                    f"{chunk.where(row)} on, and one array holds one type. `transform` writes "
+                    "all as floats."
+                )
+            self.append(np.ascontiguousarray(batch, self._dtype), labels)
+
+    def _two_shapes(self, where: str, shape: Sequence[int], first: str, own: Sequence[int]) -> str:
+        message = two_shapes(where, shape, first, own)
+        if self.all_floats:
+            return message
+        return f"{message} In copy, that is --raw or --gray, or --resize_height and --resize_width."
+
+
+def _sound_sample(codec: Codec, item: Any) -> Sample:
+    sample = codec.sample(item, "native")
+    if sample.damage:
+        raise ImageError(sample.damage)
+    return sample

@@ -1,0 +1,148 @@
+"""What the formats that keep a dataset in plain files share."""
+
+import dataclasses
+import io
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from caffetools._formats.keys import DIGITS
+from caffetools._formats.source import Source, parsed_extras
+from caffetools._outputs import ANY_FILE
+from caffetools._types import Buffer
+from caffetools._wording import LFS_POINTER, is_lfs_pointer, log
+from caffetools.errors import DatabaseError, FormatError
+from caffetools.io._file_kinds import kind_of_file
+from caffetools.io._images import MAX_PIXELS, encode, to_image
+from caffetools.io._record_facts import OTHER_FORMAT, format_of
+from caffetools.io._wire import Record
+
+DATASET_FILE = dataclasses.replace(ANY_FILE, is_dataset=True)  # it may be somebody's download
+MAX_RECORD_BYTES = 2**31 - 1
+_MAX_PNG_SIDE = 65535  # libpng and OpenCV refuse sides not far beyond
+
+
+class InputFile:
+    """A file that is opened on use, in any process, and must stay the one that was first seen."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self._path = name, os.path.abspath(name)
+        status = os.stat(name)
+        self.size, self._changed = status.st_size, status.st_mtime_ns
+
+    def path(self) -> str:
+        status = os.stat(self._path)
+        if (status.st_size, status.st_mtime_ns) != (self.size, self._changed):
+            raise DatabaseError(f"{self.name} has changed since it was opened.")
+        return self._path
+
+    def is_not(self, noun: str, cause: object, own: str | None = None) -> FormatError:
+        """The error for a file that its reader refuses. A sound one looks like `own`."""
+        with open(self._path, "rb") as file:
+            start = file.read(4096)
+        found = LFS_POINTER if is_lfs_pointer(start) else kind_of_file(start)
+        if found not in (None, noun, own):
+            cause = f"it is {found}"
+        cause = str(cause).partition("\n")[0].rstrip(". ") if start else "it is empty"
+        return FormatError(f"{self.name} cannot be read as {noun}: {cause}.")
+
+
+class Descriptor:
+    """Reads at an offset, so threads and forks may share it. Its last user closes it."""
+
+    _number = -1
+
+    def __init__(self, file: InputFile) -> None:
+        self._number = os.open(file.path(), os.O_RDONLY)
+
+    def read(self, offset: int, count: int) -> bytes:
+        return os.pread(self._number, count, offset)
+
+    def __del__(self, close: Any = os.close) -> None:
+        if self._number >= 0:
+            close(self._number)
+
+
+class FileDataset(Source):
+    """Records by position in one or more files. It keeps a few of them open."""
+
+    _MOST_OPEN = 64
+
+    def __init__(self, name: str, paths: Iterable[str]) -> None:
+        self.name = name
+        self.files = list(map(InputFile, paths))
+        self._open: dict[tuple[int, int], Any] = {}
+
+    def open_file(self, file: InputFile) -> Any:
+        return Descriptor(file)
+
+    def opened(self, number: int) -> Any:
+        """What `open_file` gave in this process."""
+        place = os.getpid(), number
+        if (found := self._open.get(place)) is None:
+            if len(self._open) >= self._MOST_OPEN:
+                self._open = {}
+            found = self._open[place] = self.open_file(self.files[number])
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_open": {}}
+
+    def close(self) -> None:
+        self._open = {}
+
+    @property
+    def size_on_disk(self) -> int:
+        return sum(file.size for file in self.files)
+
+    def files_like(self, path: str) -> Iterable[str]:
+        base_name = os.path.basename(os.path.realpath(path))
+        return [file.name for file in self.files if os.path.basename(file.name) == base_name]
+
+    def keys(self, indices: Sequence[int]) -> list[bytes]:
+        return [b"%0*d" % (DIGITS, index) for index in indices]
+
+    def extras(self, items: Sequence[Any]) -> set[str]:
+        return parsed_extras(self.parse, items)
+
+
+class RecordFile(NamedTuple):
+    content: Buffer
+    extension: str
+    kind: str  # encoded, npy, or a PNG's gray, colour or alpha
+    label: int
+
+
+def as_file(record: Record) -> RecordFile:
+    """Its own bytes, or else its values with no loss: a PNG where that holds them, or an .npy."""
+    if (planes := record.pixels) is None:
+        extension = name if (name := format_of(record)) != OTHER_FORMAT else "bin"
+        return RecordFile(record.encoded or b"", extension, "encoded", record.label)
+    kind = {1: "gray", 3: "colour", 4: "alpha"}.get(len(planes))
+    fits = max(planes.shape) <= _MAX_PNG_SIDE and planes[0].size <= MAX_PIXELS
+    if kind and fits and planes.dtype == np.uint8:
+        return RecordFile(encode(to_image(planes), "png"), "png", kind, record.label)
+    buffer = io.BytesIO()
+    np.save(buffer, planes)
+    return RecordFile(buffer.getvalue(), "npy", "npy", record.label)
+
+
+def warn_of_rgb(source: Source) -> None:
+    """No record tells its channel order, but the name that convert_cifar_data gives does."""
+    if re.fullmatch(r"cifar10_(train|test)_(lmdb|leveldb)", Path(source.name).name):
+        log.warning(
+            "%s is RGB, as convert_cifar_data writes it, so red and blue will be swapped in "
+            "these pictures. `copy --swap_channels` puts that right.",
+            source.name,
+        )
+
+
+def as_known_file(record: Record) -> RecordFile:
+    """For readers that would fail on anything else, in the middle of a training run."""
+    if (file := as_file(record)).extension == "bin":
+        raise FormatError("not an image")
+    return file

@@ -1,0 +1,163 @@
+"""HDF5 files of `data` and `label`, and the list of them that Caffe's HDF5Data layer reads."""
+
+import math
+import os
+import re
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caffetools._extras import require
+from caffetools._formats.arrays import Arrays, ArraySink, ArraySource
+from caffetools._formats.files import DATASET_FILE, InputFile
+from caffetools._formats.sink import Writing
+from caffetools._formats.source import Reading
+from caffetools._outputs import Outputs, file_kind
+from caffetools._types import Array, StrPath
+from caffetools._wording import log
+from caffetools.errors import FormatError
+from caffetools.io._text_files import read_lines
+
+MOST_VALUES = 2**31 - 1  # Caffe loads a whole file into one blob, and counts that in an int
+_FILE_COUNT = "caffetools_files"  # an attribute of the first file of a split dataset
+_CHUNK_BYTES = 1 << 20
+_CACHE_BYTES = 64 << 20  # for compressed chunks
+_LIST = file_kind("no list of HDF5 files", rb"(?i)[^\n]*\.(h5|hdf5)\r?\n")
+
+
+def _file_name(path: str, number: int) -> str:
+    stem, extension = os.path.splitext(path)
+    return f"{stem}-{number}{extension}" if number else path
+
+
+class Hdf5Source(ArraySource):
+    format = "hdf5"
+    noun = "an HDF5 file"
+
+    def open_file(self, file: InputFile) -> Arrays:
+        try:
+            whole = _open(file, 0)
+            data, label = map(whole.get, ("data", "label"))
+            if getattr(data, "compression", None):  # else the cache makes a row cost a chunk
+                whole.close()
+                whole = _open(file, _CACHE_BYTES)
+                data, label = map(whole.get, ("data", "label"))
+            names = list(map(str, whole))
+            for name, found in (("data", data), ("label", label)):
+                if name in names and not hasattr(found, "dtype"):
+                    raise ValueError(f"`{name}` is a group or is damaged, where an array is needed")
+        except FormatError:
+            raise
+        except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
+            raise file.is_not(self.noun, error) from None
+        return Arrays(data, label, names)
+
+
+def _open(file: InputFile, cache_bytes: int) -> Any:
+    h5py = require("h5py", "hdf5")
+    path = file.path()
+    try:
+        return h5py.File(path, "r", rdcc_nbytes=cache_bytes, locking=False)
+    except OSError as error:
+        if "locking" in str(error):  # this process has it open already, in h5py's usual way
+            return h5py.File(path, "r")
+        raise file.is_not(Hdf5Source.noun, error) from None
+
+
+def open_file(path: str, reading: Reading) -> Hdf5Source:
+    """One file, or all those that `copy` had to split it into."""
+    file = InputFile(path)
+    with _open(file, 0) as first:
+        try:
+            count = int(first.attrs.get(_FILE_COUNT, 1))
+        except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
+            raise file.is_not(Hdf5Source.noun, error) from None
+    return Hdf5Source(path, (_file_name(path, number) for number in range(max(count, 1))))
+
+
+def open_list(path: str, reading: Reading) -> Hdf5Source:
+    """Caffe looks from the working folder. A list that has moved with its files works too."""
+    paths, folder = [], os.path.dirname(path)
+    for number, line in enumerate(read_lines(path, reading.list_encoding), 1):
+        if not (name := line.strip().strip('"')) or name.startswith("#"):
+            continue
+        tried = [
+            name,
+            os.path.join(folder, name),
+            os.path.join(folder, re.split(r"[/\\]", name)[-1]),
+        ]
+        if not (found := next(filter(os.path.isfile, tried), None)):
+            raise FormatError(
+                f"{path}:{number}: this is a list of HDF5 files, but {name} does not exist, "
+                "nor does it lie beside the list."
+            )
+        paths.append(found)
+    return Hdf5Source(path, paths)
+
+
+class Hdf5Sink(ArraySink):
+    """NAME.h5, then NAME-1.h5 and so on, and their list NAME.h5.txt."""
+
+    format = "hdf5"
+
+    def __init__(self, outputs: Outputs, path: StrPath, writing: Writing) -> None:
+        self._h5py = require("h5py", "hdf5")
+        self._outputs, self._outside = outputs, writing.outside
+        self.all_floats = writing.is_result
+        self._paths = [os.fspath(path)]
+        self._open_files: list[Any] = []
+        self._file = self._create(self._paths[0])
+        self._list = outputs.open(f"{path}.txt", _LIST)
+
+    def _create(self, path: str) -> Any:
+        # Through a Python file, a full disk is an ordinary error.
+        stage = self._outputs.claim(path, DATASET_FILE, outside=self._outside)
+        place = self._outputs.enter_context(stage.output.open("w+b"))
+        file = self._h5py.File(place, "w", rdcc_nbytes=0, libver=("earliest", "v108"))
+        self._open_files += [self._outputs.enter_context(file), place]
+        return file
+
+    def begin(self, count: int | None) -> None:
+        self._left = count
+
+    def start(self, shape: tuple[int, ...], dtype: str) -> None:
+        self._room = max(MOST_VALUES // math.prod(shape), 1)
+        self._labels = array("i")
+        if self._left is None:
+            rows = max(_CHUNK_BYTES // (math.prod(shape) * np.dtype(dtype).itemsize), 1)
+            form = {"shape": (0, *shape), "maxshape": (None, *shape), "chunks": (rows, *shape)}
+        else:
+            form = {"shape": (min(self._left, self._room), *shape)}
+            self._left -= self._room
+        self._data = self._file.create_dataset("data", dtype=dtype, **form)
+
+    def append(self, batch: Array, labels: Sequence[int]) -> None:
+        while len(batch):
+            if len(self._labels) == self._room:
+                self._file["label"] = np.array(self._labels)
+                self._paths.append(_file_name(self._paths[0], len(self._paths)))
+                self._file = self._create(self._paths[-1])
+                self.start(batch.shape[1:], self._dtype)
+            done = len(self._labels)
+            count = min(len(batch), self._room - done)
+            if self._left is None:
+                self._data.resize(done + count, axis=0)
+            self._data[done : done + count] = batch[:count]
+            self._labels.extend(labels[:count])
+            batch, labels = batch[count:], labels[count:]
+
+    def finish(self) -> None:
+        self._file["label"] = np.array(self._labels)
+        if len(self._paths) > 1:
+            self._open_files[0].attrs[_FILE_COUNT] = len(self._paths)
+        for file in self._open_files:
+            file.close()
+        listed = list(map(os.path.abspath, self._paths))
+        if re.search(r"\s", listed[0]):  # Caffe splits its list at any white space
+            listed = list(map(os.path.relpath, self._paths))
+        if re.search(r"\s", listed[0]):
+            log.warning("Caffe cannot read a list whose paths hold spaces, as in %s.", listed[0])
+        self._list.writelines(os.fsencode(path) + b"\n" for path in listed)
+        self.files = [*self._paths, f"{self._paths[0]}.txt"]
