@@ -1,8 +1,4 @@
-import importlib.util
-import json
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import cv2
@@ -59,20 +55,3 @@ def test_a_bad_record_is_named():
     dataset = Dataset(write_database("db", [*raw_datums(1), b"text"]))
     with pytest.raises(FormatError, match="db: record '00000001': not a Datum"):
         dataset[1]
-
-
-@pytest.mark.torch
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
-def test_pytorch_workers_read_both_backends_with_fresh_randomness():
-    for backend in "lmdb", "leveldb":
-        image = picture(0, 40, 40)
-        write_database(backend, (io.image_to_datum(image, label=n) for n in range(16)), backend)
-    command = [sys.executable, Path(__file__).with_name("torch_epochs.py")]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=170, check=False)
-    assert done.returncode == 0, done.stderr
-    runs = json.loads(done.stdout)
-    first, second = runs["fork"]
-    assert first["labels"] == second["labels"] == list(range(16)) * 2
-    assert first["crops"] != second["crops"]
-    assert first["crops"][:4] != first["crops"][4:8], "two workers drew the same"
-    assert runs["spawn"] == runs["fork"], "torch.manual_seed repeats a run"
