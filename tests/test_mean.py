@@ -17,15 +17,16 @@ def encoded(image):
     return proto.Datum(data=cv2.imencode(".png", image)[1].tobytes(), label=0, encoded=True)
 
 
-@pytest.mark.parametrize("shape", [(3, 8, 10), (1, 5, 5), (6, 4, 4), (3, 120, 120)])
+@pytest.mark.parametrize("shape", [(3, 8, 10), (1, 5, 5), (6, 4, 4), (2, 300, 230)])
 def test_the_mean_and_the_channel_figures(cli, backend, shape, monkeypatch):
-    monkeypatch.setattr("caffetools._jobs.summing._PIECE_BYTES", 50_000)  # so that workers share it
-    datums = raw_datums(300, shape)
+    size = 50_000 if shape[1] < 100 else 3 << 20
+    monkeypatch.setattr("caffetools._jobs.summing._PIECE_BYTES", size)  # so that workers share it
+    datums = raw_datums(count := 300 if shape[1] < 100 else 60, shape)
     pixels = np.array([io.datum_to_array(datum) for datum in datums])
     write_database("db", datums, backend)
     report = cli("compute_image_mean", "--json", "db", "mean.npy").json
     assert np.array_equal(np.load("mean.npy"), pixels.mean(0).astype(np.float32))
-    assert (report["count"], report["shape"]) == (300, list(shape))
+    assert (report["count"], report["shape"]) == (count, list(shape))
     assert report["mean"] == pytest.approx(pixels.mean((0, 2, 3)), rel=1e-12)
     assert report["std"] == pytest.approx(pixels.std((0, 2, 3)), rel=1e-12)
     assert cli("compute_image_mean", "--json", "--jobs", 1, "db").json == report

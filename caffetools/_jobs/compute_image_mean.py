@@ -4,7 +4,6 @@ import dataclasses
 import math
 from typing import Any
 
-from caffetools._formats.images import FileSource
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.sink import ErrorLimit
 from caffetools._formats.source import Reading, Source
@@ -69,7 +68,7 @@ def compute_image_mean(options: MeanOptions) -> MeanReport:
     ):
         log.info("Opened %s %s", source.format, source.name)
         # Bad files are skipped as convert_imageset skips them. A bad record is a wrong dataset.
-        most = options.max_errors if isinstance(source, FileSource) else options.max_errors or 0
+        most = options.max_errors if _has_image_files(source) else options.max_errors or 0
         first, planes = _first_image(source, colour, most)
         if options.pca and len(planes) > _MAX_PCA_CHANNELS:
             raise OptionError(f"--pca takes up to {_MAX_PCA_CHANNELS} channels, not {len(planes)}.")
@@ -97,6 +96,14 @@ def compute_image_mean(options: MeanOptions) -> MeanReport:
     for index, value in enumerate(report.mean):
         log.info("mean_value channel [%d]: %g", index, value)
     return report
+
+
+def _has_image_files(source: Source) -> bool:
+    if source.holds_values:  # so that a database's mean does not load the readers of lists
+        return False
+    from caffetools._formats.images import FileSource
+
+    return isinstance(source, FileSource)
 
 
 def _first_image(source: Source, colour: Colour, max_errors: int | None) -> tuple[str, Array]:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import Any, Self
 
 from caffetools._formats.sink import ErrorLimit
 from caffetools._formats.source import Chunk, Source
-from caffetools._jobs.sums import ChannelSums, PixelSums
+from caffetools._jobs.sums import ChannelSums, PixelSums, add_to_both
 from caffetools._parallel import map_ordered
 from caffetools._types import Batch, Progress, Shape, no_progress
 from caffetools._wording import log, shape_text
@@ -19,6 +20,8 @@ from caffetools.io._images import Colour, dense_planes
 
 _PIECE_BYTES = 64 << 20
 _MOST_PIECES = 1024
+_FEWEST_ROWS = 32
+_JOINED_SIZES = range(64 << 10, 1 << 20)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,15 +98,26 @@ def _sum_piece(
     summing: Summing, task: tuple[Source, Any], progress: Progress = no_progress
 ) -> Sums:
     (source, piece), sums = task, Sums(summing)
-    for chunk in source.chunks(piece):
+    chunks = source.chunks(piece)
+    is_large = source.format == "lmdb" and math.prod(summing.shape) in _JOINED_SIZES
+    for chunk in _joined(chunks) if is_large else chunks:
         for batch in _batches(summing, chunk, sums):
-            sums.channels.add(batch, with_sums=not summing.per_pixel)
             if summing.per_pixel:
-                sums.pixels.add(batch)
+                add_to_both(batch, sums.pixels, sums.channels)
+            else:
+                sums.channels.add(batch, with_sums=True)
         if ErrorLimit(summing.max_errors).is_passed_by(len(sums.skipped)):
             break
         progress(sums.channels.count, None)
     return sums
+
+
+def _joined(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Large records in longer runs, over which the sums stay in the cache. They are only views."""
+    for chunk in chunks:
+        run = [chunk, *itertools.islice(chunks, _FEWEST_ROWS // len(chunk))]
+        keys = [key for part in run for key in part.keys]
+        yield Chunk(chunk.codec, keys, [item for part in run for item in part.items])
 
 
 def _batches(summing: Summing, chunk: Chunk, sums: Sums) -> Iterator[Batch]:

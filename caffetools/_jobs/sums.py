@@ -1,6 +1,7 @@
 """Running sums of images, which can be split among workers and merged without losing a bit."""
 
 import itertools
+import math
 from typing import Any, Self
 
 import cv2
@@ -11,6 +12,7 @@ from caffetools._types import Array, Batch, Shape
 _UINT16_CAPACITY = 257  # 257 × 255 = 65,535
 _FLOAT32_CAPACITY = 65_793  # and this × 255 is below 2²⁴
 _TILE = 1 << 16
+_CACHE_LINE = 64
 
 
 class PixelSums:
@@ -55,13 +57,18 @@ class PixelSums:
             return vars(self)
         return {**vars(self), "_recent": self._recent.astype(np.uint16)}
 
-    def _add_narrow(self, addends: list[Array], count: int) -> None:
+    def _room_for(self, count: int, shape: tuple[int, ...]) -> Array:
+        """The sums to add so many byte images to."""
         if self._recent_count + count > _FLOAT32_CAPACITY:
             self._fold()
-        recent = np.zeros(addends[0].shape, np.float32) if self._recent is None else self._recent
+        recent = _aligned_zeros(shape) if self._recent is None else self._recent
         self._recent = recent.astype(np.float32, copy=False)
         self._recent_count += count
-        sums, *rows = (values.reshape(1, -1) for values in (self._recent, *addends))
+        return self._recent
+
+    def _add_narrow(self, addends: list[Array], count: int) -> None:
+        recent = self._room_for(count, addends[0].shape)
+        sums, *rows = (values.reshape(1, -1) for values in (recent, *addends))
         for start in range(0, sums.size, _TILE):  # so that the sums stay in the cache
             tile = np.s_[:, start : start + _TILE]
             for row in rows:
@@ -94,19 +101,15 @@ class ChannelSums:
 
     def add(self, batch: Batch, *, with_sums: bool) -> None:
         """Without `with_sums`, `take_sums` has to supply those."""
+        self._count(batch)
+        for stack in (image[None] for image in batch) if isinstance(batch, list) else [batch]:
+            self._add_stack(stack, with_sums)
+
+    def _count(self, batch: Batch) -> None:
         count, (channels, height, width) = len(batch), batch[0].shape
         self.count += count
         self.pixels += count * height * width
         self.shapes.add((channels, height, width))
-        if not isinstance(batch, list):
-            self._add_stack(batch, with_sums)
-        elif batch[0].dtype != np.uint8 or channels > 4 or with_sums or self._distances:
-            for image in batch:
-                self._add_stack(image[None], with_sums)
-        else:
-            for image in batch:
-                for channel, plane in enumerate(image):
-                    self._squares[channel] += round(cv2.norm(plane, cv2.NORM_L2SQR))
 
     def _add_stack(self, batch: Array, with_sums: bool) -> None:
         count, channels = batch.shape[:2]
@@ -158,6 +161,32 @@ class ChannelSums:
         twice_product = self._squares[a] + self._squares[b] - distance
         numerator = self.pixels * twice_product - 2 * self._sums[a] * self._sums[b]
         return float(numerator / (2 * self.pixels**2))
+
+
+def add_to_both(batch: Batch, pixels: PixelSums, channels: ChannelSums) -> None:
+    """Large byte images go plane by plane, so that each is fetched from memory once."""
+    shape, is_bytes = batch[0].shape, batch[0].dtype == np.uint8
+    if not (isinstance(batch, list) and is_bytes and shape[0] <= 4 and not channels._distances):
+        channels.add(batch, with_sums=False)
+        pixels.add(batch)
+        return
+    channels._count(batch)
+    pixels.count += len(batch)
+    band = max(1, _TILE // shape[2])  # rows whose sums stay in the cache
+    for channel, sums in enumerate(pixels._room_for(len(batch), shape)):
+        for top in range(0, shape[1], band):
+            tile, place = sums[top : top + band], (channel, slice(top, top + band))
+            for image in batch:
+                rows = image[place]
+                channels._squares[channel] += round(cv2.norm(rows, cv2.NORM_L2SQR))
+                cv2.accumulate(rows, tile)
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> Array:
+    """NumPy aligns to 16 bytes, and adding to sums that straddle cache lines takes a third more."""
+    spare = np.zeros(math.prod(shape) + _CACHE_LINE, np.float32)
+    start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    return spare[start : start + math.prod(shape)].reshape(shape)
 
 
 def _added(first: list[Any], second: list[Any]) -> list[Any]:
