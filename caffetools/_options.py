@@ -28,7 +28,7 @@ _WITHIN = {
     "phase": ("train", "test"),
     "resize_mode": ("squash", "crop", "pad"),
 }
-MAY_BE_EMPTY = ("root", "mean_file")  # Caffe's scripts pass "" for none
+MAY_BE_EMPTY = ("root", "mean_file", "label_map_file")  # Caffe's scripts pass "" for none
 
 
 def flag(default: object, text: str, metavar: str | None = None, *, within: object = None) -> Any:
