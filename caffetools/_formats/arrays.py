@@ -162,7 +162,7 @@ class ArraySink(Sink):
 
     def encode(self, chunk: Chunk) -> Any:
         if stacked := chunk.codec.stack(chunk.items):
-            return stacked
+            return np.asarray(stacked[0]), stacked[1]
         samples = chunk.each(lambda item: _sound_sample(chunk.codec, item))
         sound = [sample for sample in samples if isinstance(sample, Sample)]
         if len(samples) == len(sound) > 1 == len({sample.planes.shape for sample in sound}):
@@ -172,8 +172,6 @@ class ArraySink(Sink):
     def write(self, chunk: Chunk, encoded: Any) -> None:
         if isinstance(encoded, list):
             runs = [(sample.planes[None], [sample.label]) for sample in encoded]
-        elif isinstance(encoded[0], list):  # large views, which are not worth copying together
-            runs = [(planes[None], [label]) for planes, label in zip(*encoded, strict=True)]
         else:
             runs = [encoded]
         for row, (batch, labels) in enumerate(runs):

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffetools._formats.keys import DIGITS
-from caffetools._formats.source import Source, parsed_extras
+from caffetools._formats.png import png_files
+from caffetools._formats.source import Chunk, Source, parsed_extras
 from caffetools._outputs import ANY_FILE
-from caffetools._types import Buffer
+from caffetools._types import Array, Buffer
 from caffetools._wording import LFS_POINTER, is_lfs_pointer, log
 from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._file_kinds import kind_of_file
-from caffetools.io._images import MAX_PIXELS, encode, to_image
+from caffetools.io._images import MAX_PIXELS
 from caffetools.io._record_facts import OTHER_FORMAT, format_of
 from caffetools.io._wire import Record
 
@@ -122,10 +123,8 @@ def as_file(record: Record) -> RecordFile:
     if (planes := record.pixels) is None:
         extension = name if (name := format_of(record)) != OTHER_FORMAT else "bin"
         return RecordFile(record.encoded or b"", extension, "encoded", record.label)
-    kind = {1: "gray", 3: "colour", 4: "alpha"}.get(len(planes))
-    fits = max(planes.shape) <= _MAX_PNG_SIDE and planes[0].size <= MAX_PIXELS
-    if kind and fits and planes.dtype == np.uint8:
-        return RecordFile(encode(to_image(planes), "png"), "png", kind, record.label)
+    if kind := _png_kind(planes):
+        return RecordFile(png_files(planes[None])[0], "png", kind, record.label)
     buffer = io.BytesIO()
     np.save(buffer, planes)
     return RecordFile(buffer.getvalue(), "npy", "npy", record.label)
@@ -141,8 +140,22 @@ def warn_of_rgb(source: Source) -> None:
         )
 
 
-def as_known_file(record: Record) -> RecordFile:
-    """For readers that would fail on anything else, in the middle of a training run."""
-    if (file := as_file(record)).extension == "bin":
+def _png_kind(planes: Array) -> str | None:
+    fits = max(planes.shape) <= _MAX_PNG_SIDE and planes[0].size <= MAX_PIXELS
+    kinds = {1: "gray", 3: "colour", 4: "alpha"}
+    return kinds.get(len(planes)) if fits and planes.dtype == np.uint8 else None
+
+
+def known_files(chunk: Chunk) -> list[RecordFile | FormatError]:
+    """For readers that would fail on anything but an image, in the middle of a training run."""
+    batch, labels = chunk.codec.stack(chunk.items) or (None, ())
+    if isinstance(batch, np.ndarray) and (kind := _png_kind(batch[0])):
+        files = zip(png_files(batch), labels, strict=True)
+        return [RecordFile(file, "png", kind, label) for file, label in files]
+    return chunk.each(lambda item: _known(as_file(chunk.codec.checked(item))))
+
+
+def _known(file: RecordFile) -> RecordFile:
+    if file.extension == "bin":
         raise FormatError("not an image")
     return file

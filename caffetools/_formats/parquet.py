@@ -20,13 +20,13 @@ from caffetools._formats.files import (
     FileDataset,
     InputFile,
     RecordFile,
-    as_known_file,
+    known_files,
 )
 from caffetools._formats.keys import key_at
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk, Reading
 from caffetools._outputs import Outputs, naming_write_errors
-from caffetools._types import StrPath
+from caffetools._types import Buffer, StrPath
 from caffetools._wording import first_few, log
 from caffetools.errors import FormatError
 from caffetools.io._wire import Record, labelled
@@ -244,35 +244,47 @@ class ParquetSink(Sink):
             )
         )
         self._files: list[RecordFile] = []
-        self._paths: list[str] = []
+        self._paths: list[bytes] = []
         self._bytes = 0
 
     def encode(self, chunk: Chunk) -> list[RecordFile | FormatError]:
-        return chunk.each(lambda item: self._file_of(chunk.codec.checked(item)))
+        return [f if isinstance(f, FormatError) else self._if_fit(f) for f in known_files(chunk)]
 
-    def _file_of(self, record: Record) -> RecordFile:
-        if (file := as_known_file(record)).extension == "npy":
-            raise FormatError(
+    def _if_fit(self, file: RecordFile) -> RecordFile | FormatError:
+        if file.extension == "npy":
+            return FormatError(
                 "a Parquet image is a picture, of 1, 3 or 4 channels of bytes. An .h5, .npz or "
                 ".tar holds these values"
             )
         if self._names and not -1 <= file.label < len(self._names):
-            raise FormatError(f"--labels_file does not name its label {file.label}")
+            return FormatError(f"--labels_file does not name its label {file.label}")
         return file
 
     def write(self, chunk: Chunk, encoded: list[RecordFile]) -> None:
         self._files += encoded
-        self._paths += [str(key, errors="replace") for key in chunk.keys]
+        self._paths += [str(key, errors="replace").encode() for key in chunk.keys]
         self._bytes += sum(len(file.content) for file in encoded)
         if self._bytes >= _GROUP_BYTES or len(self._files) >= _GROUP_ROWS:
             self._write_group()
 
     def _write_group(self) -> None:
         arrow, (contents, _, _, labels) = self._arrow, zip(*self._files, strict=True)
-        parts = [arrow.array(contents, arrow.binary()), arrow.array(self._paths, arrow.string())]
+        parts = [self._texts(arrow.binary(), contents), self._texts(arrow.string(), self._paths)]
         images = arrow.StructArray.from_arrays(parts, fields=list(self._schema[0].type))
-        self._writer.write_batch(arrow.record_batch([images, labels], schema=self._schema))
+        numbers = self._column(arrow.int64(), len(labels), array("q", labels))
+        self._writer.write_batch(
+            arrow.RecordBatch.from_arrays([images, numbers], schema=self._schema)
+        )
         self._files, self._paths, self._bytes = [], [], 0
+
+    def _texts(self, kind: Any, values: Sequence[Buffer]) -> Any:
+        offsets = array("i", itertools.accumulate(map(len, values), initial=0))
+        return self._column(kind, len(values), offsets, b"".join(values))
+
+    def _column(self, kind: Any, count: int, *buffers: object) -> Any:
+        """From its memory, since `pyarrow.array` imports pandas wherever that is installed."""
+        arrow = self._arrow
+        return arrow.Array.from_buffers(kind, count, [None, *map(arrow.py_buffer, buffers)])
 
     def finish(self) -> None:
         if self._files:

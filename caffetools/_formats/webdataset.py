@@ -17,7 +17,7 @@ from caffetools._formats.files import (
     FileDataset,
     InputFile,
     RecordFile,
-    as_known_file,
+    known_files,
 )
 from caffetools._formats.keys import key_at, without_number
 from caffetools._formats.patterns import numbered_files, numbered_name, shard_paths
@@ -174,7 +174,7 @@ class WebDatasetSink(Sink):
         return self._records == _SHARD_RECORDS or self._bytes >= _SHARD_BYTES
 
     def encode(self, chunk: Chunk) -> list[RecordFile | FormatError]:
-        return chunk.each(lambda item: as_known_file(chunk.codec.checked(item)))
+        return known_files(chunk)
 
     def write(self, chunk: Chunk, encoded: list[RecordFile]) -> None:
         for key, (content, extension, _, label) in zip(chunk.keys, encoded, strict=True):
