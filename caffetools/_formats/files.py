@@ -4,6 +4,7 @@ import dataclasses
 import io
 import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from caffetools.io._wire import Record
 
 DATASET_FILE = dataclasses.replace(ANY_FILE, is_dataset=True)  # it may be somebody's download
 MAX_RECORD_BYTES = 2**31 - 1
+_WRITE_BEHIND_BYTES = 16 << 20
 _MAX_PNG_SIDE = 65535  # libpng and OpenCV refuse sides not far beyond
 
 
@@ -66,6 +68,19 @@ class Descriptor:
     def __del__(self, close: Any = os.close) -> None:
         if self._number >= 0:
             close(self._number)
+
+
+class OutputFile(io.FileIO):
+    """Sends its data to the disk as it comes, so that the final sync has little to wait for."""
+
+    _sent = 0
+
+    def write(self, content: Any) -> int:
+        count = super().write(content)
+        if sys.platform == "linux" and (waiting := self.tell() - self._sent) > _WRITE_BEHIND_BYTES:
+            os.posix_fadvise(self.fileno(), self._sent, waiting, os.POSIX_FADV_DONTNEED)
+            self._sent += waiting
+        return count
 
 
 class FileDataset(Source):

@@ -1,5 +1,6 @@
 """HDF5 files of `data` and `label`, and the list of them that Caffe's HDF5Data layer reads."""
 
+import io
 import math
 import os
 import re
@@ -11,7 +12,7 @@ import numpy as np
 
 from caffetools._extras import require
 from caffetools._formats.arrays import Arrays, ArraySink, ArraySource
-from caffetools._formats.files import DATASET_FILE, InputFile
+from caffetools._formats.files import DATASET_FILE, InputFile, OutputFile
 from caffetools._formats.sink import Writing
 from caffetools._formats.source import Reading
 from caffetools._outputs import Outputs, file_kind
@@ -114,7 +115,7 @@ class Hdf5Sink(ArraySink):
     def _create(self, path: str) -> Any:
         # Through a Python file, a full disk is an ordinary error.
         stage = self._outputs.claim(path, DATASET_FILE, outside=self._outside)
-        place = self._outputs.enter_context(stage.output.open("w+b"))
+        place = self._outputs.enter_context(io.BufferedRandom(OutputFile(stage.output, "w+")))
         file = self._h5py.File(place, "w", rdcc_nbytes=0, libver=("earliest", "v108"))
         self._open_files += [self._outputs.enter_context(file), place]
         return file

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import io
 import itertools
 import operator
 import os
@@ -16,6 +17,7 @@ from caffetools._formats.files import (
     Descriptor,
     FileDataset,
     InputFile,
+    OutputFile,
     RecordFile,
     known_files,
 )
@@ -162,7 +164,9 @@ class WebDatasetSink(Sink):
         self.files.append(numbered_name(self._path, len(self.files)))
         stage = self._outputs.claim(self.files[-1], DATASET_FILE, outside=self._writing.outside)
         self._records = self._bytes = 0
-        return self._outputs.enter_context(stage.output.open("wb", 1 << 20))
+        return self._outputs.enter_context(
+            io.BufferedWriter(OutputFile(stage.output, "w"), 1 << 20)
+        )
 
     def _end_shard(self) -> None:
         self._file.write(bytes(2 * _BLOCK))
