@@ -51,6 +51,14 @@ def test_a_bad_size_is_named_as_the_argument(kind):
         kind("photos", resize_height=2.5, resize_width=3)
 
 
+def test_a_table_is_read_by_its_columns():
+    cv2.imwrite("a.png", picture(0))
+    Path("table.csv").write_text("kind,id\n4,a\n")
+    layout = {"image_column": "id", "label_column": "kind", "path_suffix": ".png"}
+    [(_, labels)] = Loader("table.csv", **layout)
+    assert (Dataset("table.csv", **layout)[0][1], labels.tolist()) == (4, [4])
+
+
 def test_a_bad_record_is_named():
     dataset = Dataset(write_database("db", [*raw_datums(1), b"text"]))
     with pytest.raises(FormatError, match="db: record '00000001': not a Datum"):

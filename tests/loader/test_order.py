@@ -1,12 +1,13 @@
 """Parts for distributed training, balanced classes, and repeating an epoch."""
 
 import itertools
+import pickle
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from caffetools import Dataset, DataTransformer, Loader, OptionError, create_augmenter, io
+from caffetools import Dataset, DataTransformer, Loader, OptionError, copy, create_augmenter, io
 from tests.support import raw_datums, write_database
 
 SKEWED = [0] * 34 + [1] * 4 + [7] * 2
@@ -79,6 +80,15 @@ def test_balanced_batches_hold_the_classes_equally(backend, transform):
     common = [index for index in epochs[0] if index < 34]
     assert (len(epochs[0]), len(set(common))) == (40, len(common))
     assert set(flat(epochs)) == set(range(40))
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.npz", "a.tar", "a.parquet"])
+def test_other_formats_serve_any_order_with_repeats(name):
+    copy(numbered(SKEWED), name)
+    assert Dataset(name).targets.tolist() == SKEWED
+    for settings in {"balanced": True}, {"even_parts": True, "num_parts": 3, "shuffle": True}:
+        theirs, ours = (Loader(path, batch_size=7, seed=0, **settings) for path in (name, "db"))
+        assert batches(pickle.loads(pickle.dumps(theirs))) == batches(ours)
 
 
 def test_each_balanced_part_is_balanced():

@@ -2,6 +2,7 @@
 
 import pickle
 from io import BytesIO
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -72,6 +73,17 @@ def test_floats_and_vectors_come_as_stored(kind, shape, caplog):
         assert np.array_equal([*all_of(kind, "images", transform, label_db="vectors")][1], vectors)
     assert np.array_equal(Dataset("images", label_db="vectors").targets, vectors)
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("depth", [np.uint8(1), np.uint16(257)])
+def test_converted_image_targets_lose_no_value(cli, channels, depth):
+    image = picture(0, channels=channels)
+    cv2.imwrite("a.png", image), cv2.imwrite("b.png", image * depth)
+    Path("pairs.txt").write_text("a.png b.png\n" * 6)
+    cli("convert_imageset", "--label_db=targets", "--label_images", ".", "pairs.txt", "images")
+    data, targets = all_of(Loader, "images", DataTransformer(**TRAIN), label_db="targets")
+    assert np.array_equal(targets, data[:, :channels] * depth)
 
 
 def test_shuffled_pairs_stay_together():

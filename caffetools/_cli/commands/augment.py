@@ -16,9 +16,10 @@ from caffetools._jobs.augment import AugmentOptions, augment
 def command(console: Console, flags: dict[str, Any]) -> None:
     """Resize, crop, jitter and normalise images as MXNet's CreateAugmenter does.
 
-    SOURCE is a database, an image list, a folder or one image. OUT goes by its name: .npy (N×C×H×W
-    float32; - is stdout), .npz (data and label), .png (a preview of 12 images, or of --limit), or
-    else a database of float_data records. Channels come out in RGB order, except in a database,
-    which is always BGR. The steps run in the order of the flags below.
+    SOURCE is any dataset, such as a database, an image list, a folder or one image. OUT goes by its
+    name: .npy (N×C×H×W float32; - is stdout), .npz or .h5 (data and label), .tar, .png (a preview
+    of 12 images, or of --limit), or else a database of float_data records. Channels come out in RGB
+    order in an .npy or .npz; every other output is a dataset, and so BGR. The steps run in the
+    order of the flags below.
     """
     summarise(console, augment(**flags))

@@ -17,10 +17,10 @@ from caffetools._wording import shape_text
 def command(console: Console, flags: dict[str, Any]) -> None:
     """Crop, mirror, centre and scale images exactly as Caffe's data layers do.
 
-    SOURCE is a database, an image list, a folder or one image. OUT goes by its name: .npy (N×C×H×W
-    float32; - is stdout), .npz (data and label), .png (a preview of 12 images, or of --limit), or
-    else a database of float_data records. Channels stay in BGR order. --seed N gives the random
-    crops and mirrors of Caffe under set_random_seed(N).
+    SOURCE is any dataset, such as a database, an image list, a folder or one image. OUT goes by its
+    name: .npy (N×C×H×W float32; - is stdout), .npz or .h5 (data and label), .tar, .png (a preview
+    of 12 images, or of --limit), or else a database of float_data records. Channels stay in BGR
+    order. --seed N gives the random crops and mirrors of Caffe under set_random_seed(N).
     """
     summarise(console, transform(**flags))
 
