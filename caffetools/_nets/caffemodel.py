@@ -97,4 +97,6 @@ def serialize_caffemodel(
 
 
 def _shape_field(array: Array) -> bytes:
+    if not array.ndim:  # OpenCV refuses a shape of no axes, and Caffe takes this for one
+        return b"".join(field(number, 1) for number in (1, 2, 3, 4))
     return field(7, proto.BlobShape(dim=array.shape).SerializeToString())

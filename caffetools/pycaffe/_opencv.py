@@ -188,9 +188,10 @@ class OpenCVLayer:
 
 
 def _as_in_opencv(layer: proto.LayerParameter, values: Array, batch: int) -> Array:
-    """OpenCV has no arrays of fewer than two axes, and fills up its detections with zeros."""
+    """OpenCV has no arrays of under two axes. It sorts detections by score, and adds zero rows."""
     if layer.type == "DetectionOutput":
         rows = values[0, 0, values[0, 0, :, 1] >= 0]
+        rows = rows[np.lexsort((-rows[:, 2], rows[:, 0]))]
         room = layer.detection_output_param.keep_top_k * batch
         values = np.zeros((1, 1, max(room, len(rows), 1), 7), np.float32)
         values[0, 0, : len(rows)] = rows

@@ -4,8 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
+from caffetools import pycaffe as caffe
 from caffetools._nets.runtime import _onnxruntime
-from tests.nets.layer_cases import one
+from tests.nets.fork_cases import prepared
+from tests.nets.layer_cases import layer, net, one
 from tests.nets.tiny import TinyNet, assert_close
 
 
@@ -48,3 +50,35 @@ def test_refusals_leave_every_file_as_it_was(cli, tiny):
     assert "--images_dim" in cli("export_onnx", *tiny.files, "x", status=1).err
     assert Path("net.caffemodel").read_bytes() == weights
     assert sorted(path.name for path in Path().iterdir()) == list(tiny.files)
+
+
+DETECTOR = net(
+    layer("Pooling", "kernel_size: 3 stride: 2", "a", "small"),
+    layer("Convolution", "num_output: 4 kernel_size: 1", "small", "conv"),
+    layer("Permute", "order: [0, 2, 3, 1]", "conv", "last"),
+    layer("Flatten", "", "last", "flat"),
+    layer("PriorBox", "min_size: 3", "small a", "priors"),
+    layer("DetectionOutput", "num_classes: 4 code_type: CENTER_SIZE", "flat flat priors"),
+    a=(1, 3, 8, 8),
+)
+
+
+def test_a_detector_comes_whole_and_at_any_size(cli):
+    prepared("ssd", DETECTOR)
+    outcome = cli("export_onnx", "ssd.prototxt", "ssd.caffemodel", "net.onnx", "--free_size")
+    assert outcome.out == "Wrote net.onnx: from a N×3×?×? to out 1×1×?×7.\n"
+    onnx.checker.check_model("net.onnx", full_check=True)
+    session = _onnxruntime().InferenceSession("net.onnx", providers=["CPUExecutionProvider"])
+    for shape in ((1, 3, 8, 8), (3, 3, 11, 6)):
+        batch = np.random.RandomState(0).randn(*shape).astype(np.float32)
+        expected = caffe.Net("ssd.prototxt", "ssd.caffemodel", caffe.TEST).forward(a=batch)["out"]
+        assert expected.shape[2] > 5
+        assert_close(session.run(None, {"a": batch})[0], expected)
+
+
+def test_a_size_that_cannot_be_free_is_refused(cli, tiny):
+    error = cli("export_onnx", *tiny.files, "x", "--free_size", status=1).err
+    assert "needs the size that it states. At twice that, the InnerProduct layer 'fc'" in error
+    Path("deploy.prototxt").write_text(one("Slice", "axis: 2", "x y", a=(1, 1, 4, 4)))
+    error = cli("export_onnx", *tiny.files, "x", "--free_size", status=1).err
+    assert "the layer 'Slicex y' is built for one" in error

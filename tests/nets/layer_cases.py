@@ -4,6 +4,7 @@
 """
 
 import random
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -29,12 +30,25 @@ np.savez_compressed('results.npz', **results)
 """
 
 
+_SETTINGS = {
+    **dict.fromkeys(
+        ("Deconvolution", "ConvolutionDepthwise", "DepthwiseConvolution"), "convolution"
+    ),
+    **{kind: kind.lower() for kind in ("ArgMax", "ReLU", "PReLU", "ReLU6")},
+    **dict.fromkeys(("SoftmaxWithLoss", "SigmoidCrossEntropyLoss"), "loss"),
+    "Normalize": "norm",
+    "ROIPooling": "roi_pooling",
+    "PSROIPooling": "psroi_pooling",
+    "LSTM": "recurrent",
+}
+
+
 def layer(kind, settings="", bottoms="a", tops="out", name=None):
-    field = {"InnerProduct": "inner_product", "BatchNorm": "batch_norm"}.get(kind, kind.lower())
+    field = _SETTINGS.get(kind) or re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", kind).lower()
     parts = [f'name: "{name or kind + tops}" type: "{kind}"']
     parts += [f'bottom: "{blob}"' for blob in bottoms.split()]
     parts += [f'top: "{blob}"' for blob in tops.split()]
-    parts += [f"{field.removeprefix('de')}_param {{ {settings} }}"] * bool(settings)
+    parts += [f"{field}_param {{ {settings} }}"] * bool(settings)
     return f"layer {{ {' '.join(parts)} }}\n"
 
 
@@ -113,6 +127,42 @@ FIXED = {
     "dropout": one("Dropout", "dropout_ratio: 0.9"),
     "softmax": one("Softmax"),
     "softmax_last": one("Softmax", "axis: -1"),
+    "max_with_a_mask": one("Pooling", "kernel_size: 3 stride: 2 pad: 1", "x y"),
+    "global_max_with_a_mask": one("Pooling", "global_pooling: true", "x y"),
+    "crop": one("Crop", "offset: [2, 1]", b=(2, 1, 3, 4)),
+    "crop_channels": one("Crop", "axis: -3 offset: 1", b=(2, 2, 3, 4)),
+    "argmax": one("ArgMax"),
+    "argmax_with_values": one("ArgMax", "top_k: 3 out_max_val: true", a=(2, 7)),
+    "argmax_axis": one("ArgMax", "axis: 1 top_k: 2"),
+    "argmax_axis_values": one("ArgMax", "axis: -1 out_max_val: true"),
+    "argmax_of_ties": net(
+        layer("Threshold", "", "a", "t"),
+        layer("ArgMax", "axis: 1", "t", "x"),
+        layer("ArgMax", "axis: 2 top_k: 3", "t", "y"),
+    ),
+    "reduction_of_all": one("Reduction", "operation: MEAN coeff: 2"),
+    "reduction_sum": one("Reduction", "axis: 2"),
+    "reduction_asum": one("Reduction", "operation: ASUM axis: 1"),
+    "reduction_sumsq": one("Reduction", "operation: SUMSQ axis: -1"),
+    "mvn": one("MVN", "eps: 0.1"),
+    "mvn_across": one("MVN", "across_channels: true normalize_variance: false"),
+    "exp": one("Exp", "base: 2 scale: 0.5 shift: 1"),
+    "log": net(layer("Exp", "", "a", "x"), layer("Log", "base: 10 scale: 2 shift: 3", "x")),
+    "bnll": net(layer("Power", "scale: 60", "a", "x"), layer("BNLL", "", "x")),
+    "threshold": one("Threshold", "threshold: 0.3"),
+    "tile": one("Tile", "axis: 2 tiles: 3"),
+    "silence": net(layer("Slice", "", "a", "x y"), layer("Silence", "", "y", "")),
+    "scale_after_batch_norm": net(
+        layer("BatchNorm", "", "a", "x"), layer("Scale", "bias_term: true", "x", "x")
+    ),
+    "shared_weights": net(
+        *(
+            layer("InnerProduct", "num_output: 2", "a", top).replace(
+                "bottom", 'param { name: "w" } bottom'
+            )
+            for top in "xy"
+        )
+    ),
     "in_place": net(
         layer("Power", "shift: 1", "a", "a"),
         layer("TanH", "", "a", "x"),

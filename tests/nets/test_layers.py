@@ -21,14 +21,15 @@ MIXING = {
     "concat_dim",
     "slice_dim",
     "reshape_across_the_batch",
+    "reduction_of_all",
 }
 
 
-def translated(name, text, results):
+def translated(name, text, results, **options):
     Path("net.prototxt").write_text(text)
     results[name].tofile("net.caffemodel")
     model = Model("net.prototxt", "net.caffemodel")
-    return model.graph(model.input_shapes())
+    return model.graph(model.input_shapes(), **options)
 
 
 def assert_as_in_caffe(name, text, results):
@@ -65,6 +66,15 @@ def test_the_batch_is_free_unless_a_layer_mixes_images(name, recorded):
             whole = recorded[f"{name}:{blob}"]
             expected = np.concatenate([whole, whole[: len(whole) // graph.batch]])
             np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in FIXED if "shape { dim: [2, 4, 5, 6]" in FIXED[name]]
+)
+def test_a_graph_of_free_size_gives_the_same(name, recorded):
+    graph = translated(name, FIXED[name], recorded, free_size=True)
+    for blob, actual in Session(graph, graph.outputs, threads=1).run(inputs_for(graph)).items():
+        np.testing.assert_allclose(actual, recorded[f"{name}:{blob}"], rtol=1e-5, atol=1e-5)
 
 
 def test_pooling_can_round_down_as_in_caffes_last_commit():

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from caffetools import FormatError, io, proto
+from caffetools import FormatError, export_onnx, io, proto
 from caffetools import pycaffe as caffe
+from caffetools._nets.wire import field
 from tests.nets.layer_cases import layer, net, one
 from tests.nets.tiny import BODY, SOFTMAX, TinyNet, assert_close, save_weights
 from tests.support import raw_datums, write_database
@@ -144,3 +145,64 @@ def test_a_file_that_is_no_caffemodel(change, message):
 def test_the_other_files_of_a_snapshot_are_named(name):
     with pytest.raises(FormatError, match="Use the binary"):
         caffe.Net("deploy.prototxt", name, caffe.TEST)
+
+
+def test_one_message_names_all_that_a_net_lacks():
+    lacking = layer("Reorg", "stride: 2", "a", "x") + layer("Reorg", "", "x", "y")
+    lacking += layer("Python", 'module: "m" layer: "L"', "y", "z")
+    lacking += layer("Pooling", "kernel_size: 2\nhole: 2", "z")
+    lacking += layer("Mix", "", "a", "m").replace(" }", " include { phase: TRAIN } }")
+    with pytest.raises(FormatError) as raised:
+        load(net(lacking))
+    assert str(raised.value).splitlines() == [
+        "net.prototxt: the layers 'Reorgx', 'Reorgy' are of the type 'Reorg', which is not supported.",
+        "net.prototxt: the layer 'Pythonz' is of the type 'Python' m.L, which is not supported.",
+        "net.prototxt:6: an option of 'Poolingout' is not supported: pooling_param has no field "
+        'named "hole".',
+    ]
+
+
+def test_a_command_names_every_layer_without_weights():
+    save_weights("net.caffemodel", {"other": [[1.0]]})
+    with pytest.raises(FormatError, match="the layers 'conv', 'fc' cannot run"):
+        export_onnx("deploy.prototxt", "net.caffemodel", "net.onnx")
+
+
+def test_options_that_cannot_change_the_result_pass(tiny):
+    body = BODY.replace("kernel_size: 1", "kernel_size: 1 cudnn_convolution_algo_seeker: GET")
+    loaded = load(f"default_forward_type: FLOAT16 {HEAD}{body}{SOFTMAX}")
+    assert_close(loaded.forward(data=BATCH)["prob"], tiny(BATCH))
+
+
+def test_a_forks_layer_in_a_v1_net():
+    interp = (
+        'layers { name: "i" type: INTERP bottom: "x" top: "y" interp_param { zoom_factor: 2 } }'
+    )
+    loaded = load(f'{HEAD} layers {{ name: "r" type: RELU bottom: "data" top: "x" }} {interp}')
+    assert_close(loaded.forward(data=BATCH)["y"][..., ::2, ::2], BATCH)
+
+
+def test_a_v0_net_with_v0_weights(tiny):
+    weights = proto.NetParameter()
+    weights.layers.add(layer={"name": "conv", "blobs": map(io.array_to_blob, tiny.conv)})
+    io.write_proto_binary("net.caffemodel", weights)
+    conv = 'layer { name: "conv" type: "conv" num_output: 2 kernelsize: 1 }'
+    loaded = load(f'{HEAD} layers {{ {conv} bottom: "data" top: "conv" }}')
+    assert_close(loaded.forward(data=BATCH)["conv"].clip(0), tiny.hidden(BATCH))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        field(10, 2) + field(12, np.float16([1.5, -2]).tobytes()),
+        field(10, 1) + field(12, np.float32([1.5, -2]).tobytes()),
+        field(8, np.float64([1.5, -2]).tobytes()),
+        b"".join(b"\x2d" + np.float32(value).tobytes() for value in (1.5, -2)),
+    ],
+    ids=["half", "raw", "double", "unpacked"],
+)
+def test_only_names_and_blobs_are_read_however_they_are_stored(values):
+    clash = field(143, b"\x0a\x01\xff")  # PSPNet's interp_param has the number of input_param
+    blob = values + field(7, field(1, 2))
+    Path("net.caffemodel").write_bytes(field(100, field(1, "Biasout") + clash + field(7, blob)))
+    assert load(one("Bias", a=(1, 2))).forward(a=[[0, 0]])["out"].tolist() == [[1.5, -2]]

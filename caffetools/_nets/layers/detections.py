@@ -38,7 +38,11 @@ def detection_output(step: Step) -> list[Tensor]:
     boxes = boxes.reshape(-1, 4).pick(places).reshape(-1, best, 4)
     least = settings.confidence_threshold if settings.HasField("confidence_threshold") else LOWEST
     most = settings.keep_top_k if settings.keep_top_k >= 0 else END
-    chosen = suppress(boxes, scores.reshape(-1, 1, best), most, nms.nms_threshold, least)
+    solid = boxes
+    if settings.code_type != proto.PriorBoxParameter.CENTER_SIZE:
+        low, high = boxes.ops(2, "Split", axis=-1)  # a box that is inside out overlaps nothing
+        solid = join([low, high.op("Max", low)], -1)
+    chosen = suppress(solid, scores.reshape(-1, 1, best), most, nms.nms_threshold, least)
     kept, scores = chosen.pick(0, 1) * best + chosen.pick(2, 1), scores.reshape(-1)
     if most < END and len(labels) > 1:
         kept = _best_of_each_image(scores, kept, images, most)
