@@ -10,6 +10,7 @@ from caffetools import proto
 from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
+from caffetools._nets.layers.windows import is_darknets_pooling, pooling_as_in_darknet
 from caffetools._nets.translate import Translation, translate
 from caffetools._nets.weights import Weights
 from caffetools._types import Array, StrPath
@@ -35,6 +36,9 @@ class Model:
         if weights is not None:
             self.weights = Weights(read_caffemodel(weights), str(weights))
         self.replaced: dict[str, Translation] = {}  # by the type of layer
+        if any(map(is_darknets_pooling, self.net.layers)) and not self._fits({}):
+            darknet: dict[str, Translation] = {"Pooling": pooling_as_in_darknet}
+            self.replaced = darknet if self._fits(darknet) else {}
 
     def with_weights(self, changed: Mapping[str, list[Array]]) -> Self:
         """A copy in which some layers have other blobs."""
@@ -87,6 +91,16 @@ class Model:
             raise FormatError(f"{self.path}: {error}.") from None
         graph.outputs = [blob for blob in self.net.outputs if blob in graph.blobs]
         return graph
+
+    def _fits(self, replaced: Mapping[str, Translation]) -> bool:
+        """Whether the blobs' shapes agree, with other translations for some types of layer."""
+        trial = self.with_weights({})
+        trial.replaced = dict(replaced)
+        try:
+            trial.graph(self.input_shapes(), allow_unset=True)
+        except FormatError:
+            return False
+        return True
 
     def _stated_size(self) -> Dims | None:
         if not (layer := self.net.data_layer):

@@ -85,7 +85,8 @@ CASES = {
         "variance: 0.2 step_h: 7 step_w: 9 offset: 0.25"
     ),
     "priors_offsets": priors(
-        f"min_size: 9 aspect_ratio: 5 clip: false offset_h: [0.5, 1] offset_w: [0.5, 0.5] {VARIANCES}"
+        f"min_size: 9 aspect_ratio: 5 clip: false {VARIANCES} "
+        "offset_h: [0.5, 1] offset_w: [0.5, 0.5]"
     ),
     "priors_sizes": priors(f"width: [5, 9] height: [7, 3] step: 8 clip: false {VARIANCES}"),
     "detections": detector(f"{USUAL} {NMS} code_type: CENTER_SIZE keep_top_k: 12"),
@@ -111,7 +112,7 @@ CASES = {
 
 
 def prepared(name, text):
-    """Write NAME.prototxt and NAME.caffemodel with seeded weights. Returns the net and its inputs."""
+    """Write NAME.prototxt and NAME.caffemodel with seeded weights. Returns the net and inputs."""
     Path(f"{name}.prototxt").write_text(text)
     loaded, draw = caffe.Net(f"{name}.prototxt", caffe.TEST), np.random.RandomState(2)
     for blobs in loaded.params.values():

@@ -130,6 +130,15 @@ def test_axpy_scales_its_second_bottom():
     assert_close(out, inputs["f"] * inputs["a"] + inputs["b"])
 
 
+def test_a_tiny_yolos_pooling_keeps_the_size_only_if_the_net_needs_that():
+    pooling = layer("Pooling", "kernel_size: 2 stride: 1", "a", "x")
+    out, inputs, _ = run(net(pooling, layer("Concat", "", "x a")))
+    padded = np.pad(inputs["a"], [(0, 0), (0, 0), (0, 1), (0, 1)], "edge")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (2, 2), (2, 3))
+    assert_close(out[:, :4], windows.max((4, 5)))
+    assert run(net(pooling, layer("Concat", "", "x x")))[0].shape == (2, 8, 4, 5)
+
+
 def test_faceboxes_has_21_priors_where_its_net_predicts_as_many():
     boxes = layer("PriorBox", "min_size: [32, 64, 128] step: 32", "a b")
     offsets = layer("Convolution", "num_output: 84 kernel_size: 1", "a", "loc")

@@ -155,7 +155,8 @@ def test_one_message_names_all_that_a_net_lacks():
     with pytest.raises(FormatError) as raised:
         load(net(lacking))
     assert str(raised.value).splitlines() == [
-        "net.prototxt: the layers 'Reorgx', 'Reorgy' are of the type 'Reorg', which is not supported.",
+        "net.prototxt: the layers 'Reorgx', 'Reorgy' are of the type 'Reorg', "
+        "which is not supported.",
         "net.prototxt: the layer 'Pythonz' is of the type 'Python' m.L, which is not supported.",
         "net.prototxt:6: an option of 'Poolingout' is not supported: pooling_param has no field "
         'named "hole".',

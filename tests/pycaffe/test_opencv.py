@@ -111,7 +111,8 @@ from caffe.proto import caffe_pb2
 if __name__ == "__main__":
     files, blob = sys.argv[1:], np.ones((1, 3, 6, 6), "f")
     results = [caffe.Net(*files, caffe.TEST).forward(data=blob)["prob"]]
-    for net in (cv.dnn.readNetFromCaffe(*files), cv.dnn.readNet(*files), cv.dnn.readNet(*files[::-1])):
+    read = cv.dnn.readNet
+    for net in (cv.dnn.readNetFromCaffe(*files), read(*files), read(*files[::-1])):
         net.setInput(blob)
         results.append(net.forward())
     np.save("results", results)

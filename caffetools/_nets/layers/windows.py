@@ -106,6 +106,20 @@ def pooling(step: Step) -> list[Tensor]:
     ]
 
 
+def is_darknets_pooling(layer: proto.LayerParameter) -> bool:
+    """The tiny YOLO nets have a pooling that keeps the size in Darknet, but not in Caffe."""
+    settings = layer.pooling_param
+    window = settings.pool, settings.kernel_size, settings.stride, settings.pad
+    return bool(layer.type == "Pooling" and window == (proto.PoolingParameter.MAX, 2, 1, 0))
+
+
+def pooling_as_in_darknet(step: Step) -> list[Tensor]:
+    if not is_darknets_pooling(step.layer):
+        return pooling(step)
+    image_shape(step.bottom)
+    return [step.add("MaxPool", step.bottom, kernel_shape=[2, 2], pads=[0, 0, 1, 1])]
+
+
 def _window(settings: Any, axes: int) -> tuple[Dims, Dims, Dims]:
     kernel = _per_axis(settings, "kernel_size", axes, 0)
     strides = _per_axis(settings, "stride", axes, 1)
