@@ -9,16 +9,32 @@ from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, Image
 if TYPE_CHECKING:
     from caffetools._jobs.augment import augment as augment
     from caffetools._jobs.classify.run import classify as classify
+    from caffetools._jobs.clean.run import clean as clean
     from caffetools._jobs.compute_image_mean import compute_image_mean as compute_image_mean
+    from caffetools._jobs.convert_annoset.run import convert_annoset as convert_annoset
+    from caffetools._jobs.convert_cifar_data import convert_cifar_data as convert_cifar_data
     from caffetools._jobs.convert_imageset.run import convert_imageset as convert_imageset
     from caffetools._jobs.convert_mean import convert_mean as convert_mean
+    from caffetools._jobs.convert_mnist_data import convert_mnist_data as convert_mnist_data
+    from caffetools._jobs.convert_mnist_siamese_data import (
+        convert_mnist_siamese_data as convert_mnist_siamese_data,
+    )
     from caffetools._jobs.copy.run import copy as copy
+    from caffetools._jobs.create_label_map import create_label_map as create_label_map
     from caffetools._jobs.diff import diff as diff
     from caffetools._jobs.export import export as export
     from caffetools._jobs.export_onnx import export_onnx as export_onnx
+    from caffetools._jobs.extract_features import extract_features as extract_features
+    from caffetools._jobs.get_image_size import get_image_size as get_image_size
     from caffetools._jobs.inspect.run import inspect as inspect
     from caffetools._jobs.make_list import make_list as make_list
     from caffetools._jobs.transform import transform as transform
+    from caffetools._jobs.upgrade_net_proto_binary import (
+        upgrade_net_proto_binary as upgrade_net_proto_binary,
+    )
+    from caffetools._jobs.upgrade_net_proto_text import (
+        upgrade_net_proto_text as upgrade_net_proto_text,
+    )
     from caffetools._loader.dataset import Dataset
     from caffetools._loader.loader import Loader
     from caffetools._transforms.augmenter import create_augmenter

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the programs that the tests and benchmarks compare against, and prints their folder.
 #
-#   scripts/install_reference_tools.sh [caffe] [mxnet] [dali]      (default: caffe)
+#   scripts/install_reference_tools.sh [caffe] [mxnet] [dali] [opencv4]      (default: caffe)
 #
 # Needs Linux x86-64, micromamba and a C compiler. PEERS_HOME chooses the place.
 set -euo pipefail
@@ -67,13 +67,19 @@ dali() {
   wrapper pydali "$home/dali/bin/python"
 }
 
+opencv4() { # the last OpenCV that reads Caffe's models
+  python3 -m venv --clear "$home/opencv4"
+  "$home/opencv4/bin/python" -m pip install --quiet 'opencv-python-headless<5'
+  wrapper pyopencv4 "$home/opencv4/bin/python"
+}
+
 mkdir -p "$home/bin"
 for tool in "${@:-caffe}"; do
-  if [[ ! $tool =~ ^(caffe|mxnet|dali)$ ]]; then
-    echo "Unknown tool '$tool'. Choose from caffe, mxnet and dali." >&2
+  if [[ ! $tool =~ ^(caffe|mxnet|dali|opencv4)$ ]]; then
+    echo "Unknown tool '$tool'. Choose from caffe, mxnet, dali and opencv4." >&2
     exit 2
   fi
   # The Python wrapper is written last, so it marks a finished install.
-  [[ -x $home/bin/py$tool ]] || "$tool" >&2
+  [[ -x $home/bin/py$tool && ($tool != caffe || -x $home/bin/extract_features) ]] || "$tool" >&2
 done
 echo "$home/bin"

@@ -1,4 +1,7 @@
-"""Draw a small sample dataset, as class folders of JPEGs: make_sample.py FOLDER."""
+"""Draw a small sample dataset, as class folders of JPEGs: make_sample.py FOLDER [--boxes].
+
+With --boxes, each image gets a Pascal VOC file beside it.
+"""
 
 import sys
 from pathlib import Path
@@ -17,6 +20,12 @@ OUTLINES = {
     "square": np.exp(2j * np.pi * np.arange(4) / 4),
     "triangle": np.exp(2j * np.pi * np.arange(3) / 3),
 }
+BOX = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
+VOC = """<annotation>
+  <size><width>{}</width><height>{}</height></size>
+  <object><name>{}</name><bndbox>{}</bndbox></object>
+</annotation>
+"""
 
 random = np.random.RandomState(0)
 for name in CLASSES:
@@ -33,3 +42,6 @@ for name in CLASSES:
         polygon = np.column_stack([points.real, points.imag]).round().astype(np.int32)
         cv2.fillPoly(image, [polygon], random.randint(0, 160, 3).tolist(), cv2.LINE_AA)
         cv2.imwrite(str(folder / f"{number:02d}.jpg"), image)
+        if "--boxes" in sys.argv[2:]:
+            box = BOX.format(*polygon.min(0), *polygon.max(0))
+            (folder / f"{number:02d}.xml").write_text(VOC.format(width, height, name, box))

@@ -21,8 +21,8 @@ def pytest_runtest_setup(item):
     for tool in ("caffe", "mxnet"):
         if item.get_closest_marker(tool) and not (REFERENCE_TOOLS / f"py{tool}").exists():
             stop(f"needs scripts/install_reference_tools.sh {tool}")
-    if item.get_closest_marker("torch") and not importlib.util.find_spec("torch"):
-        stop("needs PyTorch")
+    if item.get_closest_marker("torch") and not importlib.util.find_spec("torchvision"):
+        stop("needs PyTorch and torchvision")
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,7 @@ import pytest
 import caffetools
 from caffetools import db, io
 from caffetools._cli.main import cli as command_group
+from tests.formats.samples import write_downloads
 from tests.nets.tiny import save_weights
 from tests.support import PROGRAMS, PROJECT
 
@@ -23,19 +24,26 @@ COMMANDS = command_group.list_commands(click.Context(command_group))
 
 _SET_UP = """
 python "$PROJECT/scripts/make_sample.py" photos
+python "$PROJECT/scripts/make_sample.py" voc --boxes
 caffetools make_list photos lists
 size="--resize_height 256 --resize_width 256"
 caffetools convert_imageset $size --mean_file mean.binaryproto photos lists/train.txt train_lmdb
 caffetools convert_imageset $size photos lists/val.txt val_lmdb
 """
-_NET = """
-input: "data" input_dim: [10, 3, 227, 227]
+_INPUT = 'input: "data" input_dim: [10, 3, 227, 227]'
+_DATA_LAYER = """layer { name: "in" type: "Data" top: "data" top: "label"
+    transform_param { crop_size: 227 }
+    data_param { source: "val_lmdb" backend: LMDB batch_size: 4 } }"""
+_NET = (
+    _INPUT
+    + """
 layer { name: "pool" type: "Pooling" bottom: "data" top: "pool"
         pooling_param { pool: AVE global_pooling: true } }
 layer { name: "fc" type: "InnerProduct" bottom: "pool" top: "fc"
         inner_product_param { num_output: 4 } }
 layer { name: "prob" type: "Softmax" bottom: "fc" top: "prob" }
 """
+)
 
 
 def run(language, code, folder=".", **variables):
@@ -53,6 +61,8 @@ def sample(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sample")
     run("sh", _SET_UP, folder)
     (folder / "deploy.prototxt").write_text(_NET)
+    (folder / "train_val.prototxt").write_text(_NET.replace(_INPUT, _DATA_LAYER))
+    write_downloads(folder)
     save_weights(folder / "net.caffemodel", {"fc": [np.eye(4, 3) / 100, np.zeros(4)]})
     return folder
 

@@ -12,8 +12,8 @@ from caffetools._outputs import Outputs, file_kind
 from caffetools._parallel import map_ordered
 from caffetools._types import StrPath
 from caffetools.errors import FormatError
+from caffetools.io._archives import open_root
 from caffetools.io._headers import exif_orientation, read_header
-from caffetools.io._image_files import Root
 from caffetools.io._images import decode
 from caffetools.io._list_lines import is_blank, split_line
 from caffetools.io._text_files import display_name, read_lines
@@ -44,7 +44,7 @@ class ImageSizeReport(Report):
 def get_image_size(options: ImageSizeOptions) -> ImageSizeReport:
     """Write each listed image's name, height and width."""
     root, name, errors = (
-        Root(options.root),
+        open_root(options.root),
         display_name(options.image_list),
         ErrorLimit(options.max_errors),
     )

@@ -1,16 +1,16 @@
 """What each kind of input gives the net, and what they share: the graph and the mean."""
 
-import difflib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffetools._nets.blob_names import find_blob
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.model import Model
 from caffetools._types import Array
-from caffetools._wording import first_few, log, shape_text
-from caffetools.errors import FormatError, OptionError
+from caffetools._wording import log, shape_text
+from caffetools.errors import FormatError
 from caffetools.io._mean import crop_mean, mean_problems, resize_mean
 
 
@@ -34,6 +34,11 @@ def image_graph(model: Model, image_size: Dims | None, blob: str | None) -> Grap
         graph.outputs = [find_blob(model, graph, blob)]
     output, *others = graph.outputs
     shape = graph.blobs[output].shape
+    if not graph.blobs[output].batched:
+        raise FormatError(
+            f"{model.path}: '{output}' has no row for each image, as a detector's boxes have none. "
+            "Choose another blob with --blob, or run the net through caffetools.pycaffe."
+        )
     if not shape or shape[0] % graph.batch:
         raise FormatError(
             f"{model.path}: the output '{output}' is {shape_text(shape) or 'one number'}, "
@@ -50,17 +55,6 @@ def image_graph(model: Model, image_size: Dims | None, blob: str | None) -> Grap
             *(model.path, graph.fixed_by, graph.batch),
         )
     return graph
-
-
-def find_blob(model: Model, graph: Graph, name: str) -> str:
-    """The blob of this name, or else the one that the layer of this name writes."""
-    tops = {layer.name: layer.top[0] for layer in model.net.layers if layer.top}
-    if (blob := name if name in graph.blobs else tops.get(name)) is None:
-        likely = difflib.get_close_matches(name, graph.blobs, 5, 0.4) or [*graph.blobs][::-1]
-        raise OptionError(
-            f"{model.path} has no blob '{name}'. It has {first_few(likely, len(graph.blobs))}."
-        )
-    return blob
 
 
 def warn_of_small_crop(crop: Dims, size: Dims, whole: str, remedy: str) -> None:

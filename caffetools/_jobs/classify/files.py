@@ -1,20 +1,22 @@
 """The images of classify.py: one file, a folder or an .npy batch. And a list's."""
 
+import io
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from caffetools._formats.images import open_list
+from caffetools._formats.images import FileSource
+from caffetools._formats.recognise import open_source
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._transforms.pycaffe_images import load_image
 from caffetools._types import Array
 from caffetools._wording import first_few, log, shape_text
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._folders import read_folder
-from caffetools.io._image_files import MISSING, extension_of
+from caffetools.io._image_files import extension_of
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
 from caffetools.io._npy import NPY_MAGIC
 
@@ -28,7 +30,7 @@ class Images(NamedTuple):
 
 def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
     source = os.fspath(options.source)
-    if kind == "list":
+    if kind == "list" or (kind == "folder" and not os.path.isdir(source)):  # or an archive
         return _listed_images(options)
     if kind == "npy":
         batch = _map_batch(source, channels)[: options.limit]
@@ -45,15 +47,20 @@ def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
 
 
 def _listed_images(options: ClassifyOptions) -> Images:
-    source = open_list(os.fspath(options.source), options)
-    source.limit, entries = options.limit, source.entries
+    source = cast(FileSource, open_source(options.source, options, limit=options.limit))
 
     def load(index: int) -> Array:
-        if not (path := entries.root.find(source.title(index))):
-            raise source.located(ImageError(MISSING), index)
-        return load_image(path)
+        try:
+            file = io.BytesIO(source.entries.root.read(source.title(index)))
+        except FormatError as error:
+            raise source.located(error, index) from None
+        try:
+            return load_image(file)
+        except FormatError as error:
+            raise ImageError(str(error).replace("The image", source.where(index), 1)) from None
 
-    labels = np.array(entries.labels) if entries.has_labels else None
+    is_labelled = source.format == "list" and source.entries.has_labels
+    labels = np.array(source.entries.labels) if is_labelled else None
     return Images(len(source), lambda index: os.fsdecode(source.title(index)), load, labels)
 
 

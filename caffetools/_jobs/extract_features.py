@@ -1,0 +1,129 @@
+"""extract_features: a net's blobs for the batches of its own data layer, as databases."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from caffetools._jobs.job import Report, job
+from caffetools._loader.data_layers import batches, has_source
+from caffetools._nets.blob_names import find_blob
+from caffetools._nets.model import Model
+from caffetools._nets.runner import Runner
+from caffetools._nets.runtime import check_gpu
+from caffetools._options import Options, flag
+from caffetools._outputs import Outputs
+from caffetools._types import Array, StrPath
+from caffetools._wording import log
+from caffetools.db._writer import DATABASE, open_store_writer
+from caffetools.errors import FormatError, OptionError
+from caffetools.io._datum import array_to_datum
+
+
+@dataclasses.dataclass
+class FeatureOptions(Options):
+    weights: StrPath
+    model_def: StrPath
+    blobs: str | Sequence[str]  # with commas, or as a list
+    databases: str | Sequence[StrPath]
+    batches: int = flag(dataclasses.MISSING, "", within=(1, None))
+    backend: str = "lmdb"
+    mode: str = flag("cpu", "", within=("cpu", "gpu"))
+    device: int = flag(0, "", within=(0, None))
+    _: dataclasses.KW_ONLY
+    seed: int | None = None
+    overwrite: bool = False
+    jobs: int | None = None
+
+
+@dataclasses.dataclass
+class Features(Report):
+    blob: str
+    database: str
+    count: int = 0
+    shape: list[int] | None = None  # of the last record
+
+
+@dataclasses.dataclass
+class FeatureReport(Report):
+    backend: str
+    features: list[Features]
+
+
+@job(FeatureOptions)
+def extract_features(options: FeatureOptions) -> FeatureReport:
+    """Run a net on its own data layer, and store blobs as databases of float records."""
+    blobs, paths = _names(options.blobs), _names(options.databases)
+    if len(blobs) != len(paths) or "" in (*blobs, *paths):
+        raise OptionError(f"Name one database for each blob, not {paths} for {blobs}.")
+    if (gpu := options.device if options.mode == "gpu" else None) is not None:
+        check_gpu()
+    model = Model(options.model_def, options.weights, can_feed=has_source)
+    if not model.net.is_fed:
+        raise FormatError(_why_unfed(model))
+    sources = [
+        layer.data_param.source or layer.image_data_param.source for layer in model.net.sources
+    ]
+    runner, found = Runner(model), list(map(Features, blobs, paths))
+    with Outputs(
+        options.weights, options.model_def, *sources, overwrite=options.overwrite
+    ) as outputs:
+        stores = []
+        for path in paths:
+            stores.append(open_store_writer(outputs.claim(path, DATABASE), options.backend))
+            outputs.callback(stores[-1].close)
+        feed = batches(model.net.sources, "test", options.seed, options.jobs)
+        for done, tops in enumerate(itertools.islice(feed, options.batches)):
+            options.progress(done, options.batches)
+            if not done:
+                graph = model.graph({top: values.shape for top, values in tops.items()})
+                blobs = [find_blob(model, graph, name) for name in blobs]
+            results = runner.run(
+                tops, range(len(model.net.layers)), {*blobs} - {*_untouched(model, tops)}, gpu
+            )
+            for blob, features, store in zip(blobs, found, stores, strict=True):
+                store.put_many(_records(results[blob] if blob in results else tops[blob], features))
+        for features, store in zip(found, stores, strict=True):
+            store.finish()
+            log.info(
+                "Extracted features of %d query images for feature blob %s",
+                features.count,
+                features.blob,
+            )
+        outputs.publish()
+    return FeatureReport(options.backend, found)
+
+
+def _names(given: object) -> list[str]:
+    if isinstance(given, str):
+        return given.split(",")
+    return list(map(str, given if isinstance(given, Sequence) else [given]))
+
+
+def _untouched(model: Model, tops: Iterable[str]) -> set[str]:
+    """The data layers' tops that no layer changes in place."""
+    return set(tops).difference(*(layer.top for layer in model.net.layers))
+
+
+def _why_unfed(model: Model) -> str:
+    layer = model.net.data_layer
+    if layer and (source := layer.data_param.source or layer.image_data_param.source):
+        return f"{model.path}: the source of the layer '{layer.name}', {source}, is not here."
+    return (
+        f"{model.path} has no Data or ImageData layer to read from. "
+        "`classify --blob` runs a deploy net on any images."
+    )
+
+
+def _records(values: Array, features: Features) -> Iterator[tuple[bytes, bytes]]:
+    """A record for each row. As in Caffe, missing axes count as 1 and there is no label."""
+    if values.ndim > 4:
+        raise FormatError(
+            f"The blob '{features.blob}' has {values.ndim} axes, but a Datum takes 4."
+        )
+    for row in values.reshape(*values.shape, *[1] * (4 - values.ndim)):
+        datum = array_to_datum(row.astype(np.float32))
+        datum.ClearField("encoded")
+        yield b"%010d" % features.count, datum.SerializeToString()
+        features.count, features.shape = features.count + 1, list(row.shape)
