@@ -63,7 +63,9 @@ def _dataset_lines(path: str, report: DatasetReport, names: ClassNames | None) -
         yield from _section("bad", (f"{record.key}: {record.cause}" for record in report.bad))
         yield from _section("identical", group_lines(report.identical))
     if report.similar is not None:
-        rows = group_lines(report.similar) or ["none"]
+        exact = {tuple(group.keys) for group in report.identical or ()}
+        rows = group_lines([group for group in report.similar if tuple(group.keys) not in exact])
+        rows = rows or ["no others" if exact else "none"]
         if report.too_plain:
             plain = counted(report.too_plain, "image")
             rows.append(f"only exact copies show for {plain}: too flat, too small or no picture")

@@ -87,19 +87,11 @@ def test_where_the_method_does_not_apply_it_says_so_and_finds_exact_copies(cli):
     assert "only exact copies show for 6 images" in cli("inspect", "--similar", "db").out
 
 
-def test_a_stack_has_the_likenesses_of_its_single_images():
-    planes = np.stack([scene(seed, 21, 37).transpose(2, 0, 1) for seed in range(5)])
-    together, apart = likeness.Thumbnails(5), likeness.Thumbnails(5)
-    together.put(0, planes)
-    for row in range(5):
-        apart.put(row, planes[row : row + 1])
-    assert together.likenesses().tobytes() == apart.likenesses().tobytes()
-
-
 def test_many_copies_of_one_image_take_few_comparisons(monkeypatch):
     noise = np.random.RandomState(0).randint(0, 6, (2000, 3, 32, 32), np.uint8)
     thumbnails = likeness.Thumbnails(len(noise))
-    thumbnails.put(0, scene(0, 32, 32).transpose(2, 0, 1) // 2 + noise)
+    for row, planes in enumerate(scene(0, 32, 32).transpose(2, 0, 1) // 2 + noise):
+        thumbnails.put(row, planes)
     compared, are_alike = [], likeness.are_alike
     monkeypatch.setattr(likeness, "are_alike", lambda a, b: compared.extend(a) or are_alike(a, b))
     rows = np.arange(len(noise))

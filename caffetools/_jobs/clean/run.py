@@ -6,14 +6,20 @@ import sys
 from collections.abc import Sequence
 
 from caffetools._formats.database import DatabaseSource
-from caffetools._formats.recognise import open_dataset_sink, open_source, refuse_unused
+from caffetools._formats.keys import noting_key_order
+from caffetools._formats.recognise import (
+    dataset_format,
+    open_dataset_sink,
+    open_source,
+    refuse_unused,
+)
 from caffetools._formats.sink import Sink, Writing, drain
 from caffetools._formats.source import Reading, Source
 from caffetools._jobs.clean import rejects
 from caffetools._jobs.clean.verdicts import Verdicts
 from caffetools._jobs.copy.selection import _in_one_pass
 from caffetools._jobs.inspect.copies import Group, images_of, incomparable
-from caffetools._jobs.inspect.survey import BEYOND_CAFFE, Depth, Survey, survey_of
+from caffetools._jobs.inspect.survey import Depth, Survey, survey_of
 from caffetools._jobs.inspect.targets import first_other_key, other_count
 from caffetools._jobs.job import Report, job
 from caffetools._options import flag
@@ -49,7 +55,9 @@ class CleanOptions(Reading):
             raise OptionError("--label_dest needs --label_db.")
         if self.label_db and not (self.label_dest or self.dry_run):
             raise OptionError("--label_db needs --label_dest, for the labels that stay.")
-        refuse_unused(self, [self.source, *self.disjoint_from])
+        names_classes = dataset_format(self.destination or "", self.backend) == "parquet"
+        needed = ["labels_file"] if names_classes else []
+        refuse_unused(self, [self.source, *self.disjoint_from], but=needed)
 
 
 @dataclasses.dataclass
@@ -143,8 +151,6 @@ def _warn_of_what_stays(source: Source, survey: Survey, similar: bool) -> None:
         )
     for dialect, count in survey.contents.dialects.items():
         log.warning("%s: records that Caffe cannot read: %d, each %s.", source.name, count, dialect)
-    if not source.holds_values and any(form.format in BEYOND_CAFFE for form in survey.forms):
-        log.warning("%s has GIF or AVIF files, which Caffe cannot decode.", source.name)
 
 
 def _write(source: Source, kept: Array, sink: Sink, options: CleanOptions) -> None:
@@ -155,6 +161,7 @@ def _write(source: Source, kept: Array, sink: Sink, options: CleanOptions) -> No
         done += rows
         options.progress(done, len(kept))
 
+    chunks = _in_one_pass(source, kept)
     sink.begin(len(kept))
-    drain(_in_one_pass(source, kept), sink, jobs=options.jobs, advance=advance)
+    drain(noting_key_order(chunks), sink, jobs=options.jobs, advance=advance)
     sink.finish()

@@ -28,7 +28,7 @@ from caffetools._jobs.inspect.survey import (
     Survey,
     survey_of,
 )
-from caffetools._jobs.inspect.targets import first_other_key, listed_masks, other_count
+from caffetools._jobs.inspect.targets import first_other_key, other_count
 from caffetools._wording import first_few
 from caffetools.errors import OptionError
 
@@ -61,9 +61,7 @@ def inspect_dataset(
     if expect.fingerprint and not source.holds_values:
         raise OptionError(f"Only a database has a fingerprint, and {source.name} is none.")
     others = [cleanup.enter_context(open_source(path, options)) for path in options.disjoint_from]
-    labels = listed_masks(source)
-    if options.label_db:
-        labels = cleanup.enter_context(open_source(options.label_db, options, limit=source.limit))
+    labels = _open_labels(source, options, cleanup)
     for database in (source, labels):
         if options.verify and not source.limit and isinstance(database, DatabaseSource):
             database.views.verify()
@@ -96,6 +94,18 @@ def inspect_dataset(
         _compare(found, others, surveys, options.similar)
     report.problems += findings.nameless_labels(classes, names)
     return found
+
+
+def _open_labels(
+    source: Source, options: InspectOptions, cleanup: contextlib.ExitStack
+) -> Source | None:
+    if options.label_db:
+        return cleanup.enter_context(open_source(options.label_db, options, limit=source.limit))
+    if source.format != "list":
+        return None
+    from caffetools._jobs.inspect.listed_masks import listed_masks
+
+    return listed_masks(source)
 
 
 def _classes(report: DatasetReport) -> list[int]:
@@ -169,10 +179,11 @@ def _compare(found: Examined, others: list[Source], surveys: list[Survey], simil
 
 
 def _report_similar(found: Examined, ours: Grouping) -> None:
+    exact = found.repeats or Repeats([], 0, 0, 0)  # which need no second mention
     report, repeats = found.report, _repeats(found, ours)
     report.similar = repeats.groups
     report.too_plain = found.survey.too_plain(ours.indices)
-    if repeats.conflicts:
+    if repeats.conflicts != exact.conflicts:
         report.problems.append(f"Groups of look-alikes whose labels differ: {repeats.conflicts:,}.")
-    if repeats.copies:
+    if repeats.copies != exact.copies:
         report.problems.append(f"Records that look like an earlier image: {repeats.copies:,}.")

@@ -16,6 +16,7 @@ from caffetools._jobs.job import Report
 from caffetools._types import Progress
 from caffetools._wording import first_few
 from caffetools.errors import CaffeToolsError
+from caffetools.io._archives import is_archive
 from caffetools.io._class_names import ClassNames
 from caffetools.io._lists import ImageList, read_list
 from caffetools.io._mean import channel_means, mean_problems, read_mean
@@ -76,14 +77,15 @@ class ListReport(Report):
 
 def inspect_list(options: InspectOptions) -> ListReport:
     root, class_names, expect = options.root, options.class_names, options.expect
-    if root and not os.path.isdir(root):
-        raise CaffeToolsError(f"--root {root} is not a folder.")
+    if root and not (os.path.isdir(root) or is_archive(root)):
+        raise CaffeToolsError(f"--root {root} is not a folder or an archive.")
     entries = read_list(
         options.path,
         root=root or "",
         encoding=options.list_encoding,
         class_names=class_names,
         wide_labels=True,
+        layout=options,
     )
     kind = _label_kind(entries)
     labels = np.frombuffer(entries.labels, np.int32).astype(np.int64)
@@ -103,7 +105,11 @@ def inspect_list(options: InspectOptions) -> ListReport:
     )
     if missing:
         first = os.fsdecode(entries.root.joined(os.fsencode(missing[0].path)))
-        problems.append(f"Missing files: {absent:,}. The first was looked for at {first}.")
+        index = entries.lines.index(missing[0].line)
+        hint = "" if entries.root.find(entries.paths[index]) else entries.missing_hint(index)
+        problems.append(
+            f"Missing files: {absent:,}. The first was looked for at {first}. {hint}".rstrip()
+        )
     failures = [*expect.unmet_count(len(entries)), *expect.unmet_classes(counts)]
     return ListReport(
         "list", len(entries), kind, counts, repeated, missing, problems, failures, class_names
@@ -127,7 +133,8 @@ def _repeated(entries: ImageList) -> Iterator[Repeated]:
     """First those whose labels differ. It goes by hashes: a dictionary of paths would be large."""
 
     def spelling(index: int) -> bytes:
-        return os.path.normpath(entries.paths[index].replace(b"\\", b"/"))
+        paths = (path.replace(b"\\", b"/") for path in entries.images(index))
+        return b"\0".join(map(os.path.normpath, paths))
 
     def label(index: int) -> bytes:
         size = entries.vector_size
@@ -149,10 +156,9 @@ def _repeated(entries: ImageList) -> Iterator[Repeated]:
 
 
 def _missing(entries: ImageList, progress: Progress) -> Iterator[Missing]:
-    columns = [entries.paths, entries.masks] if len(entries.masks) else [entries.paths]
     for index, line in enumerate(entries.lines):
         if not index % 1000:
             progress(index, len(entries))
-        for column in columns:
-            if entries.root.find(column[index]) is None:
-                yield Missing(os.fsdecode(column[index]), line)
+        for path in entries.files(index):
+            if entries.root.find(path) is None:
+                yield Missing(os.fsdecode(path), line)

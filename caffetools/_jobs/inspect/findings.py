@@ -63,7 +63,8 @@ def nameless_labels(counts: Collection[int], names: ClassNames | None) -> Iterat
         yield f"{names.file_name} lacks the labels {first_few(nameless)}."
 
 
-def shape_problems(shapes: Counter[Shape]) -> Iterator[str]:
+def shape_problems(shapes: Counter[Shape], *, is_resized: bool) -> Iterator[str]:
+    """SSD's data layer resizes what it reads, and Caffe's own does not."""
     gray, colour = (sum(n for shape, n in shapes.items() if shape[0] == c) for c in (1, 3))
     if turned := [shape for shape, _ in shapes.most_common() if _is_height_first(shape)]:
         yield (
@@ -78,7 +79,7 @@ def shape_problems(shapes: Counter[Shape]) -> Iterator[str]:
         )
     if len(channels) > 1 and channels != [1, 3]:
         yield f"Mixed numbers of channels: {first_few(channels)}. A batch needs one."
-    if (sizes := len({shape[1:] for shape in shapes})) > 1:
+    if (sizes := len({shape[1:] for shape in shapes})) > 1 and not is_resized:
         yield (
             f"Mixed shapes: {sizes:,} sizes. Caffe needs a crop_size that fits them all, or a "
             "batch of one. convert_imageset --resize_height and --resize_width make them equal."

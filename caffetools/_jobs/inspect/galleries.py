@@ -55,8 +55,12 @@ def findings(found: Examined) -> Iterator[str]:
         yield section(f"{title} ({total:,})", parts)
 
 
-def _pictures(found: Examined, indices: Sequence[int], side: int = _SIDE) -> Iterator[Picture]:
-    return pictures_of(found.source, indices, side, masks_of(found))
+def _pictures(found: Examined, indices: Sequence[int], side: int = 0) -> Iterator[Picture]:
+    return pictures_of(found.source, indices, side or _side(found), masks_of(found))
+
+
+def _side(found: Examined) -> int:
+    return _LARGE_SIDE if found.report.boxes else _SIDE
 
 
 def _card(found: Examined, figures: Iterable[str], heading: str = "", kind: str = "") -> str:
@@ -68,7 +72,7 @@ def _card(found: Examined, figures: Iterable[str], heading: str = "", kind: str 
 def _described(found: Examined, picture: Picture, *remarks: str) -> str:
     names = found.report._names
     label = "" if found.report.mask_classes else label_text(picture, names)[:80]
-    return figure(picture, names, *remarks, " · ".join(filter(None, [label, shape_of(picture)])))
+    return figure(picture, names, *remarks, label, shape_of(picture))
 
 
 def _group(found: Examined, group: Group) -> str:
@@ -82,7 +86,10 @@ def _group(found: Examined, group: Group) -> str:
 
 def _leaks(found: Examined, leak: Leak) -> Iterator[str]:
     for here, there in zip(leak.here, leak.there, strict=True):
-        (ours,), (theirs,) = _pictures(found, [here]), pictures_of(leak.other, [there], _SIDE)
+        (ours,), (theirs,) = (
+            _pictures(found, [here]),
+            pictures_of(leak.other, [there], _side(found)),
+        )
         pair = _described(found, ours, "Here"), _described(found, theirs, "There")
         yield _card(found, pair, kind="titled")
 
@@ -99,8 +106,7 @@ def samples(found: Examined) -> Iterator[str]:
     titles = list(classes)
     titles = [titles[place] for place in spread(len(titles), min(len(titles), _MOST_CLASSES))]
     each = min(EXAMPLES, _MOST_SAMPLES // max(len(titles), 1))
-    side = _LARGE_SIDE if found.report.boxes else _SIDE
-    side = side if len(titles) * each < 800 else _SMALL_SIDE
+    side = _side(found) if len(titles) * each < 800 else _SMALL_SIDE
     turns = [
         (title, index)
         for turn in range(each)
@@ -113,7 +119,8 @@ def samples(found: Examined) -> Iterator[str]:
     for (title, _), shown in zip(turns, figures, strict=False):
         rows.setdefault(title, []).append(shown)
     if rows:
-        yield tag("div", (_card(found, row, title) for title, row in rows.items()), "cards")
+        cards = (_card(found, row, title) for title, row in rows.items())
+        yield tag("div", cards, "cards samples")
         yield note(f"{len(figures):,} pictures of {found.report.count:,} records.")
     if left_out := len(classes) - len(rows):
         yield note(f"Left out: {left_out:,} classes.")

@@ -1,7 +1,7 @@
 """What an image looks like, in 161 bytes that resizing, compression and brightness leave alone.
 
 It is the coarse part of the cosine transform of a gray thumbnail, as a direction. Two images are
-alike if their directions are closer than the richer of the two tolerates.
+alike if their directions are closer than the two tolerate, which is less the plainer they are.
 """
 
 import math
@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 from caffetools._types import Array
-from caffetools.io._images import turn
-from caffetools.io._sheet import viewable
+from caffetools.io._images import to_image, turn
 
 _SIDE = 32
 _WAVES = 12
 _HASHED_WAVES = 8
 _SHORTEST_SIDE = 8
+_AT_ONCE = 64  # so that the arithmetic stays in the cache
 _FAINTEST = 150  # a pattern's strength below which rounding and compression decide it
 
 LIKENESS = np.dtype(
@@ -31,7 +31,7 @@ LIKENESS = np.dtype(
 )
 _NO_TINT = -128
 _NEARLY_WHITE = 235
-_STRICT, _LENIENT, _WIDEST = 0.003, 0.1, 0.2
+_FOR_TINY, _STRICT, _LENIENT, _WIDEST = 0.002, 0.003, 0.1, 0.2
 _PLAIN_BELOW = 0.03
 
 _COSINES = np.cos(np.pi / _SIDE * np.outer(range(_WAVES), np.arange(_SIDE) + 0.5)).astype("f") / 4
@@ -48,41 +48,47 @@ class Thumbnails:
         self._tints = np.full((count, 2), _NO_TINT, np.int8)
         self._is_tiny = np.zeros(count, bool)
 
-    def put(self, row: int, images: Array, orientation: int = 0) -> None:
-        """N×C×H×W values, from `row` on, to be turned as this EXIF orientation says."""
-        count, channels, height, width = images.shape
+    def put(self, row: int, planes: Array, orientation: int = 0) -> None:
+        """C×H×W values, to be turned as this EXIF orientation says."""
+        channels, height, width = planes.shape
         if channels not in (1, 3, 4) or min(height, width) < _SHORTEST_SIDE:
             return
-        if images.dtype != np.uint8:
-            images = np.stack([np.atleast_3d(viewable(one)).transpose(2, 0, 1) for one in images])
-        rows = slice(row, row + count)
-        gray, *others = images.reshape(count, -1, height * width).swapaxes(0, 1)
-        if others:
-            blue, green, red = gray, *others[:2]
-            # Nearly JPEG's weights, in fractions that round alike on every processor.
-            gray = cv2.addWeighted(blue, 9 / 32, red, 23 / 32, 0)
-            gray = cv2.addWeighted(gray, 13 / 32, green, 19 / 32, 0)
-            sums = [cv2.reduce(p, 1, cv2.REDUCE_SUM, dtype=cv2.CV_64F) for p in (blue, red, green)]
-            self._tints[rows] = (np.hstack(sums[:2]) - sums[2]) / (2 * height * width)
-        self._is_tiny[rows] = max(height, width) < _SIDE
-        grays = gray.reshape(count, height, width)
-        self._grays[rows] = [turn(_shrink(one), orientation) for one in grays]
+        if planes.dtype != np.uint8:
+            from caffetools.io._sheet import viewable  # which loads Pillow
+
+            image = viewable(planes)
+        elif channels == 1 or planes.flags.c_contiguous:
+            image = to_image(planes)
+        else:  # a view of a decoded image
+            image = planes.transpose(1, 2, 0)
+        if channels > 1:
+            blue, green, red, _ = cv2.sumElems(image)
+            self._tints[row] = [(total - green) / (2 * height * width) for total in (blue, red)]
+            image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+        self._is_tiny[row] = max(height, width) < _SIDE
+        self._grays[row] = turn(_shrink(image), orientation)
 
     def likenesses(self) -> Array:
-        grays = self._grays.astype(np.float32)
+        found = np.zeros(len(self._grays), LIKENESS)
+        for start in range(0, len(found), _AT_ONCE):
+            rows = slice(start, start + _AT_ONCE)
+            if self._grays[rows].any():
+                self._describe(rows, found[rows])
+        return found
+
+    def _describe(self, rows: slice, found: Array) -> None:
+        grays = self._grays[rows].astype(np.float32)
         waves = _COSINES @ grays @ _COSINES.T * _WEIGHTS
         flat = waves.reshape(len(waves), -1)
-        found = np.zeros(len(grays), LIKENESS)
         signs = waves[:, :_HASHED_WAVES, :_HASHED_WAVES].reshape(len(waves), -1) > 0
         signs[:, 0] = False  # the brightness, whose weight is 0
         found["hash"] = np.packbits(signs, axis=1).view("<u8")[:, 0]
         found["pattern"] = pattern = np.rint(flat * 127 / abs(flat).max(1, keepdims=True).clip(1))
         found["length"] = np.linalg.norm(pattern, axis=1)
-        tolerance = np.where(self._is_tiny, _STRICT, _tolerance(grays, waves))
+        tolerance = np.where(self._is_tiny[rows], _FOR_TINY, _tolerance(grays, waves))
         found["tolerance"] = np.where(np.linalg.norm(flat, axis=1) < _FAINTEST, 0, tolerance)
-        found["glare"] = 100 * (self._grays >= _NEARLY_WHITE).mean((1, 2))
-        found["tint"] = self._tints
-        return found
+        found["glare"] = 100 * (grays >= _NEARLY_WHITE).mean((1, 2))
+        found["tint"] = self._tints[rows]
 
 
 def _shrink(gray: Array) -> Array:
@@ -95,30 +101,57 @@ def _shrink(gray: Array) -> Array:
 
 
 def _tolerance(grays: Array, waves: Array) -> Array:
-    """The less there is to see in an image, the more exactly its copy has to agree.
-
-    Digits and drawings have edges in a small share of their area. Pages of text, stripes and
-    horizons are nearly one column times one row: a matrix of rank 1.
-    """
-    edges = abs(grays[:, 1:, 1:] - grays[:, :-1, 1:]) + abs(grays[:, 1:, 1:] - grays[:, 1:, :-1])
-    share = edges.mean((1, 2)) ** 2 / np.square(edges).mean((1, 2)).clip(1e-6)
-    products = waves @ waves.swapaxes(1, 2)
-    rank = np.square(waves).sum((1, 2)) ** 2 / np.square(products).sum((1, 2)).clip(1e-6)
-    tolerance: Array = np.minimum(
-        np.interp(share, [0.15, 0.3, 0.42], [_STRICT, 0.025, _LENIENT]),
-        np.interp(rank, [1.2, 1.9, 2.6], [_STRICT, 0.02, _LENIENT]),
+    """The less there is to see in an image, the more exactly its copy has to agree."""
+    tolerance: Array = np.minimum.reduce(
+        [
+            np.interp(_share_with_edges(grays), [0.15, 0.27, 0.38], [_STRICT, 0.025, _LENIENT]),
+            np.interp(_variety_of_slopes(grays), [0.05, 0.15, 0.3], [_STRICT, 0.025, _LENIENT]),
+            np.interp(_rank(waves), [1.2, 1.9, 2.6], [_STRICT, 0.02, _LENIENT]),
+        ]
     )
     return tolerance
+
+
+def _share_with_edges(grays: Array) -> Array:
+    """Small for digits and drawings."""
+    edges = abs(grays[:, 1:, 1:] - grays[:, :-1, 1:]) + abs(grays[:, 1:, 1:] - grays[:, 1:, :-1])
+    return _quotient(_totals(edges) ** 2 / edges[0].size, _totals(edges * edges))
+
+
+def _variety_of_slopes(grays: Array) -> Array:
+    """0 for one straight edge or for stripes, and 1 where edges run in all directions."""
+    rows = grays[:, ::2] + grays[:, 1::2]
+    halved = rows[:, :, ::2] + rows[:, :, 1::2]
+    down, across = np.gradient(halved, axis=(1, 2))
+    vertical, horizontal = _totals(down * down), _totals(across * across)
+    aligned = np.hypot(vertical - horizontal, 2 * _totals(down * across))
+    return 1 - _quotient(aligned, vertical + horizontal)
+
+
+def _rank(waves: Array) -> Array:
+    """Near 1 for a page of text or a frame, which is nearly one column times one row."""
+    products = waves @ waves.swapaxes(1, 2)
+    return _quotient(_totals(waves * waves) ** 2, _totals(products * products))
+
+
+def _totals(values: Array) -> Array:
+    totals: Array = values.reshape(len(values), -1).sum(1)
+    return totals
+
+
+def _quotient(dividend: Array, divisor: Array) -> Array:
+    quotient: Array = dividend / divisor.clip(1e-6)
+    return quotient
 
 
 def are_alike(ours: Array, theirs: Array) -> Array:
     """For each pair of likenesses. Plain images have to agree in colour too."""
     products = np.einsum("ij,ij->i", ours["pattern"], theirs["pattern"], dtype=np.int32)
     distance = 1 - products / (ours["length"] * theirs["length"])
-    tolerance = np.maximum(ours["tolerance"], theirs["tolerance"])
+    tolerance = np.sqrt(ours["tolerance"].astype("f") * theirs["tolerance"])
     # Brightening wipes out what turns white, so there a copy differs more.
-    widening = 1 + np.minimum(abs(ours["glare"] - theirs["glare"]) / 8, 3)
-    allowed = np.minimum(_STRICT + (tolerance - _STRICT) * widening, _WIDEST)
+    widening = np.minimum(abs(ours["glare"] - theirs["glare"]) / 8, 3)
+    allowed = np.minimum(tolerance + (tolerance - _STRICT).clip(0) * widening, _WIDEST)
     a, b = ours["tint"].astype(np.int16), theirs["tint"].astype(np.int16)
     same_tint = abs(a - b).max(1) <= 2 + np.maximum(abs(a), abs(b)).max(1) // 2
     has_gray = (a[:, 0] == _NO_TINT) | (b[:, 0] == _NO_TINT)

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 from collections.abc import Iterable, Mapping
 
 from caffetools._jobs.inspect.sheet import Picture
@@ -83,7 +84,8 @@ def figure(picture: Picture, names: ClassNames | None, *remarks: str) -> str:
     lines = [tag("span", text(remark)) for remark in remarks if remark]
     if (hidden := len(picture.boxes or ()) - _MOST_BOXES) > 0:
         lines.append(tag("span", f"{hidden:,} boxes left out"))
-    caption = tag("figcaption", [*lines, tag("code", text(picture.key))])
+    key = re.sub("^[0-9]+_", r"\g<0><wbr>", text(picture.key))  # the place for a line to break
+    caption = tag("figcaption", [*lines, tag("code", key)])
     return tag("figure", [tag("div", frame, "frame"), caption])
 
 

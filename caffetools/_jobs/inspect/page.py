@@ -54,7 +54,7 @@ def page_of(found: Examined, options: InspectOptions) -> str:
         _verdict(report, options),
         tag("dl", (tag("div", tag("dt", t) + tag("dd", text(f))) for t, f in _facts(report))),
         tag("div", panels, "panels"),
-        *galleries.findings(found),
+        tag("div", galleries.findings(found), "findings"),
         section("Samples", galleries.samples(found)),
         tag("footer", _footer(report)),
     ]

@@ -16,10 +16,10 @@ from caffetools._jobs.inspect.copies import Group
 from caffetools._jobs.inspect.findings import Gaps
 from caffetools._jobs.inspect.fingerprint import fingerprint_of
 from caffetools._jobs.inspect.survey import (
-    BEYOND_CAFFE,
     NO_LABEL,
     BadRecord,
     Survey,
+    is_beyond_caffe,
 )
 from caffetools._jobs.job import Report, ShapeCount, shape_counts
 from caffetools._wording import first_few
@@ -94,7 +94,7 @@ def summarise(
     )
     report.problems += _record_problems(report)
     report.problems += _content_problems(report, survey)
-    report.problems += findings.shape_problems(survey.shapes())
+    report.problems += findings.shape_problems(survey.shapes(), is_resized=bool(report.boxes))
     if report.boxes:
         report.boxes.classes = Counter(dict(sorted(report.boxes.classes.items())))
         report.problems += report.boxes.problems()
@@ -122,7 +122,8 @@ def _record_problems(report: DatasetReport) -> Iterator[str]:
         if count:
             keys = [record.key for record in report.bad if record._is_datum == is_datum]
             yield f"{title}: {count:,} ({first_few(keys, count)})."
-    if beyond := [name.upper() for name in BEYOND_CAFFE if name in report.formats]:
+    beyond = [name.upper() for name in report.formats if is_beyond_caffe(name)]
+    if beyond and report.kind == "database":
         remedy = "convert_imageset stores them raw, or as JPEG with --encode_type jpg"
         yield f"Caffe cannot decode {' or '.join(beyond)} files. {remedy}."
 

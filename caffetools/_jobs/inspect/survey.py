@@ -26,7 +26,6 @@ from caffetools.io._wire import Record
 
 DIGEST_BYTES = 16
 NO_LABEL = 2**31  # in place of the label of a record that is no Datum
-BEYOND_CAFFE = ("gif", "avif")  # formats that our OpenCV decodes, and Caffe's does not
 _FIRST_BAD_KEYS = 10
 _KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each follow a NUL
 
@@ -159,7 +158,9 @@ class _BlockSurvey:
         """All records at once, if they are plain raw ones of one shape."""
         codec, items, part = self._block.codec, self._block.items, self._part
         stacked = codec.stack(items)
-        if not stacked or stacked[0][0].dtype != np.uint8 or codec.parse(items[0]).extras():
+        if not stacked or stacked[0][0].dtype != np.uint8:
+            return False
+        if not codec.holds_values and codec.extras(items):  # which a database's stack never has
             return False
         images, labels = stacked
         part.forms[Form("raw", images[0].shape)] = len(images)
@@ -170,9 +171,8 @@ class _BlockSurvey:
         if self._decodes:
             part.image_digests += b"".join(map(_digest, images))
         if self._thumbnails:
-            batches = [one[None] for one in images] if isinstance(images, list) else [images]
-            for row, batch in enumerate(batches):
-                self._thumbnails.put(row, batch)
+            for row, planes in enumerate(images):
+                self._thumbnails.put(row, planes)
         return True
 
     def _note_record(self, row: int) -> bytes | None:
@@ -194,7 +194,7 @@ class _BlockSurvey:
             self._note_bad(row, str(error), True)
             return None
         part.forms[form] += 1
-        if form.format in BEYOND_CAFFE and codec.holds_values:
+        if codec.holds_values and is_beyond_caffe(form.format):
             damage = damage or f"encoded as {form.format.upper()}, which Caffe cannot decode"
         if damage:
             self._note_bad(row, damage, True)
@@ -203,14 +203,24 @@ class _BlockSurvey:
         if planes is None or not self._decodes:
             return None
         if self._thumbnails:
-            self._thumbnails.put(row, planes[None], _orientation(record, form))
-        return _digest(planes)
+            self._thumbnails.put(row, planes, _orientation(record, form))
+        from caffetools.io._images import dense_planes
+
+        return _digest(dense_planes(planes))
 
     def _note_bad(self, row: int, cause: str, is_datum: bool) -> None:
         self._part.bad_images += is_datum
         self._part.not_datums += not is_datum
         key = os.fsdecode(bytes(self._block.keys[row]))
         self._part.bad.append(BadRecord(key, cause, is_datum, row))
+
+
+def is_beyond_caffe(format_name: str) -> bool:
+    if format_name in ("raw", "float", "jpg", "png"):  # for which OpenCV need not load
+        return False
+    from caffetools.io._images import NOT_FOR_CAFFE
+
+    return format_name in NOT_FOR_CAFFE
 
 
 def _label(codec: Codec, item: Any) -> int:
@@ -224,9 +234,9 @@ def _examine(record: Record, decode: bool) -> tuple[Form, Array | None, str | No
     """Its form, its values unless those would need decoding, and any damage."""
     if not decode:
         return form_of(record), record.pixels, None
-    from caffetools.io._images import record_planes
+    from caffetools.io._images import decoded_view
 
-    planes, damage = record_planes(record)
+    planes, damage = decoded_view(record, "native")
     if planes.dtype.kind == "f" and not np.isfinite(planes).all():
         damage = "holds NaN or infinity"
     return Form(format_of(record), planes.shape), planes, damage

@@ -2,12 +2,10 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from caffetools._formats.images import FileSource
 from caffetools._formats.source import Source
 from caffetools._types import Array
 from caffetools.errors import FormatError
@@ -16,35 +14,6 @@ from caffetools.io._wire import Box, Record
 _BOX_SLACK = 0.02  # of the image's side
 _PIXEL_SLACK = 0.1  # of the pixels that are not background
 _VALUE_SLACK = 0.05  # of the largest value in a target that is no mask
-
-
-class ListedMasks(Source):
-    """The masks in the second column of a list, as its label database would hold them."""
-
-    format = "list"
-
-    def __init__(self, images: FileSource) -> None:
-        self.name, self.limit, self._images = images.name, images.limit, images
-
-    def size(self) -> int:
-        return self._images.size()
-
-    def keys(self, indices: Sequence[int]) -> list[bytes]:
-        return self._images.keys(indices)
-
-    def label(self, item: int) -> int:
-        return 0
-
-    def parse(self, item: int) -> Record:
-        from caffetools.io._images import decode_mask
-
-        entries = self._images.entries
-        file = entries.root.read(entries.masks[self._images.order[item]])
-        return Record(0, decode_mask(file)[None], None)
-
-
-def listed_masks(source: Source) -> Source | None:
-    return ListedMasks(source) if isinstance(source, FileSource) and source.entries.masks else None
 
 
 def first_other_key(source: Source, labels: Source) -> str | None:
@@ -78,7 +47,9 @@ def disagreeing_targets(labels: Source, firsts: Array, others: Array) -> Array:
     return _compare(labels, firsts, others, _same_values)
 
 
-def _compare(source: Source, firsts: Array, others: Array, same: Any) -> Array:
+def _compare(
+    source: Source, firsts: Array, others: Array, same: Callable[[Record, Record], bool]
+) -> Array:
     pairs = zip(_records(source, firsts), _records(source, others), strict=True)
     return np.fromiter((not (a and b and same(a, b)) for a, b in pairs), bool, len(firsts))
 
