@@ -77,6 +77,7 @@ def _graphs(options: OnnxOptions) -> tuple[Graph, Graph]:
     model_def, size = options.model_def, options.images_dim
     images_dim = None if size is None else whole_numbers("images_dim", size, 2)
     model = Model(model_def, options.weights)
+    model.plain = True
     shapes = model.input_shapes(images_dim)
     if images_dim and shapes[model.input][2:] != images_dim:
         raise OptionError(

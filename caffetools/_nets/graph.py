@@ -20,6 +20,8 @@ Key = str | tuple[int, int]  # a blob's last value, or a layer's number and that
 
 SMALL_CONSTANT = 1024  # values; anything larger is a weight
 
+_TINY_VALUES = 50_000
+_LARGE_IMAGES = 4096  # values
 _PASS_VALUES = 6_000_000  # in the largest blob
 
 
@@ -48,6 +50,7 @@ class Graph:
     name: str
     batch: int
     free_size: bool = False
+    plain: bool = False  # with the operators that a reader expects, even where others run faster
     inputs: dict[str, Tensor] = dataclasses.field(default_factory=dict)
     blobs: dict[str, Tensor] = dataclasses.field(default_factory=dict)  # each one's last value
     tops: dict[int, list[Tensor]] = dataclasses.field(default_factory=dict)  # by layer number
@@ -58,6 +61,13 @@ class Graph:
     names: dict[str, str] = dataclasses.field(default_factory=dict)  # of tensors, in ONNX
     fixed_by: str | None = None
     _reserved: set[str] = dataclasses.field(default_factory=set)
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether a pass is over before a second thread has woken up."""
+        values = sum(math.prod(tensor.shape) for tensor in self.blobs.values())
+        weights = sum(array.size for array in self.constants.values())
+        return not self.free_size and values + weights < _TINY_VALUES
 
     @property
     def images_per_pass(self) -> int:
@@ -117,6 +127,13 @@ class Step:
         if len(self.bottoms) != 1:
             raise FormatError(f"it takes one bottom, not {len(self.bottoms)}")
         return self.bottoms[0]
+
+    @property
+    def is_worth_tuning(self) -> bool:
+        """Whether the bottom holds images so large that several fast operators beat a slow one."""
+        shape, graph = self.bottom.shape, self.graph
+        is_large = graph.free_size or math.prod(shape[1:]) >= _LARGE_IMAGES
+        return len(shape) == 4 and is_large and not graph.plain
 
     def common_shape(self) -> Dims:
         """The shape of a layer's bottoms, which must all be alike."""

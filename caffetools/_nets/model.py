@@ -35,6 +35,7 @@ class Model:
         self.weights = Weights({}, "a net without a caffemodel")
         if weights is not None:
             self.weights = Weights(read_caffemodel(weights), str(weights))
+        self.plain = False  # see Graph
         self.replaced: dict[str, Translation] = {}  # by the type of layer
         if any(map(is_darknets_pooling, self.net.layers)) and not self._fits({}):
             darknet: dict[str, Translation] = {"Pooling": pooling_as_in_darknet}
@@ -80,7 +81,8 @@ class Model:
                     f"{shape_text(shape[:33]) or '()'}. It holds from 1 to 2^31 - 1 values."
                 )
         batch, *others = dict.fromkeys((*shape, 1)[0] for shape in [*shapes.values()] or [()])
-        graph = Graph(self.net.name, batch, free_size, fixed_by="input" if others else None)
+        graph = Graph(self.net.name, batch, free_size, self.plain)
+        graph.fixed_by = "input" if others else None
         layers = self.net.layers
         span = range(len(layers)) if span is None else span
         try:

@@ -42,7 +42,8 @@ class Runner:
         else:
             del self._sessions[_SESSIONS - 1 :]
             graph = self.graph(shapes, span)
-            entry = purpose, Session(graph, [*outputs], threads=resolve_jobs(None), gpu=gpu), set()
+            threads = 1 if graph.is_tiny else resolve_jobs(None)
+            entry = purpose, Session(graph, [*outputs], threads=threads, gpu=gpu), set()
             self._first_sizes.setdefault(span, [shape[1:] for shape in shapes.values()])
         entry[2].add(served)
         self._sessions.insert(0, entry)
@@ -54,7 +55,7 @@ class Runner:
         if not outputs:
             return {}
         shapes = {name: array.shape for name, array in inputs.items()}
-        return self.session(shapes, span, outputs, gpu).run(inputs)
+        return self.session(shapes, span, outputs, gpu).run(dict(inputs))
 
 
 def _translate(model: Model, shapes: Shapes, span: range, free_size: bool) -> Graph:

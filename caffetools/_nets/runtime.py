@@ -28,18 +28,20 @@ class Session:
         runtime = _onnxruntime()
         self._graph = graph
         names = {key: graph.tensor(key).name for key in outputs}
-        self._outputs = {key: graph.onnx_name(name) for key, name in names.items()}
-        self._names = list(dict.fromkeys(self._outputs.values()))
+        places = {name: place for place, name in enumerate(dict.fromkeys(names.values()))}
+        self._outputs = {key: places[name] for key, name in names.items()}
+        self._names = list(map(graph.onnx_name, places))
         self._inputs = declared_inputs(graph)
         # Handing the weights over as arrays spares three copies of them.
         weights: dict[str, Array] = {}
-        model = to_onnx(graph, self._inputs, dict.fromkeys(names.values()), weights)
+        model = to_onnx(graph, self._inputs, dict.fromkeys(places), weights)
         self._weights = list(map(runtime.OrtValue.ortvalue_from_numpy, weights.values()))
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = threads
         # Idle threads would go on spinning, and take the cores from the script's next net.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.enable_mem_pattern = not graph.free_size  # it would be planned for each size
         if weights:
             options.add_external_initializers(list(weights), self._weights)
         provider, providers = _choose_provider(options, gpu)
@@ -56,18 +58,19 @@ class Session:
         """Whether this computes another translation of the same model, for other input shapes."""
         return declared_inputs(graph) == self._inputs and self._graph.is_same(graph)
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[Key, Array]:
+    def run(self, inputs: dict[str, Array]) -> dict[Key, Array]:
         """One pass over float32 arrays."""
-        with _explaining_failure():
-            results = self._session.run(self._names, dict(inputs))
-        values = dict(zip(self._names, results, strict=True))
-        return {key: values[name] for key, name in self._outputs.items()}
+        try:
+            results = self._session.run(self._names, inputs)
+        except Exception as error:
+            raise _failure(error) from None
+        return {key: results[place] for key, place in self._outputs.items()}
 
     def run_all(self, inputs: Mapping[str, Array]) -> dict[Key, Array]:
         """As many passes as the inputs need. Like pycaffe, it fills a fixed batch with zeros."""
         count, size = len(next(iter(inputs.values()))), self._graph.images_per_pass
         if any(not self._graph.tensor(key).batched for key in self._outputs):
-            return self.run(inputs)  # detections name their image, and cannot be joined
+            return self.run(dict(inputs))  # detections name their image, and cannot be joined
         passes = []
         for start in range(0, count, size):
             batch = {blob: array[start : start + size] for blob, array in inputs.items()}
@@ -140,4 +143,8 @@ def _explaining_failure() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # its exceptions share no base class
-        raise CaffeToolsError(f"ONNX Runtime failed: {' '.join(str(error).split())}") from None
+        raise _failure(error) from None
+
+
+def _failure(error: Exception) -> CaffeToolsError:
+    return CaffeToolsError(f"ONNX Runtime failed: {' '.join(str(error).split())}")

@@ -4,11 +4,13 @@ By hand, arrays are never taken apart, fields that forks number differently are 
 the `onnx` package, which takes longer to import than most nets take to load, is not needed.
 """
 
+import functools
 from collections.abc import Iterator
 
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
+@functools.lru_cache(4096)
 def varint(number: int) -> bytes:
     number &= 2**64 - 1
     groups = bytearray()

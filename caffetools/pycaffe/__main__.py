@@ -1,5 +1,7 @@
 """`python -m caffetools.pycaffe SCRIPT [ARGS]`: run a script of Caffe or of OpenCV 4 unchanged."""
 
+import gc
+import importlib
 import os
 import runpy
 import sys
@@ -24,7 +26,12 @@ def main(arguments: list[str]) -> int:
         sys.stderr.write(f"{problem}{_USAGE}\n")
         return 2
     pycaffe._stand_in_for_caffe()
+    # Imports make many objects and no garbage, and a short script is mostly imports.
+    gc.disable()
     add_to_opencv()
+    importlib.import_module("caffetools._nets.runner")
+    gc.freeze()
+    gc.enable()
     if is_module:
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
         return 0

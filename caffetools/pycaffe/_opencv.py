@@ -3,20 +3,20 @@
 import functools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
-from caffetools._nets.graph import Step, Tensor
+from caffetools._nets.graph import Key, Step, Tensor
 from caffetools._nets.layers.shapes import crop
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
-from caffetools._nets.runtime import check_gpu
+from caffetools._nets.runtime import Session, check_gpu
 from caffetools._types import Array, StrPath
 from caffetools._wording import log
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
@@ -40,6 +40,15 @@ def readNetFromCaffe(
         return OpenCVNet(Model(files[0], files[1] if files[1].stat().st_size else None))
 
 
+class _Plan(NamedTuple):
+    """What a pass needs, which holds until the names, the shapes, the weights or the GPU change."""
+
+    names: tuple[str, ...]
+    session: Session
+    outputs: list[tuple[Key, Callable[[Array], Array]]]
+    zeros: dict[str, Array]  # for the inputs that were not set
+
+
 class OpenCVNet:
     """Layers are numbered from 1, in the prototxt's order."""
 
@@ -55,48 +64,45 @@ class OpenCVNet:
         self._names = tuple(self._layers[number].name for number in self._numbers)
         self._inputs: dict[str, Array] = {}
         self._gpu: int | None = None
+        self._plan: _Plan | None = None
         self._ticks = 0
 
     def empty(self) -> bool:
         return False
 
     def setInput(
-        self, blob: ArrayLike, name: str = "", scalefactor: float = 1.0, mean: ArrayLike = 0.0
+        self,
+        blob: ArrayLike,
+        name: str = "",
+        scalefactor: float = 1.0,
+        mean: ArrayLike | None = None,
     ) -> None:
         """`(blob - mean) * scalefactor` becomes the named input, or else the first."""
-        inputs = list(self._runner.model.net.inputs)
-        if name and name not in inputs:
-            raise OptionError(f"The net's inputs are {inputs}, not '{name}'.")
+        model = self._runner.model
+        if (name := name or model.input) not in model.net.inputs:
+            raise OptionError(f"The net's inputs are {list(model.net.inputs)}, not '{name}'.")
         values = np.array(blob, np.float32, order="C")
-        if np.any(mean):
+        if mean is not None and np.any(mean):
             means = np.pad(np.ravel(mean), (0, values.shape[1]))[: values.shape[1]]
             values -= means.reshape(-1, *[1] * (values.ndim - 2)).astype(np.float32)
         if scalefactor != 1:
             values *= np.float32(scalefactor)
-        self._inputs[name or inputs[0]] = values
+        if name not in self._inputs or self._inputs[name].shape != values.shape:
+            self._plan = None
+        self._inputs[name] = values
 
     def forward(
         self, outputName: str | Sequence[str] = "", *, outBlobNames: Sequence[str] | None = None
     ) -> Any:
         """The last layer's output, a named layer's or blob's, or a tuple for a list of names."""
         asked = outputName if outBlobNames is None else outBlobNames
-        keys = [self._key(name) for name in ([asked] if isinstance(asked, str) else asked)]
-        started, model = cv2.getTickCount(), self._runner.model
-        if not self._inputs:
-            raise OptionError("The net has no input yet. Call setInput before forward.")
-        inputs = self._inputs
-        if len(inputs) < len(model.net.inputs):  # the others are zeros
-            shapes = model.input_shapes()
-            inputs = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()} | inputs
-        span = range(max((number + 1 for number, _ in keys), default=0))
-        graph = self._runner.graph({name: x.shape for name, x in inputs.items()}, span)
-        try:
-            model.weights.check_set(list(graph.parameters), ", and getLayer's blobs were not set")
-        except FormatError as error:
-            raise FormatError(f"{model.path}: {error}.") from None
-        results = self._runner.run(inputs, span, keys, self._gpu)
-        batch = graph.batch
-        arrays = [_as_in_opencv(self._layers[key[0]], results[key], batch) for key in keys]
+        names = (asked,) if isinstance(asked, str) else tuple(asked)
+        started = cv2.getTickCount()
+        if self._plan is None or self._plan.names != names:
+            self._plan = self._planned(names)
+        _, session, outputs, zeros = self._plan
+        results = session.run(zeros | self._inputs)
+        arrays = [finish(results[key]) for key, finish in outputs]
         self._ticks = cv2.getTickCount() - started
         return arrays[0] if isinstance(asked, str) else tuple(arrays)
 
@@ -140,7 +146,7 @@ class OpenCVNet:
 
     def setPreferableTarget(self, targetId: int) -> None:
         """A CUDA target means a GPU. As in OpenCV, the CPU stands in where there is none."""
-        self._gpu = None
+        self._gpu = self._plan = None
         if targetId in _CUDA_TARGETS:
             try:
                 check_gpu()
@@ -153,6 +159,29 @@ class OpenCVNet:
 
     def enableWinograd(self, useWinograd: bool) -> None:
         """ONNX Runtime makes this choice itself."""
+
+    def _planned(self, names: tuple[str, ...]) -> _Plan:
+        keys, model = list(map(self._key, names or [""])), self._runner.model
+        if not self._inputs:
+            raise OptionError("The net has no input yet. Call setInput before forward.")
+        shapes = {name: values.shape for name, values in self._inputs.items()}
+        if len(shapes) < len(model.net.inputs):
+            shapes = model.input_shapes() | shapes
+        span = range(max(number for number, _ in keys) + 1)
+        graph = self._runner.graph(shapes, span)
+        try:
+            model.weights.check_set(list(graph.parameters), ", and getLayer's blobs were not set")
+        except FormatError as error:
+            raise FormatError(f"{model.path}: {error}.") from None
+        return _Plan(
+            names,
+            self._runner.session(shapes, span, keys, self._gpu),
+            [
+                (key, _finisher(self._layers[key[0]], graph.tensor(key), graph.batch))
+                for key in keys
+            ],
+            {name: np.zeros(shapes[name], np.float32) for name in shapes.keys() - self._inputs},
+        )
 
     def _key(self, name: str) -> tuple[int, int]:
         if not name or name in self._names:
@@ -184,18 +213,22 @@ class OpenCVLayer:
         settings = settings or layer.convolution_param
         if len(blobs) == 1 and settings.num_output and settings.bias_term:
             blobs.append(np.zeros(settings.num_output, np.float32))  # there, a bias can be left out
-        self._net._runner = Runner(model.with_weights({self.name: blobs}))
+        self._net._runner, self._net._plan = Runner(model.with_weights({self.name: blobs})), None
 
 
-def _as_in_opencv(layer: proto.LayerParameter, values: Array, batch: int) -> Array:
-    """OpenCV has no arrays of under two axes. It sorts detections by score, and adds zero rows."""
+def _finisher(layer: proto.LayerParameter, top: Tensor, batch: int) -> Callable[[Array], Array]:
+    """What gives a result OpenCV's form, which has at least two axes."""
     if layer.type == "DetectionOutput":
-        rows = values[0, 0, values[0, 0, :, 1] >= 0]
-        rows = rows[np.lexsort((-rows[:, 2], rows[:, 0]))]
-        room = layer.detection_output_param.keep_top_k * batch
-        values = np.zeros((1, 1, max(room, len(rows), 1), 7), np.float32)
-        values[0, 0, : len(rows)] = rows
-    return values if values.ndim > 1 else values.reshape(-1, 1)
+        return functools.partial(_detections, layer.detection_output_param.keep_top_k * batch)
+    return np.asarray if len(top.shape) > 1 else lambda values: values.reshape(-1, 1)
+
+
+def _detections(room: int, values: Array) -> Array:
+    """Each image's rows by their score, and then rows of zeros."""
+    rows = values[0, 0, values[0, 0, :, 1] >= 0]
+    result = np.zeros((1, 1, max(room, len(rows), 1), 7), np.float32)
+    result[0, 0, : len(rows)] = rows[np.lexsort((-rows[:, 2], rows[:, 0]))]
+    return result
 
 
 def _custom_crop(layer_class: Any, step: Step) -> list[Tensor]:

@@ -3,6 +3,8 @@
 import functools
 import math
 
+import numpy as np
+
 from caffetools import proto
 from caffetools._nets.formulas import FLOAT
 from caffetools._nets.graph import Dims, Step, Tensor
@@ -26,6 +28,11 @@ def prelu(step: Step) -> list[Tensor]:
     shape = step.bottom.shape
     channels = shape[step.axis(1)]
     (slopes,) = step.weights(() if step.layer.prelu_param.channel_shared else (channels,))
+    if step.is_worth_tuning:
+        # ONNX Runtime's PRelu branches on each value. These become two 1×1 convolutions.
+        ones = np.ones(channels, np.float32)
+        below = step.add("Relu", scale_channels(step, step.bottom, -ones))
+        return [step.add("Add", scale_channels(step, below, ones - slopes), step.bottom)]
     return [step.add("PRelu", step.bottom, slopes.reshape(_aligned((slopes.size,), 1, shape)))]
 
 
@@ -109,6 +116,11 @@ def axpy(step: Step) -> list[Tensor]:
 def softmax(step: Step) -> list[Tensor]:
     axis = step.axis(step.layer.softmax_param.axis)
     step.fix_batch(axis == 0)
+    if axis == 1 and step.bottom.shape[1] <= 4 and step.is_worth_tuning:
+        # ONNX Runtime's Softmax would move the channels last, and take each pixel's few alone.
+        largest = step.add("ReduceMax", step.bottom, axes=[1])
+        powers = step.add("Exp", step.add("Sub", step.bottom, largest))
+        return [step.add("Div", powers, step.add("ReduceSum", powers, [1]))]
     return [step.add("Softmax", step.bottom, axis=axis)]
 
 
