@@ -148,7 +148,7 @@ def camera_photos(bench: Bench) -> Path:
                 [cv2.resize(np.asarray(cv2.imread(os.fspath(p))), (800, 600)) for p in paths]
             )
             mosaic = tiles.reshape(5, 5, 600, 800, 3).swapaxes(1, 2).reshape(3000, 4000, 3)
-            cv2.imwrite(os.fspath(folder / f"{index}.jpg"), mosaic, [cv2.IMWRITE_JPEG_QUALITY, 94])
+            cv2.imwrite(os.fspath(folder / f"{index}.jpg"), mosaic, [cv2.IMWRITE_JPEG_QUALITY, 92])
     return folder
 
 

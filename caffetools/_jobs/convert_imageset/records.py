@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -23,6 +24,12 @@ from caffetools.io._lists import ImageList
 from caffetools.io._masks import mask_planes, target_planes
 from caffetools.io._recode import Recoded
 from caffetools.io._wire import serialize_array, serialize_encoded
+
+
+_Line = tuple[
+    int, bytes, tuple[Recoded, bytes] | FormatError, list[str], list[Stamp], Recalled | None
+]
+"""Its place and path; its image and its mask's record; its notices, stamps and earlier record."""
 
 
 class RequiredShape(NamedTuple):
@@ -71,36 +78,26 @@ class Converter:
     def convert(self, span: range) -> Converted:
         """The records of a span of the plan, or of as much of it as fits a chunk."""
         plan, entries, chunk = self.plan, self.plan.entries, Converted()
-        tally, shapes, recalled = chunk.tally, [], None
-        is_single = not entries.masks and not entries.stack_size
-        for place in span:
-            if chunk.nbytes >= CHUNK_BYTES:
-                break
+        tally, shapes, lines = chunk.tally, [], self._decode(span)
+        # Decoding empties the CPU's caches: annotations take a third of the time in a run apart.
+        for place, path, made, notices, stamps, recalled in (
+            list(lines) if self.annotator else lines
+        ):
             chunk.done += 1
             index = plan.order[place]
-            paths = [entries.paths[index]] if is_single else entries.pictures(index)
-            notices: list[str] = []
-            stamps: list[Stamp] = []
             try:
-                if self.memory:
-                    recalled = self.memory.recall(entries, index, stamps)
-                    image, label_value = self._recall(recalled, paths, notices)
-                else:
-                    image, label_value = self._recode(entries.read(paths, stamps), paths, notices)
+                if isinstance(made, FormatError):
+                    raise made
+                image, label_value = made
                 value, doubts = self._value(index, image, notices, [] if recalled else stamps)
-                if entries.vector_size:
-                    label_value = self._vector(index)
             except FormatError as error:
-                tally.skipped.setdefault(str(error), []).append(plan.offset + place)
-                stamps = stamps if self.memory else entries.stamps(index)
-                tally.stamps.append(stamp_of(stamps))
-                if self.memory:
-                    chunk.memos.append(self.memory.memo_of_failure(stamps, str(error)))
+                self._skip(chunk, place, str(error), stamps)
                 continue
             if self.required and image.shape != self.required.shape:
                 chunk.failure = self._other_shape(index, image.shape, self.required)
                 break
-            key = numbered_key(plan.numbers[place], paths[0])
+            key = numbered_key(plan.numbers[place], path)
+            label_value = self._vector(index) if entries.vector_size else label_value
             chunk.records.append((key, value))
             chunk.nbytes += len(value) + len(label_value)
             shapes.append(image.shape)
@@ -117,6 +114,40 @@ class Converter:
                 chunk.sums.add([_stored_planes(image.content)])
         tally.done, tally.shapes = chunk.done, Counter(shapes)
         return chunk
+
+    def _decode(self, span: range) -> Iterator[_Line]:
+        entries, size = self.plan.entries, 0
+        is_single = not entries.masks and not entries.stack_size
+        for place in span:
+            index, recalled = self.plan.order[place], None
+            paths = [entries.paths[index]] if is_single else entries.pictures(index)
+            notices: list[str] = []
+            stamps: list[Stamp] = []
+            try:
+                if self.memory:
+                    recalled = self.memory.recall(entries, index, stamps)
+                    image, mask = self._recall(recalled, paths, notices)
+                else:
+                    image, mask = self._recode(entries.read(paths, stamps), paths, notices)
+            except FormatError as error:
+                yield place, paths[0], FormatError(str(error)), notices, stamps, None
+                continue
+            if self.annotator:  # it is kept for a while, and its file is not needed again
+                image = image._replace(file=b"")
+                if recalled:
+                    recalled.files.clear()
+            yield place, paths[0], (image, mask), notices, stamps, recalled
+            size += _stored_bytes(image.content) + len(mask) + 5 * entries.vector_size
+            if size >= CHUNK_BYTES:
+                return
+
+    def _skip(self, chunk: Converted, place: int, cause: str, stamps: list[Stamp]) -> None:
+        chunk.tally.skipped.setdefault(cause, []).append(self.plan.offset + place)
+        if self.memory:
+            chunk.memos.append(self.memory.memo_of_failure(stamps, cause))
+        else:  # reading has stopped at the bad file
+            stamps = self.plan.entries.stamps(self.plan.order[place])
+        chunk.tally.stamps.append(stamp_of(stamps))
 
     def first_shape(self, flag: str) -> RequiredShape | None:
         """The shape of the first record that converts."""
@@ -195,6 +226,12 @@ def _count_remarks(
         tally.first_noticed.setdefault(name, place)
     for doubt in doubts or ():
         tally.doubtful.setdefault(doubt, []).append(place)
+
+
+def _stored_bytes(content: Array | bytes) -> int:
+    if isinstance(content, bytes):
+        return len(content)
+    return content.size if content.dtype == np.uint8 else 5 * content.size
 
 
 def _stored_planes(content: Array | bytes) -> Array:
