@@ -176,7 +176,11 @@ class Recoding(Resizing):
 
 def _looks_like_mask(file: bytes, gray: Array) -> bool:
     """Flat regions, whose palette indices are not their gray levels. A picture is seldom flat."""
-    if np.count_nonzero(gray[:, 1:] != gray[:, :-1]) > gray.size // 5:
+    if (
+        not 0
+        < np.count_nonzero(gray[:, 1:] != gray[:, :-1]) + np.count_nonzero(gray[1:] != gray[:-1])
+        <= gray.size // 3
+    ):
         return False
     original = open_with_pillow(file)
     return bool(original) and set(np.unique(original)) != set(np.unique(gray))

@@ -25,7 +25,6 @@ from caffetools.io._masks import mask_planes, target_planes
 from caffetools.io._recode import Recoded
 from caffetools.io._wire import serialize_array, serialize_encoded
 
-
 _Line = tuple[
     int, bytes, tuple[Recoded, bytes] | FormatError, list[str], list[Stamp], Recalled | None
 ]
