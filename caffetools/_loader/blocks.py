@@ -137,6 +137,8 @@ class _Work:
         if target is not None:
             self._record_bytes += target.nbytes
         self._span = max(1, CHUNK_BYTES // self._record_bytes)
+        if self._stacks and not self._is_small and self._dtype == np.uint8:
+            self._span *= 4  # plain copies, which are over before a task has paid for itself
         if decoded or not self._has_data:
             self._span = min(self._span, _DECODES_A_TASK)
 

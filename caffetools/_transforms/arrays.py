@@ -34,6 +34,12 @@ def flip_rows(values: Array) -> Array:
     return np.asarray(cv2.flip(values.reshape(-1, values.shape[-1]), 1)).reshape(values.shape)
 
 
+def flip_in_place(values: Array) -> None:
+    """Reverse the last axis of contiguous values."""
+    rows = values.reshape(-1, values.shape[-1])
+    cv2.flip(rows, 1, rows)
+
+
 def gather(windows: list[Array], out: Array) -> None:
     """Copy C×H×W windows in one call. With a call each, threads would mostly wait for the GIL."""
     cv2.vconcat([plane for window in windows for plane in window], out.reshape(-1, out.shape[-1]))

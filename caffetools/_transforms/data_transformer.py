@@ -1,6 +1,7 @@
 """Caffe's DataTransformer: a crop, a mirror and `(pixel - mean) * scale`, bit for bit."""
 
 import copy
+import itertools
 import math
 import os
 from collections.abc import Sequence
@@ -257,12 +258,13 @@ class DataTransformer(Recipe):
             planes[:, top : top + height, left : left + width]
             for planes, (_, top, left, _) in zip(records, choices, strict=True)
         ]
-        if flipped := [row for row, (mirrored, *_) in enumerate(choices) if mirrored]:
-            mirrors = np.empty((len(flipped), *out.shape[1:]), np.uint8)
-            arrays.gather([windows[row] for row in flipped], mirrors)
-            for row, mirror in zip(flipped, arrays.flip_rows(mirrors), strict=True):
-                windows[row] = mirror
         arrays.gather(windows, out)
+        start = 0
+        for mirrored, run in itertools.groupby(choice[0] for choice in choices):
+            stop = start + len(list(run))
+            if mirrored:
+                arrays.flip_in_place(out[start:stop])
+            start = stop
 
     def _every_crop(self, means: Array, odds: tuple[int, ...], size: tuple[int, ...]) -> Array:
         """The part of the mean for each mirroring, top and left that can come up."""
