@@ -74,7 +74,13 @@ np.savez(out, data=np.stack(planes), label=labels)
 def _compare(bench: Bench, title: str, database: Path, extension: str, encoder: str) -> None:
     output = bench.work / f"out.{extension}"
     outputs = [output, bench.work / "out.h5.txt"]
-    loop = [sys.executable, "-c", _READ + _ENCODERS[encoder] + _LOOPS[extension], database, output]
+    loop: Command = [
+        sys.executable,
+        "-c",
+        _READ + _ENCODERS[encoder] + _LOOPS[extension],
+        database,
+        output,
+    ]
     encodes = extension in ("tar", "parquet")
     bench.compare(
         f"{title} to .{extension}",
@@ -104,7 +110,7 @@ def bench_formats_small_pictures(bench: Bench) -> None:
 
 def bench_formats_arrays(bench: Bench) -> None:
     for extension in ("h5", "npz"):
-        _compare(bench, "1,000 raw 256×256", bench.photo_database(1000), extension, "OpenCV")
+        _compare(bench, "5,000 raw 256×256", bench.photo_database(5000), extension, "OpenCV")
         _compare(bench, "30,000 raw 32×32", bench.small_database(30_000), extension, "OpenCV")
 
 
@@ -118,7 +124,9 @@ def _tiny_recordio(bench: Bench, count: int) -> Path:
     path = bench.work / f"tiny-{count}.rec"
     if not path.exists():
         frames = []
-        for index, image in enumerate(np.random.RandomState(0).randint(0, 256, (1000, 8, 8), "B")):
+        for index, image in enumerate(
+            np.random.RandomState(0).randint(0, 256, (1000, 8, 8), np.uint8)
+        ):
             payload = struct.pack("<If16x", 0, index) + cv2.imencode(".png", image)[1].tobytes()
             frames += [
                 struct.pack("<II", 0xCED7230A, len(payload)),

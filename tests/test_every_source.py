@@ -1,5 +1,6 @@
 """Every command on every source. A new format is a module, and a row in SOURCES."""
 
+import shutil
 from pathlib import Path
 
 import cv2
@@ -48,6 +49,7 @@ SOURCES = {
     "shards": converted(shards=3),
     "folder": lambda: ("photos", {}),
     "list": lambda: ("list.txt", {"root": "photos"}),
+    "archive": lambda: (shutil.make_archive("photos", "tar", "photos"), {}),
     "hdf5": copied("source.h5"),
     "hdf5 list": copied("source.h5", "source.h5.txt"),
     "webdataset": copied("source-%02d.tar", shard_size=3),

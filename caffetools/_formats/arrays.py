@@ -191,9 +191,9 @@ class ArraySink(Sink):
 
     def _two_shapes(self, where: str, shape: Sequence[int], first: str, own: Sequence[int]) -> str:
         message = two_shapes(where, shape, first, own)
-        if self.all_floats:
-            return message
-        return f"{message} In copy, that is --raw or --gray, or --resize_height and --resize_width."
+        is_resized = tuple(shape[1:]) != tuple(own[1:])
+        flags = "--resize_height and --resize_width" if is_resized else "--raw or --gray"
+        return message if self.all_floats else f"{message} In copy, pass {flags}."
 
 
 def _sound_sample(codec: Codec, item: Any) -> Sample:

@@ -80,7 +80,7 @@ class ParquetSource(FileDataset):
         self._image, self._label, others = _columns(table.schema_arrow, path)
         self._more = f"further columns ({first_few(others)})" if others else None
         groups = list(map(table.metadata.row_group, range(table.num_row_groups)))
-        self._starts = [0, *itertools.accumulate(group.num_rows for group in groups)]
+        self._starts: list[int] = [0, *itertools.accumulate(group.num_rows for group in groups)]
         self._bytes = max(self.size_on_disk, sum(group.total_byte_size for group in groups))
         self.rows_at_once = min(max(_BATCH_BYTES * self.size() // self._bytes, 1), 1024)
         self._spilled: tuple[Any, Sequence[int]] | None = None
@@ -106,7 +106,7 @@ class ParquetSource(FileDataset):
         return Chunk(self, keys, rows)
 
     def items(self, indices: Sequence[int]) -> list[_Row]:
-        cursor = self.opened(0)
+        cursor: _Cursor = self.opened(0)
         with cursor.turn:
             return [self._row(cursor, index) for index in indices]
 
@@ -115,8 +115,8 @@ class ParquetSource(FileDataset):
             self.prepare_random_access()
         if self._spilled:
             file, offsets = self._spilled
-            start, end = offsets[index : index + 2]
-            return _Row(*marshal.loads(os.pread(file.fileno(), end - start, start)))
+            offset, end = offsets[index : index + 2]
+            return _Row(*marshal.loads(os.pread(file.fileno(), end - offset, offset)))
         cursor.unasked -= 1
         for start, rows in reversed(cursor.recent):
             if 0 <= index - start < len(rows):

@@ -18,6 +18,7 @@ from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Reading, Source
 from caffetools._outputs import Outputs, is_stream
 from caffetools._types import StrPath
+from caffetools._wording import log
 from caffetools.db._detect import holds_databases, is_database
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, OptionError
 from caffetools.io._archives import is_archive
@@ -73,6 +74,7 @@ FORMATS = {
 }
 # NUL is left out, since it is the sign of UTF-16, which the list reader explains.
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_FILE_NAME = re.compile(r"(?i)\.(rec|npy|zip|t?gz|tfrecords?)$")  # of formats that are not written
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
@@ -103,7 +105,7 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
         return "folder"
     if named in (None, "webdataset") and is_archive(path):
         return "webdataset" if _has_label_files(path) else "folder"
-    if named:
+    if named not in (None, "mean"):
         return named
     with open(path, "rb") as file:
         start = file.read(4096)
@@ -113,7 +115,7 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     if noun := kind_of_file(start):
         raise FormatError(f"{path} is {noun}.")
     is_text = list_encoding or start.startswith(_UTF16_MARKS) or not _BINARY.search(start)
-    return "list" if is_text else "mean"
+    return "list" if is_text and not named else "mean"
 
 
 def _has_label_files(path: StrPath) -> bool:
@@ -192,6 +194,8 @@ def open_dataset_sink(
     if found := FORMATS[dataset_format(path, backend)].sink:
         sink: Sink = _load(found)(outputs, path, writing)
         return sink
+    if not backend and _FILE_NAME.search(os.fspath(path)) and not is_database(path):
+        log.warning("%s will be a database. Files can be .h5, .npz, .parquet or .tar.", path)
     backend = backend or ("leveldb" if like == "leveldb" else "lmdb")
     return DatabaseSink(outputs, path, backend, writing.outside)
 

@@ -16,6 +16,7 @@ _FRAME = struct.Struct("<4sI")
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)  # a record is split wherever it holds the magic word
 _IMAGE_HEAD = struct.Struct("<If16x")  # a count of further labels, a label, two ids
+_FIRST_RECORDS = 10  # some files start with records that index the others
 _NOUN = "a RecordIO file"
 
 
@@ -42,6 +43,9 @@ class RecordIoSource(FileDataset):
                     raise file.is_not(_NOUN, f"the parts of record {self.size():,} are damaged")
                 if not (is_split := part in (_FIRST, _MIDDLE)):
                     self._starts.append(offset)
+        first = self.take(range(min(self.size(), _FIRST_RECORDS))).each(self.parse)
+        if all(isinstance(record, FormatError) for record in first):
+            raise FormatError(f"{path} is {_NOUN}, but not of images, as those of im2rec are.")
 
     def size(self) -> int:
         return len(self._starts) - 1
@@ -52,7 +56,7 @@ class RecordIoSource(FileDataset):
         count, label = _IMAGE_HEAD.unpack_from(payload.ljust(_IMAGE_HEAD.size, b"\0"))
         image = memoryview(payload)[_IMAGE_HEAD.size + 4 * count :]
         if not IMAGE_START.match(image):
-            raise FormatError("a RecordIO record that holds no image, as those of im2rec do")
+            raise FormatError("a RecordIO record that holds no image")
         labels: Sequence[float] = [label]
         if count or not label.is_integer():
             offset = _IMAGE_HEAD.size if count else 4

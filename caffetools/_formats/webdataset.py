@@ -22,13 +22,13 @@ from caffetools._formats.files import (
     known_files,
 )
 from caffetools._formats.keys import key_at, without_number
-from caffetools._formats.patterns import numbered_files, numbered_name, shard_paths
+from caffetools._formats.patterns import is_pattern, numbered_files, numbered_name, shard_paths
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk, Reading, parsed_extras
 from caffetools._outputs import Outputs
 from caffetools._types import StrPath
-from caffetools.errors import CaffeToolsError, FormatError
-from caffetools.io._file_kinds import kind_of_file
+from caffetools.errors import CaffeToolsError, FormatError, OptionError
+from caffetools.io._archives import is_archive
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
 from caffetools.io._npy import NPY_MAGIC, npy_planes
 from caffetools.io._tar import is_tar_header, tar_members
@@ -36,7 +36,6 @@ from caffetools.io._wire import Record, labelled
 
 _SHARD_RECORDS, _SHARD_BYTES = 10_000, 10**9
 _BLOCK = 512
-_GZIP = kind_of_file(b"\x1f\x8b\x08")
 _NAME_BYTES = 100  # what a plain tar header holds
 _MAX_LABEL_BYTES = 1 << 16
 _IMAGES = frozenset(extension.encode() for extension in IMAGE_EXTENSIONS)
@@ -51,7 +50,9 @@ def _members(file: InputFile) -> Iterator[_Member]:
     """A name ends at the first dot in its last part. Links and hidden files are no samples."""
     read = Descriptor(file).read
     if not is_tar_header(read(0, _BLOCK)):
-        raise file.is_not("a WebDataset", "it is no plain tar. Decompress it if it is one", _GZIP)
+        if is_archive(file.name):
+            raise FormatError(f"{file.name} is a compressed WebDataset. Decompress it to a .tar.")
+        raise file.is_not("a WebDataset", "it is no tar archive")
     for name, offset, size, is_regular in tar_members(read, file.name):
         dot = name.find(b".", start := name.rfind(b"/") + 1)
         if is_regular and dot > start:
@@ -151,6 +152,8 @@ class WebDatasetSink(Sink):
     def __init__(self, outputs: Outputs, path: StrPath, writing: Writing) -> None:
         self._outputs, self._path, self._writing = outputs, os.fspath(path), writing
         self._is_pattern = numbered_name(self._path, 0) != self._path
+        if is_pattern(self._path) and not self._is_pattern:
+            raise OptionError(f"{path}: shards are written under a name such as train-%06d.tar.")
         self._older = numbered_files(self._path) if self._is_pattern else {}
         if self._older and not outputs.overwrite:  # it would be read as part of the new set
             name = self._older[min(self._older)]

@@ -1,5 +1,6 @@
 """Detection records through export, copy and diff."""
 
+import shlex
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,14 @@ def test_export_writes_what_pycocotools_loads(cli):
     first = coco.loadAnns(coco.getAnnIds(imgIds=1))[0]
     assert (first["bbox"], first["iscrowd"]) == ([8, 12, 8, 12], 1)
     assert coco.cats[first["category_id"]]["name"] == "dog"
+
+
+@pytest.mark.parametrize("flags", [[], ["--raw"]])
+def test_the_printed_command_rebuilds_the_same_records(cli, flags):
+    write_database("odd", [annotated_with([(7, 0.1, 0.2, 0.3, 1.25)], image_file(2, "jpg"))])
+    cli("copy", *flags, "ssd", "odd", "both")
+    cli(*shlex.split(cli("export", "--json", "both", "my out").json["rebuild"])[1:], "--jobs=1")
+    assert [v for _, v in records("my out_rebuilt")] == [v for _, v in records("both")]
 
 
 def test_an_export_is_replaced_unless_its_boxes_were_edited_or_added(cli):

@@ -102,6 +102,8 @@ def test_relabel_drops_before_a_split(name):
         ("0 1\n1", "rules:2: a line is"),
         ("cat dog", "rules:1: a line is"),
         ("0 4294967296", "rules:1: a line is"),
+        ("new,old\n0,1", "the old class comes first"),
+        ("old,new\n0,1\n#REF!,2", "rules:3: a line is"),
         ("# none", "no line"),
     ],
 )

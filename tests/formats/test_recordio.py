@@ -43,11 +43,12 @@ def test_mxnets_records_are_read_with_their_parts_and_labels(reference, cli):
     [
         (recordio([(image_file(0), 1)] * 3)[:-8], "cut short in record 2"),
         (recordio([(image_file(0), 1)]) + bytes(40), "record 1 lacks the magic number"),
-        (recordio([(b"\n\x06source", 0)]), "a RecordIO record that holds no image"),
+        (recordio([(b"\n\x06source", 0)]), "is a RecordIO file, but not of images"),
+        (recordio([(b"", 0), (image_file(0), 1)]), "'00000000': a RecordIO record that holds no"),
         (b"PAR1\x15" + bytes(20), "it is a Parquet file"),
         (b"", "it is empty"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_file_is_explained(cli, content, cause):
     Path("a.rec").write_bytes(content)
@@ -67,7 +68,7 @@ def test_a_changed_file_is_refused_or_gives_its_own_bytes(start, inserted, remov
     try:
         source = RecordIoSource("a.rec", Reading())
     except FormatError as error:
-        assert str(error).startswith("a.rec cannot be read as a RecordIO file: ")
+        assert str(error).startswith("a.rec ")
         return
     assert len(source) <= 3
     for record in source.take(range(len(source))).each(source.parse):

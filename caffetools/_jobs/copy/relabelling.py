@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 _CLASS = r"""["']?([-+]?[0-9]{1,10})(?:\.0+)?["']?"""
 _GAP = r"(?:\s*(?:[,;:=|]|[-=]>)\s*|\s+)"
 _LINE = re.compile(rf"""{_CLASS}{_GAP}(?:{_CLASS}|["']?[-\u2013\u2014]["']?)[\s,;]*""")
-_HEADING = re.compile(r"[^0-9]+")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #REF!
+_DIGIT = re.compile(r"\d")
+_NEW_FIRST = re.compile(r"(?i)\W*(new|to|target)(?![a-z])")
 _DATUM, _GROUP = 1, 3  # fields of an AnnotatedDatum
 
 
@@ -30,11 +32,13 @@ class Relabelling:
         self.name = display_name(path)
         self.new: dict[int, int | None] = {}
         self.seen: set[int] = set()
-        lines = [line.partition("#")[0].strip() for line in read_lines(path, encoding)]
-        rules = [(number, line) for number, line in enumerate(lines, 1) if line.strip(",; \t")]
+        lines = [_COMMENT.sub("", line).strip(",; \t\r\n") for line in read_lines(path, encoding)]
+        rules = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
         # A spreadsheet's heading, as in `old,new`. Names on every line are an error.
-        if len(rules) > 1 and _HEADING.fullmatch(rules[0][1]) and _LINE.fullmatch(rules[1][1]):
-            del rules[0]
+        if len(rules) > 1 and not _DIGIT.search(rules[0][1]) and _DIGIT.search(rules[1][1]):
+            heading = rules.pop(0)[1]
+            if _NEW_FIRST.match(heading):
+                raise FormatError(f"{self.name}: the old class comes first, and then the new one.")
         for number, line in rules:
             self._add(f"{self.name}:{number}", line)
         if not self.new:
