@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import resource
 import tarfile
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from caffetools._formats import hdf5, parquet
 from caffetools._formats.png import png_files
 from caffetools.io._images import decode, to_image
 from tests.datasets.samples import annotated_with, encoded, image_file, write_keyed
-from tests.support import datums, raw_datums, records, run_program, under_limits, write_database
+from tests.support import datums, raw_datums, records, write_database
 
 DATUMS = raw_datums(7, classes=5)
 PLANES = np.array(list(map(io.datum_to_array, DATUMS)))
@@ -42,29 +43,26 @@ def assert_holds(source, planes=PLANES, labels=LABELS):
 
 _CAFFE = """
 import caffe, numpy
-layers = {"HDF5Data": 'hdf5_data_param { source: "%s"' % __import__("sys").argv[1],
-          "Data": 'data_param { source: "db" backend: LMDB'}
-tops = []
-for kind, settings in layers.items():
+def tops(kind, settings):
     text = 'layer { name: "d" type: "%s" top: "data" top: "label" %s batch_size: 9 } }'
     open("net", "w").write(text % (kind, settings))
     net = caffe.Net("net", caffe.TEST)
-    tops.append({name: values.copy() for name, values in net.forward().items()})
-assert all(numpy.array_equal(tops[0][top], tops[1][top]) for top in ("data", "label"))
+    return {name: values.copy() for name, values in net.forward().items()}
+expected = tops("Data", 'data_param { source: "db" backend: LMDB')
+for source in ("a.h5.txt", "b.h5.txt"):
+    found = tops("HDF5Data", 'hdf5_data_param { source: "%s"' % source)
+    assert all(numpy.array_equal(found[top], expected[top]) for top in ("data", "label"))
 """
 
 
 @pytest.mark.caffe
-@pytest.mark.parametrize("max_errors", [0, 1], ids=["counted", "streamed"])
-def test_caffe_reads_from_split_hdf5_what_it_reads_from_the_database(
-    reference, monkeypatch, max_errors
-):
+def test_caffe_reads_from_split_hdf5_what_it_reads_from_the_database(reference, monkeypatch):
     monkeypatch.setattr(hdf5, "MOST_VALUES", PLANES[:3].size + 1)
-    report = caffetools.copy("db", "a.h5", max_errors=max_errors)
-    assert report.files == ["a.h5", "a-1.h5", "a-2.h5", "a.h5.txt"]
-    reference("pycaffe", "-c", _CAFFE, "a.h5.txt")
-    assert_holds("a.h5")
-    assert_holds("a.h5.txt")
+    assert caffetools.copy("db", "a.h5").files == ["a.h5", "a-1.h5", "a-2.h5", "a.h5.txt"]
+    caffetools.copy("db", "b.h5", max_errors=1)  # so the count is not known beforehand
+    reference("pycaffe", "-c", _CAFFE)
+    for source in ("a.h5", "a.h5.txt", "b.h5"):
+        assert_holds(source)
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
@@ -222,11 +220,15 @@ def test_files_that_are_no_datasets_say_what_they_hold(cli):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_full_disk_is_one_sentence_and_leaves_nothing(name):
+def test_a_full_disk_is_one_sentence_and_leaves_nothing(cli, name):
     write_database("large", raw_datums(40, (3, 64, 64)))
-    limit = under_limits(RLIMIT_FSIZE=200_000)
-    done = run_program("caffetools", "copy", "large", name, preexec_fn=limit)
-    assert (done.returncode, done.stderr) == (1, f"Error: Cannot write {name}: File too large.\n")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, usual[1]))
+    try:
+        error = cli("copy", "large", name, status=1).err
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert error == f"Error: Cannot write {name}: File too large.\n"
     assert sorted(os.listdir()) == ["db", "large"]
 
 
