@@ -3,7 +3,7 @@
 A Term tracks no shape: the layer states that of its result.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,19 @@ from caffetools._nets.graph import Dims, Step, Tensor
 FLOAT, INT64, DOUBLE = 1, 7, 11  # ONNX's numbers for the types
 LOWEST = float(np.finfo(np.float32).min)
 END = 2**31 - 1  # of a slice that runs to the end
+
+# On constants these are done at once, so that the priors of a fixed size take no operators.
+_IN_NUMPY: dict[str, Callable[..., Any]] = {
+    "Add": np.add,
+    "Cast": lambda values, to: values.astype(np.float32),
+    "Clip": np.clip,
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "Div": lambda first, second: first // second if first.dtype.kind == "i" else first / second,
+    "Expand": lambda values, shape: values * np.ones(shape, values.dtype),
+    "Gather": np.take,
+    "Mul": np.multiply,
+    "Shape": lambda values: np.array(values.shape, np.int64),
+}
 
 Operand: TypeAlias = "Term | Tensor | ArrayLike"
 
@@ -26,12 +39,18 @@ class Term:
         self._tensor = value if isinstance(value, Tensor) else step.constant(value)
 
     def op(self, operator: str, *others: Operand, **attributes: Any) -> "Term":
+        if compute := _IN_NUMPY.get(operator):
+            values = [self._step.value(each) for each in self._inputs(others)]
+            if all(value is not None for value in values) and attributes.get("to", FLOAT) == FLOAT:
+                return Term(self._step, compute(*values, **attributes))
         return self.ops(1, operator, *others, **attributes)[0]
 
     def ops(self, count: int, operator: str, *others: Operand, **attributes: Any) -> list["Term"]:
-        inputs = [each._tensor if isinstance(each, Term) else each for each in (self, *others)]
-        results = self._step.add_many(operator, inputs, [()] * count, attributes)
+        results = self._step.add_many(operator, self._inputs(others), [()] * count, attributes)
         return [Term(self._step, result) for result in results]
+
+    def _inputs(self, others: Sequence[Operand]) -> list[Tensor | ArrayLike]:
+        return [each._tensor if isinstance(each, Term) else each for each in (self, *others)]
 
     def __add__(self, other: Operand) -> "Term":
         return self.op("Add", other)
@@ -73,7 +92,9 @@ class Term:
         return Term(self._step, 0).op("Range", self.reshape(), 1)
 
     def result(self, shape: Dims, *, batched: bool = True, ragged: int | None = None) -> Tensor:
-        return Tensor(self._tensor.name, shape, batched, ragged)
+        is_constant = self._step.value(self._tensor) is not None
+        made = self.op("Identity") if is_constant else self  # only a node can make an output
+        return Tensor(made._tensor.name, shape, batched, ragged)
 
 
 def join(terms: Sequence[Term], axis: int) -> Term:

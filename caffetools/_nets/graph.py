@@ -85,6 +85,8 @@ class Graph:
 
     def is_same(self, other: "Graph") -> bool:
         """Whether two translations of one model compute alike. Weights cannot differ there."""
+        if self.nodes is other.nodes:
+            return True
         return self.nodes == other.nodes and self._settings == other._settings
 
     @functools.cached_property
@@ -193,12 +195,15 @@ class Step:
         self.graph.nodes.append(Node(operator, names[0], names[1], attributes))
         return results
 
+    def value(self, tensor: Tensor | ArrayLike) -> Array | None:
+        """A constant's values."""
+        if isinstance(tensor, Tensor):
+            return self.graph.constants.get(tensor.name)
+        return _typed(tensor)
+
     def constant(self, value: ArrayLike) -> Tensor:
-        """Whole numbers as int64, and all others as float32."""
         name = self.graph.new_name(f"{self.layer.name}/constant")
-        array = np.asarray(value)
-        array = np.asarray(array, np.int64 if array.dtype.kind == "i" else np.float32, order="C")
-        self.graph.constants[name] = array
+        array = self.graph.constants[name] = _typed(value)
         return Tensor(name, array.shape, batched=False)
 
     def sizes(self, tensor: Tensor, start: int, stop: int | None = None) -> Tensor:
@@ -221,6 +226,11 @@ class Step:
             return tensor
         dims = np.array([-1, *shape[1:]] if shape else [], np.int64)
         return self.add("Reshape", tensor, dims, shape=shape)
+
+
+def _typed(value: ArrayLike) -> Array:
+    array = np.asarray(value)
+    return np.asarray(array, np.int64 if array.dtype.kind == "i" else np.float32, order="C")
 
 
 def image_shape(tensor: Tensor) -> Dims:

@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Collection, Mapping
 
+from caffetools._nets.chains import Chain
 from caffetools._nets.graph import Dims, Graph, Key
 from caffetools._nets.model import Model
-from caffetools._nets.runtime import Session
+from caffetools._nets.runtime import Session, load_runtime
 from caffetools._parallel import resolve_jobs
 from caffetools._types import Array
 
@@ -22,7 +23,9 @@ class Runner:
         self.model = model
         self._first_sizes: dict[range, list[Dims]] = {}
         self._sessions: list[tuple[object, Session, set[Shapes]]] = []  # the latest used first
-        self._translate = functools.lru_cache(_GRAPHS)(functools.partial(_translate, model))
+        self._translate = functools.lru_cache(_GRAPHS)(functools.partial(_translate, model, {}))
+        if model.net.layers:
+            load_runtime()  # so that a missing extra shows at once
 
     def graph(self, shapes: Mapping[str, Dims], span: range) -> Graph:
         sizes = [shape[1:] for shape in shapes.values()]
@@ -58,5 +61,13 @@ class Runner:
         return self.session(shapes, span, outputs, gpu).run(dict(inputs))
 
 
-def _translate(model: Model, shapes: Shapes, span: range, free_size: bool) -> Graph:
-    return model.graph(dict(shapes), span, free_size=free_size, allow_unset=True)
+def _translate(
+    model: Model, chains: dict[range, Chain | None], shapes: Shapes, span: range, free_size: bool
+) -> Graph:
+    chain = chains.get(span) if free_size else None
+    if chain and (graph := chain.resized(shapes[0][1])):
+        return graph
+    graph = model.graph(dict(shapes), span, free_size=free_size, allow_unset=True)
+    if free_size and (chain or span not in chains):
+        chains[span] = Chain.of(graph, model.net.layers)
+    return graph

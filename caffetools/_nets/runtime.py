@@ -85,6 +85,10 @@ class Session:
         return {blob: np.concatenate([each[blob] for each in passes]) for blob in self._outputs}
 
 
+def load_runtime() -> None:
+    _onnxruntime()
+
+
 def check_gpu() -> None:
     """Raise unless ONNX Runtime has a GPU provider to try."""
     _choose_provider(_onnxruntime().SessionOptions(), 0)
