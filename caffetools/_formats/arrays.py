@@ -13,7 +13,7 @@ from caffetools._formats.files import MAX_RECORD_BYTES, FileDataset, InputFile
 from caffetools._formats.sink import Sink
 from caffetools._formats.source import Chunk, Codec, Sample
 from caffetools._types import Array, Batch
-from caffetools._wording import first_few, shape_text, two_shapes
+from caffetools._wording import first_few, log, shape_text, two_shapes
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._wire import Record, label_values, labelled
 
@@ -63,6 +63,14 @@ class ArraySource(FileDataset):
             raise FormatError(f"{file.name} is {self.noun}, but no dataset: {cause}.")
         count, *row = data.shape
         shape = (1, *row) if len(row) == 2 else (*row, 1, 1, 1)[:3]
+        if not number and label is None:
+            log.warning("%s has no array named `label`, so each label is 0.", file.name)
+        if not number and len(row) == 3 and row[2] in (1, 3) and min(row[:2]) > 4:
+            log.warning(
+                "%s: `data` is %s, which looks like N×H×W×C, but is read as N×C×H×W. "
+                "Save data.transpose(0, 3, 1, 2).",
+                *(file.name, shape_text(data.shape)),
+            )
         width = 0 if label is None else math.prod(label.shape[1:])
         others = [
             name

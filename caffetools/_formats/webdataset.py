@@ -4,6 +4,7 @@ import bisect
 import functools
 import io
 import itertools
+import math
 import operator
 import os
 import re
@@ -25,8 +26,10 @@ from caffetools._formats.keys import key_at, without_number
 from caffetools._formats.patterns import is_pattern, numbered_files, numbered_name, shard_paths
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk, Reading, parsed_extras
+from caffetools._machine import spare_open_files
 from caffetools._outputs import Outputs
 from caffetools._types import StrPath
+from caffetools._wording import log
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
 from caffetools.io._archives import is_archive
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
@@ -35,6 +38,7 @@ from caffetools.io._tar import is_tar_header, tar_members
 from caffetools.io._wire import Record, labelled
 
 _SHARD_RECORDS, _SHARD_BYTES = 10_000, 10**9
+_RESERVED_FILES = 16
 _BLOCK = 512
 _NAME_BYTES = 100  # what a plain tar header holds
 _MAX_LABEL_BYTES = 1 << 16
@@ -75,6 +79,8 @@ class WebDatasetSource(FileDataset):
             for name, members in itertools.groupby(_members(file), operator.itemgetter(0)):
                 self._add(name, members)
         self._is_labelled = any(self._places[2::4])
+        if self.size() and not self._is_labelled:
+            log.warning("%s has no cls files, so each label is 0.", path)
 
     def _add(self, name: bytes, members: Iterator[_Member]) -> None:
         image, label, extension, count = (0, 0), (0, 0), b"", 0
@@ -159,10 +165,24 @@ class WebDatasetSink(Sink):
             name = self._older[min(self._older)]
             raise CaffeToolsError(f"{name} exists. Pass --overwrite to replace it.")
         self.files: list[str] = []
-        self._count = 0
+        self._count, self._most_shards = 0, spare_open_files() - _RESERVED_FILES
         self._file = self._start_shard()
 
+    def begin(self, count: int | None) -> None:
+        if self._is_pattern and count:
+            shards = math.ceil(count / (self._writing.shard_size or _SHARD_RECORDS))
+            self._require_room(max(shards, len(self._older)))
+
+    def _require_room(self, shards: int) -> None:
+        """Each is locked until all are published."""
+        if shards > self._most_shards:
+            raise CaffeToolsError(
+                f"{self._path} takes at least {shards:,} files, more than may be open at once. "
+                "Raise --shard_size, or `ulimit -n`."
+            )
+
     def _start_shard(self) -> IO[bytes]:
+        self._require_room(len(self.files))
         self._older.pop(len(self.files), None)
         self.files.append(numbered_name(self._path, len(self.files)))
         stage = self._outputs.claim(self.files[-1], DATASET_FILE, outside=self._writing.outside)

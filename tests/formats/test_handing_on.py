@@ -209,6 +209,13 @@ def test_checksums_are_compared(cli, name):
     assert "CRC" in cli("copy", name, "back", status=1).err
 
 
+def test_arrays_that_are_probably_misread_get_a_warning(cli):
+    np.savez("a.npz", data=RGB, labels=LABELS)
+    warnings = cli("copy", "a.npz", "back").err
+    assert "looks like N×H×W×C" in warnings
+    assert "no array named `label`" in warnings
+
+
 def test_files_that_are_no_datasets_say_what_they_hold(cli):
     np.savez("keras.npz", x_train=RGB, y_train=LABELS)
     np.savez("objects.npz", data=np.array([{}]))
