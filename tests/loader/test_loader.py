@@ -181,8 +181,10 @@ def test_a_damaged_table_is_never_a_short_epoch(shuffle):
     with next(Path("db").glob("*.ldb")).open("r+b") as table:
         table.seek(40_000)
         table.write(b"damage")
-    with pytest.raises(DatabaseError, match="damaged"):
+    with pytest.raises(DatabaseError, match="changed after it was opened"):
         epoch(loader)
+    with pytest.raises(DatabaseError, match="damaged"):
+        epoch(Loader("db", shuffle=shuffle))
 
 
 def test_a_list_is_still_found_from_another_folder():
