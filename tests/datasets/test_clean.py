@@ -12,7 +12,7 @@ from caffetools import io, proto
 from caffetools._jobs.inspect import groups
 from tests.datasets.samples import write_keyed
 from tests.datasets.scenes import detection, halved, jpeg, mask, raw, scene
-from tests.support import raw_datums, records, snapshot, write_database
+from tests.support import datums, raw_datums, records, snapshot, write_database
 
 A, B, C, D, E = map(scene, range(5))
 
@@ -94,6 +94,7 @@ def test_excluding_the_wrong_label_saves_the_image():
         "\ufeff# wrong\r\n\r\n  b c.jpg  \r\n",
         '"b c.jpg",\n',
         "1",
+        "Review\nwhy,key\nblurred,b c.jpg\n",
         "00000001_b c.jpg\t1\t3x8x10\t251\n",
         'Key;why\n"00000001_b c.jpg";blurred\n',
     ],
@@ -131,6 +132,7 @@ def test_a_label_database_stays_aligned_and_decides_conflicts(cli):
     assert {k: n for k, n in report.removed.items() if n} == {"bad": 1, "conflict": 2, "similar": 1}
     assert kept("out") == [0, 5]
     assert records("out_masks") == [records("masks")[index] for index in (0, 5)]
+    assert "pair up" in cli("clean", "--dry_run", "db").err
     write_database("short", [raw(mask(0))])
     error = cli("clean", "--label_db=short", "--label_dest=b", "db", "a", status=1).err
     assert "do not pair up" in error
@@ -163,6 +165,17 @@ def test_what_a_removal_brings_to_light_goes_too(monkeypatch):
     assert len(caffetools.inspect("db", similar=True).similar) == 1
     assert caffetools.clean("db", "out", similar=True).removed["similar"] == 2
     assert caffetools.inspect("out", similar=True).similar == []
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.npz", "a.parquet", "a.tar"])
+def test_other_formats_are_cleaned_and_pictured(name):
+    write_database("db", [raw(A), raw(B, 1), raw(A // 2 + 40), raw(C), raw(B, 1)])
+    caffetools.copy("db", name)
+    report = caffetools.clean(name, f"clean_{name}", similar=True)
+    assert (report.removed["duplicate"], report.removed["similar"]) == (1, 1)
+    assert caffetools.inspect(f"clean_{name}", similar=True, html="r.html").similar == []
+    caffetools.copy(f"clean_{name}", "back")
+    np.testing.assert_array_equal(list(map(io.datum_to_image, datums("back"))), [A, B, C])
 
 
 def test_a_folder_gives_a_database_of_its_files():

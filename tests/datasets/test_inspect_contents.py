@@ -1,5 +1,6 @@
 """What inspect says of boxes, masks, several labels and other people's records."""
 
+import zipfile
 from io import BytesIO
 from pathlib import Path
 
@@ -37,6 +38,24 @@ def test_expect_fingerprint_shows_one_changed_pixel(cli):
     cv2.imwrite("a.png", picture(0))
     error = cli("inspect", "--expect_fingerprint", fingerprint, "a.png", status=2).err
     assert "Only a database" in error
+
+
+def test_verify_checks_the_order_of_the_keys(cli):
+    write_database("db", raw_datums(3))
+    file = Path("db/data.mdb")
+    file.write_bytes(file.read_bytes().replace(b"00000001", b"00000009"))
+    assert "db" in cli("inspect", "--verify", "db", status=1).err
+    cli("clean", "db", "out", status=1)
+
+
+def test_a_list_of_pairs_in_an_archive(cli):
+    with zipfile.ZipFile("photos.zip", "w") as archive:
+        for seed, name in enumerate("abc"):
+            archive.writestr(f"{name}.png", image_file(seed))
+    Path("list.txt").write_text("a b 0\na c 1\na d 0\n")
+    flags = ("--root=photos.zip", "--path_suffix=.png", "--stack")
+    report = cli("inspect", "--json", *flags, "list.txt").json
+    assert (report["repeated"], report["missing"]) == ([], [{"path": "d.png", "line": 3}])
 
 
 def test_several_labels_are_shown(cli):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -21,7 +22,7 @@ COLUMNS = ("key", "label", "reason", "detail")
 TABLE = file_kind("no table of rejects", ",".join(COLUMNS).encode() + rb"\r?\n")
 # A spreadsheet would run these as formulas. An apostrophe stops that, so one is doubled.
 _FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
-_HEADING = re.compile(r'"?keys?"?\s*(?P<delimiter>[,;\t]|$)', re.IGNORECASE)
+_HEADING_LINES = 3  # a title may come first
 
 
 def write_rows(file: BinaryIO, rows: Iterable[Sequence[object]]) -> None:
@@ -35,15 +36,14 @@ def _cells(row: Sequence[object]) -> list[object]:
 
 
 def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
-    """For each entry, the ways to read it. Of a table headed `key`, the first column counts."""
+    """For each entry, the ways to read it. Of a table, the column headed `key` counts."""
     lines = list(read_lines(path, encoding))
     entries = [line for line in lines if not is_blank(line.strip()) and not line.startswith("# ")]
-    if entries and (heading := _HEADING.match(entries[0].strip())):
-        rows = csv.reader(entries[1:], delimiter=heading["delimiter"] or ",")
-        try:
-            return [[row[0].removeprefix("'"), row[0].strip()] for row in rows if row and row[0]]
-        except csv.Error as error:
-            raise FormatError(f"{display_name(path)} is no sound table: {error}.") from None
+    try:
+        if (cells := _key_column(entries)) is not None:
+            return [[cell.removeprefix("'"), cell.strip()] for cell in cells if cell]
+    except csv.Error as error:
+        raise FormatError(f"{display_name(path)} is no sound table: {error}.") from None
     # The first column of `inspect --list` will do too.
     return [
         [line.rstrip("\n"), unquote(line.strip().split("\t")[0].strip().rstrip(",;"))]
@@ -51,8 +51,19 @@ def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
     ]
 
 
+def _key_column(lines: list[str]) -> list[str] | None:
+    for start, delimiter in itertools.product(range(min(len(lines), _HEADING_LINES)), ",;\t"):
+        titles = [title.strip(' "\n').lower() for title in lines[start].split(delimiter)]
+        if "key" in titles and (len(titles) > 1 or not start):
+            column, rows = titles.index("key"), csv.reader(lines[start + 1 :], delimiter=delimiter)
+            return [row[column] for row in rows if len(row) > column]
+    return None
+
+
 def excluded_in(source: Source, entries: list[list[str]], file: StrPath) -> Array:
     """The indices of the records that entries name: by key, or by the number or path in that."""
+    if not entries:
+        log.warning("%s names no keys, so nothing is excluded.", display_name(file))
     wanted = {name for entry in entries for name in _names(entry)}
     found: dict[bytes, list[int]] = {}
     keys = (bytes(key) for chunk in source.scan() for key in chunk.keys)

@@ -138,6 +138,13 @@ def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) 
     if labels is not None:
         verdicts.reject_bad(survey_of(labels, depth, progress, jobs), f"in {labels.name}: ")
     verdicts.reject_copies(labels, options.similar)
+    may_be_paired = source.holds_values and labels is None and not any(surveys[0].labels)
+    if may_be_paired and any(verdicts.counts().values()):
+        log.warning(
+            "Every label of %s is 0. If a second database goes with it, clean the images with "
+            "--label_db and --label_dest, or the two no longer pair up.",
+            source.name,
+        )
     return verdicts
 
 

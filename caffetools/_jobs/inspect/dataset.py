@@ -9,7 +9,6 @@ from caffetools._formats.database import DatabaseSource
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect import findings
-from caffetools._jobs.inspect.contents import IGNORED
 from caffetools._jobs.inspect.copies import (
     Grouping,
     Repeats,
@@ -76,7 +75,7 @@ def inspect_dataset(
     found = Examined(report, source, survey, labels, survey.contents.examples)
     if labels is not None:
         _check_labels(found, labels, depth, options)
-    classes = _classes(report)
+    classes = report._classes()
     if report.mask_classes:
         report.problems += findings.mask_problems(classes)
     report.failures += expect.unmet_count(report.count)
@@ -106,13 +105,6 @@ def _open_labels(
     from caffetools._jobs.inspect.listed_masks import listed_masks
 
     return listed_masks(source)
-
-
-def _classes(report: DatasetReport) -> list[int]:
-    """Those that a net would learn, ascending."""
-    if report.mask_classes:
-        return [label for label in report.mask_classes if label != IGNORED]
-    return sorted(report.boxes.classes if report.boxes else report.labels)
 
 
 def _check_labels(found: Examined, labels: Source, depth: Depth, options: InspectOptions) -> None:

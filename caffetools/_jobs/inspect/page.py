@@ -93,7 +93,7 @@ def _facts(report: DatasetReport) -> Iterator[tuple[str, str]]:
     if report.several_labels:
         yield "Labels a record", ", ".join(f"{row.length:,}" for row in report.several_labels[:3])
     else:
-        yield "Classes", f"{len(_class_counts(report)):,}"
+        yield "Classes", f"{len(report._classes()):,}"
     yield "Stored as", f"{report.backend}: {', '.join(report.formats) or 'no images'}"
     yield "On disk", size_text(report.bytes)
 

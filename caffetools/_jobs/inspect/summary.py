@@ -11,7 +11,7 @@ import numpy as np
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect import findings
-from caffetools._jobs.inspect.contents import Boxes, MaskClass, SeveralLabels
+from caffetools._jobs.inspect.contents import IGNORED, Boxes, MaskClass, SeveralLabels
 from caffetools._jobs.inspect.copies import Group
 from caffetools._jobs.inspect.findings import Gaps
 from caffetools._jobs.inspect.fingerprint import fingerprint_of
@@ -57,6 +57,12 @@ class DatasetReport(Report):
     problems: list[str] = dataclasses.field(default_factory=list)
     failures: list[str] = dataclasses.field(default_factory=list)  # of the checks asked for
     _names: ClassNames | None = None
+
+    def _classes(self) -> list[int]:
+        """Those that a net would learn, ascending."""
+        if self.mask_classes:
+            return [label for label in self.mask_classes if label != IGNORED]
+        return sorted(self.boxes.classes if self.boxes else self.labels)
 
 
 def summarise(
