@@ -19,21 +19,20 @@ from caffetools.io._wire import Box
 _UNUSED = ("segmentation", "keypoints", "area", "coco_url", "flickr_url", "date_captured")
 
 
-def is_whole_coco(path: StrPath | bytes) -> bool:
+def is_whole_coco(file: bytes) -> bool:
     """Whether a JSON file describes many images, where SSD's describes one."""
-    if os.path.getsize(path) > MAX_ANNOTATION_BYTES:
+    if len(file) > MAX_ANNOTATION_BYTES:
         return True
-    with open(path, "rb") as file:
-        return bool(re.search(rb'"images"\s*:\s*\[', file.read().replace(b"\0", b"")))
+    return bool(re.search(rb'"images"\s*:\s*\[', file.replace(b"\0", b"")))
 
 
 class CocoFile:
     """Read it once, before any workers start. Outlines are dropped as they are parsed."""
 
-    def __init__(self, path: StrPath) -> None:
+    def __init__(self, path: StrPath, content: bytes | None = None) -> None:
         self.name = os.fspath(path)
         try:
-            fields = json.loads(read_limited(path, MAX_BINARY_BYTES), object_hook=_slim)
+            fields = json.loads(content or read_limited(path, MAX_BINARY_BYTES), object_hook=_slim)
             self._images = {_spelling(image["file_name"]): image for image in fields["images"]}
             self._categories = {str(c["id"]): str(c["name"]) for c in fields.get("categories", ())}
             self._entries = defaultdict(list)

@@ -1,17 +1,19 @@
 """Pairing images with their XML files, in a Pascal VOC folder or side by side."""
 
+import codecs
 import dataclasses
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from caffetools._types import Progress, StrPath, no_progress
 from caffetools._wording import first_few, log
 from caffetools.errors import FormatError
 from caffetools.io._annotations import parse_annotation
-from caffetools.io._image_files import extension_of, read_file
+from caffetools.io._archives import ArchiveRoot, open_root
+from caffetools.io._image_files import Root, extension_of
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
-from caffetools.io._text_files import read_lines
 
 _SPLITS = ("train", "val", "trainval", "test")
 _NO_IMAGES = ("SegmentationClass", "SegmentationObject", "__MACOSX")  # masks share the stems
@@ -35,7 +37,10 @@ class Paired:
 
 def pair_annotations(root: StrPath, progress: Progress = no_progress) -> Paired:
     """An XML file belongs to the nearest image of its stem. `root` may hold several VOC years."""
-    images, annotations, set_folders = _walk(root)
+    place = open_root(os.path.join(root, ""))
+    files = sorted(_members(place) if isinstance(place, ArchiveRoot) else _walk(root))
+    images = [path for path in files if extension_of(path) in IMAGE_EXTENSIONS]
+    annotations = [path for path in files if extension_of(path) == "xml"]
     by_stem = defaultdict(list)
     for image in images:
         by_stem[image.stem].append(image)
@@ -48,7 +53,7 @@ def pair_annotations(root: StrPath, progress: Progress = no_progress) -> Paired:
         try:
             if len(nearest) != 1:
                 raise FormatError(f"{len(nearest) or 'no'} images have its name")
-            things = parse_annotation(read_file(os.path.join(root, path)), "xml").things
+            things = parse_annotation(place.read(os.fsencode(path)), "xml").things
             classes[str(nearest[0]), str(path)] = [str(thing.name) for thing in things]
         except FormatError as error:
             left_out[str(error)].append(str(path))
@@ -68,27 +73,29 @@ def pair_annotations(root: StrPath, progress: Progress = no_progress) -> Paired:
             log.warning("Left out, since %s: %s.", cause, first_few(paths))
     pairs = sorted(classes)
     skipped = sum(map(len, left_out.values()))
-    return Paired(pairs, _splits(root, set_folders, pairs), classes, skipped)
+    return Paired(pairs, _splits(place, files, pairs), classes, skipped)
 
 
-def _walk(root: StrPath) -> tuple[list[PurePosixPath], ...]:
-    """The images, the XML files, and the folders that have ImageSets/Main."""
+def _is_wanted(name: str) -> bool:
+    return not name.startswith(".") and name not in _NO_IMAGES
+
+
+def _members(archive: ArchiveRoot) -> Iterator[PurePosixPath]:
+    paths = (PurePosixPath(os.fsdecode(path)) for path, is_file in archive.members() if is_file)
+    return (path for path in paths if all(map(_is_wanted, path.parts)))
+
+
+def _walk(root: StrPath) -> Iterator[PurePosixPath]:
     if not os.path.isdir(root):
-        raise FormatError(f"{root} {'is no folder' if os.path.exists(root) else 'does not exist'}.")
-    images, annotations, set_folders, seen = [], [], [], set()
+        what = "is no folder, tar or zip" if os.path.exists(root) else "does not exist"
+        raise FormatError(f"{root} {what}.")
+    seen = set()
     for parent, folders, files in os.walk(root, followlinks=True):
         is_new = os.path.realpath(parent) not in seen  # links may lead in a circle
         seen.add(os.path.realpath(parent))
-        folders[:] = sorted(f for f in folders if is_new and f[0] != "." and f not in _NO_IMAGES)
+        folders[:] = sorted(name for name in folders if is_new and _is_wanted(name))
         folder = PurePosixPath(os.path.relpath(parent, root))
-        if folder.parts[-2:] == ("ImageSets", "Main"):
-            set_folders.append(folder.parent.parent)
-        for name in sorted(name for name in files if is_new and name[0] != "."):
-            if extension_of(name) == "xml":
-                annotations.append(folder / name)
-            elif extension_of(name) in IMAGE_EXTENSIONS:
-                images.append(folder / name)
-    return images, annotations, set_folders
+        yield from (folder / name for name in files if is_new and _is_wanted(name))
 
 
 def _nearness(image: PurePosixPath, annotation: PurePosixPath) -> tuple[bool, int, int]:
@@ -98,19 +105,13 @@ def _nearness(image: PurePosixPath, annotation: PurePosixPath) -> tuple[bool, in
     return ours == theirs, next(shared), next(shared)
 
 
-def _splits(
-    root: StrPath, folders: list[PurePosixPath], pairs: list[Pair]
-) -> dict[str, list[Pair]]:
+def _splits(root: Root, files: list[PurePosixPath], pairs: list[Pair]) -> dict[str, list[Pair]]:
     splits: dict[str, list[Pair]] = {}
-    for folder in folders:
-        own = (pair for pair in pairs if PurePosixPath(pair[1]).is_relative_to(folder))
-        by_stem = {PurePosixPath(pair[1]).stem: pair for pair in own}
-        for split in _SPLITS:
-            if not os.path.isfile(
-                path := os.path.join(root, folder, f"ImageSets/Main/{split}.txt")
-            ):
-                continue
-            names = [line.strip() for line in read_lines(path, None) if line.strip()]
+    for split in _SPLITS:
+        for path in (p for p in files if p.parts[-3:] == ("ImageSets", "Main", f"{split}.txt")):
+            own = (pair for pair in pairs if PurePosixPath(pair[1]).is_relative_to(path.parents[2]))
+            by_stem = {PurePosixPath(pair[1]).stem: pair for pair in own}
+            names = _read_names(root, path)
             stems = [name if name in by_stem else PurePosixPath(name).stem for name in names]
             if missing := [stem for stem in stems if stem not in by_stem]:
                 log.warning(
@@ -119,3 +120,15 @@ def _splits(
             if found := [by_stem[stem] for stem in stems if stem in by_stem]:
                 splits.setdefault(split, []).extend(found)
     return splits
+
+
+def _read_names(root: Root, path: PurePosixPath) -> list[str]:
+    try:
+        content = root.read(os.fsencode(path))
+    except FormatError as error:
+        raise FormatError(f"{os.fsdecode(root.joined(os.fsencode(path)))}: {error}.") from None
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
+        text = content.decode("utf-16", "replace")
+    else:
+        text = content.decode("utf-8-sig", "surrogateescape")
+    return [line.strip() for line in text.splitlines() if line.strip()]

@@ -12,7 +12,7 @@ from caffetools import convert_annoset, io, proto
 from caffetools._cli import gflags, main
 from caffetools.io._boxes import parse_annotated
 from caffetools.io._label_maps import read_label_map, serialize_label_map, with_background
-from tests.support import datums, picture, records, turned_jpeg
+from tests.support import datums, picture, records, snapshot, turned_jpeg
 
 DETECTION = ("--anno_type=detection", "--label_map_file=map.prototxt")
 # From a database that the fork wrote.
@@ -112,13 +112,14 @@ def test_the_three_types_and_a_whole_coco_file_give_the_same_boxes(annoset):
     annoset(DETECTION[0], "--encoded", listing="r/all.json", to="whole")
     shutil.make_archive("r", "tar", "r")
     annoset(*DETECTION, "--encoded", "--shards=2", root="r.tar", listing="r/all.json", to="packed")
-    for name in ("json", "txt", "named", "whole", "packed"):
+    annoset(*DETECTION, "--encoded", root="r.tar", to="inside")
+    for name in ("json", "txt", "named", "whole", "packed", "inside"):
         assert records(name) == records("db"), name
 
 
 def test_classification_wraps_the_datum_that_convert_imageset_writes(annoset, cli):
     put({"list.txt": "a.jpg 3\n"})
-    annoset()
+    annoset("--label_map_file=")
     cli("convert_imageset", "r", "list.txt", "plain")
     assert annotated() == [proto.AnnotatedDatum(datum=datums("plain")[0])]
 
@@ -237,5 +238,7 @@ def test_make_list_keeps_the_splits_of_voc(annoset, cli):
     line = "VOC2007/JPEGImages/2.jpg VOC2007/Annotations/2.xml\n"
     assert Path("lists/test.txt").read_text() == line
     flags = DETECTION[0], "--label_map_file=lists/labelmap.prototxt"
-    annoset(*flags, root="v", listing="lists/trainval.txt")
+    cli("make_list", DETECTION[0], shutil.make_archive("v", "gztar", "v"), "packed")
+    assert sorted(snapshot("packed").values()) == sorted(snapshot("lists").values())
+    annoset(*flags, root="v.tar.gz", listing="lists/trainval.txt")
     assert len(boxes()) == 2

@@ -3,6 +3,7 @@ import gzip
 import os
 import pickle
 import random
+import shutil
 import tarfile
 import zipfile
 from io import BytesIO
@@ -15,6 +16,7 @@ import caffetools
 from caffetools.errors import FormatError
 from caffetools.io._archives import is_archive, open_root
 from caffetools.io._tar import tar_members
+from tests.convert.running import conversion, wait_for_checkpoint, write_long_list
 from tests.support import picture, records, snapshot
 
 KINDS = ("a.tar", "a.tar.gz", "a.tar.bz2", "a.tar.xz", "stored.zip", "deflated.zip", "nested.tar")
@@ -177,5 +179,19 @@ def test_a_finished_shard_notices_a_changed_image(convert, root):
     assert "part is finished, but files have another size or date" in error
     warnings = convert("--shards=3", root=root).err
     assert warnings.count("converted again") == (3 if root == "a.tar" else 1)
+    convert(to="fresh")
+    assert records("db") == records("fresh")
+
+
+def test_a_run_from_an_archive_is_resumed(convert):
+    write_long_list(6000)
+    pack("a.tar.gz", {f"{n}.png": file for n, file in enumerate(FILES.values())})
+    shutil.rmtree("images")
+    os.rename("a.tar.gz", "images")
+    with conversion() as process:
+        wait_for_checkpoint(process)
+        process.kill()
+    assert Path(".db.partial/checkpoint").exists()
+    convert("--resume")
     convert(to="fresh")
     assert records("db") == records("fresh")

@@ -68,8 +68,9 @@ class BoxAnnotator:
         if not isinstance(image.content, bytes) or self._channels is None:
             return image.shape, image.source_size
         if "stored_unrotated" in notices and exif_orientation(image.content) > 4:
-            return (self._channels, *image.source_size[::-1]), image.source_size[::-1]
-        return (self._channels, *image.shape[1:]), image.source_size
+            width, height = image.source_size
+            return (self._channels, height, width), (height, width)
+        return (self._channels, image.shape[1], image.shape[2]), image.source_size
 
     def _annotation(
         self, entries: ImageList, index: int, path: bytes, stamps: list[Stamp]

@@ -1,5 +1,6 @@
 """convert_annoset, from its list and label map to convert_imageset's pipeline."""
 
+import contextlib
 import hashlib
 import os
 from collections import Counter
@@ -9,7 +10,7 @@ from caffetools._jobs.convert_annoset.options import AnnosetOptions
 from caffetools._jobs.convert_imageset.plan import check_key_lengths, read_entries
 from caffetools._jobs.convert_imageset.run import ConvertReport, convert_entries, protect_inputs
 from caffetools._jobs.job import job
-from caffetools.errors import FormatError, OptionError
+from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._annotations_coco import CocoFile, is_whole_coco
 from caffetools.io._archives import open_root
 from caffetools.io._image_files import extension_of
@@ -65,8 +66,9 @@ def _whole_coco_files(entries: ImageList) -> dict[bytes, CocoFile]:
     likely = [path for path, count in uses.items() if count > 1 or len(uses) <= 100]
     files = {}
     for path in likely:
-        if (found := entries.root.find(path)) and os.path.isfile(found) and is_whole_coco(found):
-            files[path] = CocoFile(os.fsdecode(found))
+        with contextlib.suppress(ImageError):  # its lines will name the cause
+            if is_whole_coco(content := entries.root.read(path)):
+                files[path] = CocoFile(os.fsdecode(entries.root.joined(path)), content)
     return files
 
 
