@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from array import array
 from collections.abc import Iterable, Iterator
 
@@ -84,6 +85,8 @@ class ImageList:
             for suffix in (f".{extension}", f".{extension.upper()}"):
                 if found := self.root.find(path + suffix.encode()):
                     return f"But {os.fsdecode(found)} exists: pass --path_suffix {suffix}"
+        if re.search(rb"[,;\t]", path):
+            return "Check ROOT, or name a table's columns with --image_column and --label_column."
         if isinstance(self.root, ArchiveRoot):
             ending = b"/" + path.replace(b"\\", b"/").removeprefix(b"./")
             for member, _ in self.root.members():

@@ -14,11 +14,13 @@ _SLOWED = """
 import time
 from caffetools._cli.main import main
 from caffetools._jobs.convert_imageset import database
-from caffetools.io import _image_files
+from caffetools.io import _archives, _image_files
 
 database.FIRST_CHECKPOINT_SECONDS = database.LAST_CHECKPOINT_SECONDS = 0.03
 read_file = _image_files.read_file
 _image_files.read_file = lambda *given: time.sleep(0.002) or read_file(*given)
+read_member = _archives.ArchiveRoot.read
+_archives.ArchiveRoot.read = lambda *given: time.sleep(0.002) or read_member(*given)
 main()
 """
 

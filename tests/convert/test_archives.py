@@ -184,7 +184,7 @@ def test_a_finished_shard_notices_a_changed_image(convert, root):
 
 
 def test_a_run_from_an_archive_is_resumed(convert):
-    write_long_list(6000)
+    write_long_list()
     pack("a.tar.gz", {f"{n}.png": file for n, file in enumerate(FILES.values())})
     shutil.rmtree("images")
     os.rename("a.tar.gz", "images")

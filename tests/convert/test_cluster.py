@@ -92,3 +92,13 @@ def test_progress_adds_up_over_the_workers_and_unseen_paths_are_named(scheduler)
     finally:
         cluster.close()
     assert max(heard) == 7
+
+
+def test_workers_read_an_archive_and_its_annotations(images, cli, scheduler):
+    Path("images/boxes.txt").write_text("1 2 3 9 9\n")
+    Path("list.txt").write_text("".join(f"{index}.png boxes.txt\n" for index in range(12)))
+    command = ("convert_annoset", "--anno_type=detection", "--label_type=txt")
+    cli(*command, "images", "list.txt", "local")
+    archive = shutil.make_archive("packed", "gztar", ".", "images")
+    cli(*command, "--shards=2", *scheduler, f"{archive}/images", "list.txt", "db")
+    assert records("db") == records("local")

@@ -67,6 +67,8 @@ def test_several_label_columns_go_to_the_label_database(convert):
 
 
 def test_ids_without_their_extension_name_the_flag(convert):
+    listed("fold,target,id\n0,1,p00\n")
+    assert "with --image_column and --label_column" in convert(status=1).err
     listed("3 0\n4 1\n")
     assert "But images/3.png exists: pass --path_suffix .png" in convert(status=1).err
     convert("--path_suffix", ".png")
