@@ -53,11 +53,6 @@ class OpenCVNet:
     """Layers are numbered from 1, in the prototxt's order."""
 
     def __init__(self, model: Model) -> None:
-        for layer in model.net.layers:
-            if layer.type in custom_layers:
-                if layer.type != "Crop":
-                    raise OptionError(f"A registered class cannot replace {layer.type} layers.")
-                model.replaced["Crop"] = functools.partial(_custom_crop, custom_layers["Crop"])
         self._runner = Runner(model)
         self._layers = model.net.layers
         self._numbers = [number for number, layer in enumerate(self._layers) if layer.top]
@@ -65,6 +60,7 @@ class OpenCVNet:
         self._inputs: dict[str, Array] = {}
         self._gpu: int | None = None
         self._plan: _Plan | None = None
+        self._has_run = False
         self._ticks = 0
 
     def empty(self) -> bool:
@@ -164,6 +160,9 @@ class OpenCVNet:
         keys, model = list(map(self._key, names or [""])), self._runner.model
         if not self._inputs:
             raise OptionError("The net has no input yet. Call setInput before forward.")
+        if not self._has_run:  # a script may register classes until then
+            _follow_registered_classes(model)
+        self._has_run = True
         shapes = {name: values.shape for name, values in self._inputs.items()}
         if len(shapes) < len(model.net.inputs):
             shapes = model.input_shapes() | shapes
@@ -229,6 +228,13 @@ def _detections(room: int, values: Array) -> Array:
     result = np.zeros((1, 1, max(room, len(rows), 1), 7), np.float32)
     result[0, 0, : len(rows)] = rows[np.lexsort((-rows[:, 2], rows[:, 0]))]
     return result
+
+
+def _follow_registered_classes(model: Model) -> None:
+    for kind in {layer.type for layer in model.net.layers}.intersection(custom_layers):
+        if kind != "Crop":
+            raise OptionError(f"A registered class cannot replace {kind} layers.")
+        model.replaced[kind] = functools.partial(_custom_crop, custom_layers[kind])
 
 
 def _custom_crop(layer_class: Any, step: Step) -> list[Tensor]:

@@ -66,16 +66,18 @@ class CentreCrop:
 
 
 def test_a_registered_crop_is_followed_and_other_classes_are_refused(tiny, monkeypatch):
-    monkeypatch.setitem(_opencv_names.custom_layers, "Crop", CentreCrop)
     Path("net.prototxt").write_text(one("Crop", b=(2, 1, 1, 1)))
     loaded = readNetFromCaffe("net.prototxt")
+    monkeypatch.setitem(_opencv_names.custom_layers, "Crop", CentreCrop)
     loaded.setInput(BATCH, "a")
     for side, start in ((2, 2), (4, 1), (5, 0)):
         loaded.setInput(np.zeros((2, 1, side, 2)), "b")
         assert_close(loaded.forward(), BATCH[..., start : start + side, 2:4])
     monkeypatch.setitem(_opencv_names.custom_layers, "ReLU", CentreCrop)
+    loaded = readNetFromCaffe(*tiny.files)
+    loaded.setInput(BATCH)
     with pytest.raises(OptionError, match="cannot replace ReLU"):
-        readNetFromCaffe(*tiny.files)
+        loaded.forward()
 
 
 @without_gpu
