@@ -118,7 +118,8 @@ class ParquetSource(FileDataset):
             offset, end = offsets[index : index + 2]
             return _Row(*marshal.loads(os.pread(file.fileno(), end - offset, offset)))
         cursor.unasked -= 1
-        for start, rows in reversed(cursor.recent):
+        recent: Iterator[tuple[int, list[_Row]]] = reversed(cursor.recent)
+        for start, rows in recent:
             if 0 <= index - start < len(rows):
                 return rows[index - start]
         group = bisect.bisect(self._starts, index) - 1

@@ -15,7 +15,8 @@ _MAGIC = b"\x0a\x23\xd7\xce"
 _FRAME = struct.Struct("<4sI")
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)  # a record is split wherever it holds the magic word
-_IMAGE_HEAD = struct.Struct("<If16x")  # a count of further labels, a label, two ids
+_LABELS = struct.Struct("<If")  # a count of the labels that follow the head, or else the one label
+_IMAGE_HEAD = struct.Struct("<If16x")  # with two ids
 _FIRST_RECORDS = 10  # some files start with records that index the others
 _NOUN = "a RecordIO file"
 
@@ -28,6 +29,7 @@ class RecordIoSource(FileDataset):
     def __init__(self, path: str, reading: Reading) -> None:
         super().__init__(path, [path])
         self._starts = array("q", [0])
+        self._has_one_label = True  # every record, so that none needs a second look
         file, offset, is_split = self.files[0], 0, False
         with open(path, "rb") as frames:
             while offset < file.size or is_split or not offset:
@@ -41,6 +43,9 @@ class RecordIoSource(FileDataset):
                     raise file.is_not(_NOUN, f"it is cut short in record {self.size():,}")
                 if part not in ((_MIDDLE, _LAST) if is_split else (_WHOLE, _FIRST)):
                     raise file.is_not(_NOUN, f"the parts of record {self.size():,} are damaged")
+                if not is_split and self._has_one_label:
+                    count, label = _LABELS.unpack(frames.read(_LABELS.size).ljust(_LABELS.size))
+                    self._has_one_label = not count and label.is_integer() and abs(label) < 2**31
                 if not (is_split := part in (_FIRST, _MIDDLE)):
                     self._starts.append(offset)
         first = self.take(range(min(self.size(), _FIRST_RECORDS))).each(self.parse)
@@ -49,6 +54,9 @@ class RecordIoSource(FileDataset):
 
     def size(self) -> int:
         return len(self._starts) - 1
+
+    def extras(self, items: Sequence[int]) -> set[str]:
+        return set() if self._has_one_label else super().extras(items)
 
     def parse(self, item: int) -> Record:
         start, end = self._starts[item : item + 2]

@@ -23,7 +23,7 @@ from caffetools.io._record_facts import format_of
 from caffetools.io._wire import Record
 
 _FIELDS = [field for field in dataclasses.fields(Recoding) if field.name != "progress"]
-_FILE_SOURCES = ("list", "folder", "image")
+FILE_SOURCES = ("list", "folder", "image")
 _NOTICES = {
     **{name: NOTICES[name] for name in (*WARNINGS, "lost_alpha", "lost_depth")},
     "kept_unturned": "{} with boxes, whose EXIF rotation was dropped and not applied, so that the "
@@ -134,7 +134,7 @@ class Recipe:
 
 def _keeping_channels(sources: Sequence[Source]) -> dict[str, bool]:
     """Image files become colour, as in convert_imageset. Records do only if theirs are mixed."""
-    if any(source.format in _FILE_SOURCES for source in sources):
+    if any(source.format in FILE_SOURCES for source in sources):
         return {}
     forms = set()
     for header in itertools.chain.from_iterable(map(_headers, sources)):

@@ -21,7 +21,7 @@ from caffetools._formats.recognise import (
 )
 from caffetools._formats.sink import ErrorLimit, Sink, Writing, drain
 from caffetools._formats.source import Chunk, Reading, Source
-from caffetools._jobs.copy.recoding import Recipe, Recoded, RecodeOptions
+from caffetools._jobs.copy.recoding import FILE_SOURCES, Recipe, Recoded, RecodeOptions
 from caffetools._jobs.copy.relabelling import Relabelled, Relabelling
 from caffetools._jobs.copy.selection import Selection
 from caffetools._jobs.copy.shards import group_shards
@@ -128,7 +128,8 @@ def copy(options: CopyOptions) -> CopyReport:
                     chunks = noting_key_order(chunks)
                 chunks = (_changed(chunk, recipe, relabelling) for chunk in chunks)
                 # Threads only slow what has nothing to encode.
-                is_light = source.holds_values and output == "database" and not recipe
+                checks_files = any(part.format in FILE_SOURCES for part in parts)
+                is_light = output == "database" and not (recipe or checks_files)
                 options.jobs = 1 if is_light else options.jobs
                 report = _copy_records(old, chunks, total, sink, renumber, options)
                 _warn_of_changes(recipe, relabelling, options)
