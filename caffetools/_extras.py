@@ -1,10 +1,7 @@
 """Importing what only an extra installs."""
 
 import importlib
-import json
-import shlex
 from types import ModuleType
-from urllib.parse import unquote, urlsplit
 
 from caffetools.errors import CaffeToolsError
 
@@ -21,7 +18,10 @@ def require(module: str, extra: str) -> ModuleType:
 
 def _install_command(extra: str) -> str:
     """We are on no package index, so name the place that this copy was installed from."""
+    import json
+    import shlex
     from importlib.metadata import distributions
+    from urllib.parse import unquote, urlsplit
 
     records = (found.read_text("direct_url.json") for found in distributions(name="caffetools"))
     origin = json.loads(next(filter(None, records), "{}"))

@@ -9,7 +9,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
@@ -104,6 +103,8 @@ class _Threads(Generic[Task, Result]):
     """With one worker, the consumer's own thread does the work."""
 
     def __init__(self, work: Callable[[Task], Result], workers: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor  # slow to load, for a model's start
+
         self.workers = workers
         self.window = 3 * workers if workers > 1 else 1
         self._work = work

@@ -12,7 +12,8 @@ from tests.support import PROJECT, records
 
 pytestmark = pytest.mark.install
 
-# Other interpreters to try, such as `OTHER_PYTHONS="python3.12 python3.13"`.
+# Other interpreters to try, as in `OTHER_PYTHONS="python3.13 conda/bin/python"`. conda-forge's
+# is built for an old glibc, and lacks functions such as os.memfd_create.
 PYTHONS = [sys.executable, *os.environ.get("OTHER_PYTHONS", "").split()]
 
 
@@ -41,7 +42,7 @@ def install_and_convert(python, *requirements):
     run("venv/bin/python", PROJECT / "scripts/make_sample.py", "photos")
     run("venv/bin/caffetools", "make_list", "photos", "lists")
     for backend in ("lmdb", "leveldb"):
-        flags = [f"-backend={backend}", "-resize_height=8", "-resize_width=8"]
+        flags = [f"-backend={backend}", "-resize_height=8", "-resize_width=8", "-jobs=2"]
         run("venv/bin/convert_imageset", *flags, "photos/", "lists/train.txt", backend)
         run("venv/bin/compute_image_mean", backend, f"{backend}.mean")
     assert len(records("lmdb")) == 32

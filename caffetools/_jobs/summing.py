@@ -65,7 +65,9 @@ def sum_records(
 
             cluster = cleanup.enter_context(contextlib.closing(Cluster(scheduler)))
             tasks = list(map(source.portable, source.pieces(4 * cluster.threads())))
-            results = cluster.map(work, tasks, must_see=[os.path.abspath(source.name)])
+            files = getattr(source, "files", ())  # a pattern of shards is itself no file
+            an_input = os.path.abspath(files[0].name if files else source.name)
+            results = cluster.map(work, tasks, must_see=[an_input])
             parts: Iterable[Sums] = (sums for _, sums in results)
         else:
             pieces = source.pieces(_piece_count(source, summing))

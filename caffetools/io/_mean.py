@@ -72,6 +72,8 @@ def read_mean(path: StrPath) -> Array:
             mean = _parse_binaryproto(content)
         return _as_planes(mean).astype(np.float32)
     except FormatError as error:
+        if mean_format(path) != "npy" and (noun := kind_of_file(content[:4096])):
+            raise FormatError(f"{path} is {noun}.") from None
         raise FormatError(f"{path} is not a sound mean file: {error}.") from None
 
 
@@ -84,8 +86,7 @@ def _parse_binaryproto(content: bytes) -> Array:
         blob = proto.BlobProto()
     size = len(blob.data) or len(blob.double_data)
     if not size:
-        noun = kind_of_file(content[:4096])
-        raise FormatError(f"it is {noun or 'neither a whole BlobProto nor an .npy file'}")
+        raise FormatError("it is neither a whole BlobProto nor an .npy file")
     try:
         return blob_to_array(blob)
     except FormatError as error:
