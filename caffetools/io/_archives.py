@@ -39,6 +39,16 @@ def is_archive(path: StrPath) -> bool:
     return _split(path) is not None
 
 
+def read_inside(path: StrPath) -> bytes | None:
+    """The member that `path` leads to, as in `data.zip/train.csv`, if it leads into an archive."""
+    if os.path.exists(path) or not (found := _split(path)):
+        return None
+    try:
+        return ArchiveRoot(path, found[0], b"").read(found[1].removesuffix(b"/"))
+    except ImageError as error:
+        raise FormatError(f"{path}: {error}.") from None
+
+
 def _split(path: StrPath) -> tuple[Path, bytes] | None:
     place = Path(path)
     file = next(filter(os.path.exists, (place, *place.parents)), None)

@@ -45,6 +45,8 @@ def read_folder(
     """
     walker = _Walker(os.path.join(os.fsencode(root), b""), progress)
     if isinstance(place := open_root(root), ArchiveRoot):
+        if place.find(b"."):
+            raise FormatError(f"{root} is a file inside an archive. Unpack it for this command.")
         images = _archived_classes(list(walker.sift(place)))
     elif os.path.isdir(root):
         images = _by_folder(walker.walk(b"", frozenset()))

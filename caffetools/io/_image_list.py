@@ -85,6 +85,9 @@ class ImageList:
             for suffix in (f".{extension}", f".{extension.upper()}"):
                 if found := self.root.find(path + suffix.encode()):
                     return f"But {os.fsdecode(found)} exists: pass --path_suffix {suffix}"
+                dotted = path.removesuffix(suffix[1:].encode()) + suffix.encode()
+                if found := self.root.find(dotted):
+                    return f"But {os.fsdecode(found)} exists: the suffix is {suffix}, with the dot."
         if re.search(rb"[,;\t]", path):
             return "Check ROOT, or name a table's columns with --image_column and --label_column."
         if isinstance(self.root, ArchiveRoot):

@@ -1,9 +1,11 @@
 """Reading lists and label files line by line."""
 
 import functools
+import io
 import os
 import sys
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from caffetools._types import StrPath
 from caffetools._wording import LFS_POINTER, is_lfs_pointer
@@ -16,17 +18,25 @@ def display_name(path: StrPath) -> str:
     return "stdin" if os.fspath(path) == "-" else os.fspath(path)
 
 
+def _open(path: StrPath) -> BinaryIO:
+    if os.fspath(path) == "-":
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    try:
+        return open(path, "rb")
+    except NotADirectoryError:
+        from caffetools.io._archives import read_inside
+
+        if (member := read_inside(path)) is None:
+            raise
+        return io.BytesIO(member)
+
+
 def read_lines(path: StrPath, encoding: str | None) -> Iterator[str]:
     """The lines of a file, or of stdin for `-`. Bytes that are not UTF-8 pass through."""
     name = display_name(path)
-    source = sys.stdin.fileno() if os.fspath(path) == "-" else path
+    errors = "strict" if encoding else "surrogateescape"
     try:
-        with open(
-            source,
-            encoding=encoding or "utf-8-sig",
-            errors="strict" if encoding else "surrogateescape",
-            closefd=source is path,
-        ) as file:
+        with _open(path) as raw, io.TextIOWrapper(raw, encoding or "utf-8-sig", errors) as file:
             read_line = functools.partial(file.readline, MAX_LINE_CHARACTERS + 1)
             for number, line in enumerate(iter(read_line, ""), 1):
                 if "\0" in line:

@@ -111,7 +111,9 @@ def test_the_three_types_and_a_whole_coco_file_give_the_same_boxes(annoset):
     annoset(*DETECTION, "--encoded", to="named")
     annoset(DETECTION[0], "--encoded", listing="r/all.json", to="whole")
     shutil.make_archive("r", "tar", "r")
-    annoset(*DETECTION, "--encoded", "--shards=2", root="r.tar", listing="r/all.json", to="packed")
+    annoset(
+        *DETECTION, "--encoded", "--shards=2", root="r.tar", listing="r.tar/all.json", to="packed"
+    )
     annoset(*DETECTION, "--encoded", root="r.tar", to="inside")
     for name in ("json", "txt", "named", "whole", "packed", "inside"):
         assert records(name) == records("db"), name

@@ -195,3 +195,17 @@ def test_a_run_from_an_archive_is_resumed(convert):
     convert("--resume")
     convert(to="fresh")
     assert records("db") == records("fresh")
+
+
+def test_the_list_may_be_inside_the_archive_too(convert, cli):
+    convert(to="folder")
+    pack("a.zip", FILES | {"lists/all.txt": Path("list.txt").read_bytes()})
+    cli("convert_imageset", "a.zip", "a.zip/lists/all.txt", "db")
+    assert records("db") == records("folder")
+    error = cli("convert_imageset", "a.zip", "a.zip/absent.txt", "other", status=1).err
+    assert "a.zip/absent.txt: no such file" in error
+    assert "a file inside an archive" in cli("inspect", "a.zip/lists/all.txt", status=1).err
+
+
+def test_a_database_named_like_another_format_gets_a_warning(convert):
+    assert "out.tar will be a database, despite its extension" in convert(to="out.tar").err

@@ -71,6 +71,7 @@ def test_ids_without_their_extension_name_the_flag(convert):
     assert "with --image_column and --label_column" in convert(status=1).err
     listed("3 0\n4 1\n")
     assert "But images/3.png exists: pass --path_suffix .png" in convert(status=1).err
+    assert "the suffix is .png, with the dot" in convert("--path_suffix", "png", status=1).err
     convert("--path_suffix", ".png")
     assert [key for key, _ in records("db")] == [b"00000000_3.png", b"00000001_4.png"]
 

@@ -10,12 +10,14 @@ from caffetools._jobs.convert_annoset.options import AnnosetOptions
 from caffetools._jobs.convert_imageset.plan import check_key_lengths, read_entries
 from caffetools._jobs.convert_imageset.run import ConvertReport, convert_entries, protect_inputs
 from caffetools._jobs.job import job
+from caffetools._types import StrPath
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._annotations_coco import CocoFile, is_whole_coco
-from caffetools.io._archives import open_root
-from caffetools.io._image_files import extension_of
+from caffetools.io._archives import open_root, read_inside
+from caffetools.io._image_files import Root, extension_of
 from caffetools.io._label_maps import LabelMap, read_label_map
 from caffetools.io._lists import ImageList
+from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
 
 
 @job(AnnosetOptions)
@@ -32,10 +34,9 @@ def convert_annoset(options: AnnosetOptions) -> ConvertReport:
         label_map.require_distinct_names()
     digest = ""
     if is_coco:
-        with open(options.image_list, "rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        coco_files = {b"": CocoFile(options.image_list)}
-        entries = _images_of(coco_files[b""], options)
+        root = open_root(options.root)  # first, so that an archive that holds both is indexed once
+        coco, digest = _read_coco(options.image_list)
+        entries, coco_files = _images_of(coco, root), {b"": coco}
     else:
         entries = read_entries(options, "annotation")
         coco_files = _whole_coco_files(entries)
@@ -46,9 +47,14 @@ def convert_annoset(options: AnnosetOptions) -> ConvertReport:
     return convert_entries(options, entries, BoxAnnotator(options, label_map, coco_files, digest))
 
 
-def _images_of(coco: CocoFile, options: AnnosetOptions) -> ImageList:
+def _read_coco(path: StrPath) -> tuple[CocoFile, str]:
+    content = read_inside(path) or read_limited(path, MAX_BINARY_BYTES)
+    return CocoFile(path, content), hashlib.sha256(content).hexdigest()
+
+
+def _images_of(coco: CocoFile, root: Root) -> ImageList:
     """Messages give an image's place in the file, from 1, as its line."""
-    entries = ImageList(coco.name, open_root(options.root))
+    entries = ImageList(coco.name, root)
     for position, name in enumerate(coco.file_names):
         entries.paths.append(name.encode("utf-8", "surrogatepass"))
         entries.labels.append(0)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from caffetools._formats.images import FileSource
+from caffetools._formats.recognise import FORMATS, format_named
 from caffetools._jobs.convert_imageset.checkpoint import identity
 from caffetools._jobs.convert_imageset.database import Conversion, finished_tally
 from caffetools._jobs.convert_imageset.options import ConvertOptions
@@ -72,6 +73,13 @@ def convert_entries(
     options: ConvertOptions, entries: ImageList, annotator: Annotator | None = None
 ) -> ConvertReport:
     refuse_overlap([options.mean_file, options.rejects], [entries.files_like])
+    for path in options.databases:
+        if (named := format_named(path)) and FORMATS[named].sink:
+            log.warning(
+                "%s will be a database, despite its extension. `caffetools copy` writes %s files.",
+                path,
+                named,
+            )
     seed = options.seed if options.shuffle else None
     if tally := _already_finished(options, entries, seed, annotator):
         log.warning("%s is finished already.", options.database)
