@@ -17,7 +17,15 @@ from typing import Any, BinaryIO
 from caffetools._outputs import naming_write_errors
 from caffetools._types import StrPath
 from caffetools.errors import FormatError, ImageError
-from caffetools.io._image_files import MAX_FILE_BYTES, MISSING, NO_STAMP, TOO_LARGE, Root, Stamp
+from caffetools.io._image_files import (
+    MAX_FILE_BYTES,
+    MISSING,
+    NO_STAMP,
+    TOO_LARGE,
+    Root,
+    Stamp,
+    spellings,
+)
 from caffetools.io._packed import HashIndex, PackedBytes
 from caffetools.io._tar import BLOCK, Read, is_tar_header, tar_members
 from caffetools.io._zip import ZIP_MAGIC, ZipMember, read_member, zip_members
@@ -86,8 +94,10 @@ class ArchiveRoot(Root):
     def _row(self, listed: bytes) -> int | None:
         if (row := self._archive.row(self._folder + listed)) is not None:
             return row
-        spelling = self._folder + listed.replace(b"\\", b"/").lstrip(b"/")
-        return self._archive.row(posixpath.normpath(spelling))
+        for name in spellings(self._folder + listed.lstrip(b"/\\")):
+            if (row := self._archive.row(posixpath.normpath(name))) is not None:
+                return row
+        return None
 
     def find(self, listed: bytes) -> bytes | None:
         """A name for messages: no such file is on disk."""

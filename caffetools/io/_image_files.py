@@ -3,6 +3,7 @@
 import copy
 import os
 import stat
+import unicodedata
 from collections.abc import Iterator
 from typing import Self
 
@@ -42,7 +43,7 @@ class Root:
 
     def _places(self, listed: bytes) -> Iterator[bytes]:
         yield self.path + listed
-        for name in dict.fromkeys((listed, listed.replace(b"\\", b"/"))):
+        for name in spellings(listed):
             yield self.joined(name)
             if os.path.isabs(name) and os.path.normpath(name).startswith(self._absolute):
                 yield name
@@ -72,6 +73,16 @@ class Root:
                 if error.args != (MISSING,):
                     raise
         raise ImageError(MISSING)
+
+
+def spellings(listed: bytes) -> list[bytes]:
+    """A path as listed; with its backslashes turned; with accents as macOS or others store them."""
+    names = [listed, listed.replace(b"\\", b"/")]
+    if not listed.isascii():
+        text = names[1].decode("utf-8", "surrogateescape")
+        forms = unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)
+        names += [form.encode("utf-8", "surrogateescape") for form in forms]
+    return list(dict.fromkeys(names))
 
 
 def read_file(path: str | bytes | os.PathLike[str], stamps: list[Stamp] | None = None) -> bytes:

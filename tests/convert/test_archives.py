@@ -209,3 +209,11 @@ def test_the_list_may_be_inside_the_archive_too(convert, cli):
 
 def test_a_database_named_like_another_format_gets_a_warning(convert):
     assert "out.tar will be a database, despite its extension" in convert(to="out.tar").err
+
+
+@pytest.mark.parametrize("root", ["images", "a.zip"])
+def test_accents_match_however_they_are_stored(convert, root):
+    pack("a.zip")
+    Path("list.txt").write_text("u\u0308 ber/b.png 0\n", "utf-8")
+    convert(root=root)
+    assert records("db")[0][0] == "00000000_u\u0308 ber/b.png".encode()
