@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from caffetools._cli.console import counted, escape
+from caffetools._formats.recognise import format_named
 from caffetools._jobs.inspect.copies import Group
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport
 from caffetools._jobs.inspect.findings import size_text
@@ -138,7 +139,8 @@ def _list_lines(path: str, report: ListReport, names: ClassNames | None) -> Iter
 
 
 def _mean_lines(path: str, report: MeanFileReport) -> Iterator[str]:
-    yield f"{path}: mean, {shape_text(report.shape)}"
+    is_picture = format_named(path) == "image"
+    yield f"{path}: {'image, read as a mean' if is_picture else 'mean'}, {shape_text(report.shape)}"
     yield from _values(report)
     yield from _problems(report.problems)
 

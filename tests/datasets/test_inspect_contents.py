@@ -1,5 +1,6 @@
 """What inspect says of boxes, masks, several labels and other people's records."""
 
+import shutil
 import zipfile
 from io import BytesIO
 from pathlib import Path
@@ -12,7 +13,7 @@ from PIL import Image
 import caffetools
 from caffetools import io, proto
 from caffetools.io._sheet import class_colour
-from tests.datasets.samples import image_file, write_keyed
+from tests.datasets.samples import image_file, write_files, write_keyed
 from tests.datasets.scenes import detection, halved, mask, raw, scene
 from tests.support import picture, raw_datums, write_database
 
@@ -56,6 +57,13 @@ def test_a_list_of_pairs_in_an_archive(cli):
     flags = ("--root=photos.zip", "--path_suffix=.png", "--stack")
     report = cli("inspect", "--json", *flags, "list.txt").json
     assert (report["repeated"], report["missing"]) == ([], [{"path": "d.png", "line": 3}])
+
+
+def test_a_folder_names_its_classes(cli):
+    write_files("photos", ["cat/old/0.png", "dog/0.png"])
+    shutil.make_archive("packed", "zip", ".", "photos")
+    for source in ("photos", "packed.zip"):
+        assert "1 dog  1 #" in cli("inspect", source).out
 
 
 def test_several_labels_are_shown(cli):
