@@ -83,9 +83,21 @@ class ArraySource(FileDataset):
             with np.errstate(invalid="ignore"):
                 whole = values.astype(np.int32)
             classes = whole if np.array_equal(whole, values) else None
+        elif classes is None and len(label.shape) == 2:
+            classes = self._one_hot_classes(number, label)
         return _Part(
             count, shape, classes, f"further arrays ({first_few(others)})" if others else None
         )
+
+    def _one_hot_classes(self, number: int, label: Any) -> Array | None:
+        """None unless every row has a single 1 among zeros, as Keras' labels do."""
+        classes, step = np.empty(label.shape[0], np.int32), _CHUNK_BYTES // label.shape[1]
+        for start in range(0, len(classes), step):
+            rows = self._read(number, label, start, start + step)
+            if (np.count_nonzero(rows, axis=1) != 1).any() or (rows.max(1) != 1).any():
+                return None
+            classes[start : start + step] = rows.argmax(1)
+        return classes
 
     def _read(self, number: int, array: Any, start: int, stop: int) -> Array:
         try:

@@ -104,7 +104,7 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     if os.path.isdir(path):
         return "folder"
     if named in (None, "webdataset") and is_archive(path):
-        return "webdataset" if _has_label_files(path) else "folder"
+        return "webdataset" if has_label_files(path) else "folder"
     if named not in (None, "mean"):
         return named
     with open(path, "rb") as file:
@@ -118,7 +118,7 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     return "list" if is_text and not named else "mean"
 
 
-def _has_label_files(path: StrPath) -> bool:
+def has_label_files(path: StrPath) -> bool:
     """Whether an archive starts as a WebDataset does, and not as a packed folder."""
     # The reader of either says what is wrong with it.
     with (

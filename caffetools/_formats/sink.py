@@ -45,9 +45,11 @@ class Losses:
         """`found` is `lost(chunk)`, which a worker can compute."""
         for name in sorted(found - self.warnings.keys()):
             row = next(row for row in range(len(chunk)) if name in lost(chunk.select([row])))
+            kept = chunk.select([row]).each(chunk.codec.label)[0]
+            which = f", here {kept}" if "labels" in name and isinstance(kept, int) else ""
             self.warnings[name] = (
-                f"{chunk.where(row)} has {name}, which the output leaves out, here and in any "
-                "other record. It keeps the image and one whole label."
+                f"{chunk.where(row)} has {name}, which the output leaves out, as in any "
+                f"other record. It keeps the image and one whole label{which}."
             )
             log.warning("%s", self.warnings[name])
 

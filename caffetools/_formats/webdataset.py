@@ -24,6 +24,7 @@ from caffetools._formats.files import (
 )
 from caffetools._formats.keys import key_at, without_number
 from caffetools._formats.patterns import is_pattern, numbered_files, numbered_name, shard_paths
+from caffetools._formats.recognise import has_label_files
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk, Reading, parsed_extras
 from caffetools._machine import spare_open_files
@@ -226,6 +227,11 @@ class WebDatasetSink(Sink):
     def finish(self) -> None:
         self._end_shard()
         for path in self._older.values():
+            if not has_label_files(path):
+                raise CaffeToolsError(
+                    f"{path} fits the pattern but is no WebDataset, so it is never removed. "
+                    "Move it away first."
+                )
             self._outputs.retire(path, DATASET_FILE)
 
 

@@ -88,3 +88,9 @@ def test_relabel_merges_and_drops_boxes(cli):
         assert not cli("copy", "--overwrite", "--relabel=rules.txt", "marked", "new").err
         expected = [annotated_with(own, image_file(1, "jpg")) + b"\x50\1" for own in (boxes, [])]
         assert [value for _, value in records("new")] == expected
+
+
+def test_slips_with_the_classes_of_boxes_are_named(cli):
+    Path("rules.txt").write_text("1 0")
+    assert "background" in cli("copy", "--relabel=rules.txt", "ssd", "new").err
+    assert "--relabel" in cli("copy", "--labels=1", "ssd", "none", status=1).err

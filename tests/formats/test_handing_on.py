@@ -20,7 +20,7 @@ from caffetools import io
 from caffetools._formats import hdf5, parquet
 from caffetools._formats.png import png_files
 from caffetools.io._images import decode, to_image
-from tests.datasets.samples import annotated_with, encoded, image_file, write_keyed
+from tests.datasets.samples import annotated_with, encoded, image_file, write_files, write_keyed
 from tests.support import datums, raw_datums, records, write_database
 
 DATUMS = raw_datums(7, classes=5)
@@ -186,6 +186,8 @@ def test_shards_are_replaced_as_a_set_and_read_only_when_complete(cli):
     assert "--overwrite" in cli("copy", "db", "a-%d.tar", status=1).err
     cli("copy", "--overwrite", "--shard_size=4", "db", "a-%d.tar")
     assert sorted(os.listdir()) == ["a-0.tar", "a-1.tar", "db"]
+    Path("b-7.tar").write_text("mine")
+    assert "never removed" in cli("copy", "--overwrite", "db", "b-%d.tar", status=1).err
     assert "replace the input" in cli("copy", "--overwrite", "a-%d.tar", "a-%d.tar", status=2).err
     assert_holds("a-%d.tar")
 
@@ -207,6 +209,20 @@ def test_checksums_are_compared(cli, name):
     content[500] ^= 1
     Path(name).write_bytes(content)
     assert "CRC" in cli("copy", name, "back", status=1).err
+
+
+def test_one_hot_labels_are_classes(cli):
+    np.savez("a.npz", data=PLANES, label=np.eye(5)[LABELS])
+    assert not cli("copy", "a.npz", "back").err
+    assert_holds("back")
+
+
+def test_class_folders_name_the_classes_and_must_agree(cli):
+    write_files("all", ["bird/0.png", "cat/0.png"])
+    write_files("some", ["cat/1.png"])
+    assert "--labels_file" in cli("copy", "all", "some", "mixed", status=1).err
+    cli("copy", "all", "all", "a.parquet")
+    assert b'["bird", "cat"]' in pq.read_schema("a.parquet").metadata[b"huggingface"]
 
 
 def test_arrays_that_are_probably_misread_get_a_warning(cli):

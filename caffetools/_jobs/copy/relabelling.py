@@ -32,6 +32,7 @@ class Relabelling:
         self.name = display_name(path)
         self.new: dict[int, int | None] = {}
         self.seen: set[int] = set()
+        self.makes_background = False
         lines = [_COMMENT.sub("", line).strip(",; \t\r\n") for line in read_lines(path, encoding)]
         rules = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
         # A spreadsheet's heading, as in `old,new`. Names on every line are an error.
@@ -97,6 +98,7 @@ class Relabelling:
             label = self(group.group_label)
             if group.group_label in self.dropped:
                 continue
+            self.makes_background |= label == 0 and group.group_label != 0
             group.group_label = label
             if (merged := groups.setdefault(label, group)) is not group:
                 first = max((box.instance_id for box in merged.annotation), default=-1) + 1

@@ -103,7 +103,9 @@ def copy(options: CopyOptions) -> CopyReport:
         inputs = options.root, options.labels_file, options.relabel, *(p.files_like for p in parts)
         with Outputs(*inputs, overwrite=options.overwrite or appends) as outputs:
             like = str(backend_of(Path(destination))) if appends else source.format
-            names = options.class_names.names if options.class_names else None
+            names = options.class_names.names if options.class_names else _folder_classes(parts)
+            if relabelling and not options.class_names:  # the folders name the old classes
+                names = None
             writing = Writing(options.sources, class_names=names, shard_size=options.shard_size)
             sink = open_dataset_sink(
                 outputs, destination, writing, backend=options.backend, like=like
@@ -209,9 +211,30 @@ def _warn_of_changes(
 ) -> None:
     if recipe:
         recipe.warn()
+    if relabelling and relabelling.makes_background:
+        log.warning("%s gives boxes the class 0, which is SSD's background.", relabelling.name)
     is_whole = not (options.wanted or any(options.bounds) or options.limit)
     if relabelling and is_whole and (unseen := relabelling.new.keys() - relabelling.seen):
         log.warning("%s: no record has the class %s.", relabelling.name, first_few(sorted(unseen)))
+
+
+def _folder_classes(parts: Sequence[Source]) -> dict[int, str] | None:
+    """The names of all labels, if class folders give them. Each source numbers its own."""
+    folders = [part for part in parts if part.format == "folder"]
+    names: dict[int, str] = {}
+    numbers: dict[str, int] = {}
+    for part in folders:
+        firsts = {part.label(index): index for index in range(len(part))}
+        for label, index in firsts.items():
+            folder, is_class, _ = part.title(index).decode(errors="replace").partition("/")
+            name = folder if is_class else ""
+            if names.setdefault(label, name) != name or numbers.setdefault(name, label) != label:
+                raise FormatError(
+                    f"{part.name} has other class folders than {folders[0].name}, so their labels "
+                    "would not agree. Name all the classes in --labels_file."
+                )
+    are_all = len(folders) == len(parts) and "" not in numbers
+    return names if are_all and sorted(names) == list(range(len(names))) else None
 
 
 def _ascend(source: Source) -> bool:

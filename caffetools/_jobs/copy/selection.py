@@ -95,7 +95,12 @@ class Selection(Options):
                     raise FormatError(f"{chunk.where(row)}: {label}, so {name} cannot select it.")
                 labels.append(label)
         if unseen := self.wanted.difference(labels):
-            raise FormatError(f"No record has the label {first_few(sorted(unseen))} of --labels.")
+            hint = (
+                " It does not look at boxes: --relabel drops those." if set(labels) == {-1} else ""
+            )
+            raise FormatError(
+                f"No record has the label {first_few(sorted(unseen))} of --labels.{hint}"
+            )
         kept = self.wanted or set(labels)
         if relabelling:
             relabelling.seen.update(labels)
