@@ -13,6 +13,7 @@ _KINDS = {
     rb"\0\0\x08[\x01\x03]": "an IDX file, as MNIST's are: convert_mnist_data converts them",
     rb"\x80[\x02-\x05]": "a Python pickle, which is never loaded",
     rb"MATLAB \d\.\d MAT": "a MATLAB file",
+    rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"': "a JSON file (for COCO's boxes, use convert_annoset)",
     rb"SQLite format 3": "an SQLite database",
     rb".{2}\0{6}.{4}\n%b\n%b\n.[\w/]+\x12" % (_NUMBER, _NUMBER): "a TFRecord file",
     rb"\x08%b\x10%b\x18%b\x20%b\x28%b[\x32\x35]" % ((_NUMBER,) * 5): (

@@ -114,6 +114,7 @@ def test_an_error_says_what_the_records_are(cli, items, cause):
         (b"\x08\x01\x10\x03\x18\x10\x20\x80\x01\x28\x80\x01\x32\x04\0\0\0\0", "C3D"),
         (b"\0\0\x08\x03" + bytes(12), "convert_mnist_data"),
         (b"\x0a\x05LeNet\xa2\x06\x07\x0a\x05mnist", "caffemodel"),
+        (b'{"images": []}', "a JSON file"),
     ],
 )
 def test_an_error_says_what_a_file_is(cli, content, noun):
