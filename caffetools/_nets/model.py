@@ -74,8 +74,11 @@ class Model:
 
         With `allow_unset`, a layer that has no weights gets those of its fillers.
         """
+        layers = self.net.layers
+        span = range(len(layers)) if span is None else span
         for blob, shape in shapes.items():
-            if len(shape) > 32 or min(shape, default=1) < 1 or math.prod(shape) >= 2**31:
+            least = min(shape, default=1 if span.start else 0)  # a hidden blob can be one number
+            if len(shape) > 32 or least < 1 or math.prod(shape) >= 2**31:
                 raise FormatError(
                     f"{self.path}: the input '{blob}' cannot have the shape "
                     f"{shape_text(shape[:33]) or '()'}. It holds from 1 to 2^31 - 1 values."
@@ -83,8 +86,6 @@ class Model:
         batch, *others = dict.fromkeys((*shape, 1)[0] for shape in [*shapes.values()] or [()])
         graph = Graph(self.net.name, batch, free_size, self.plain)
         graph.fixed_by = "input" if others else None
-        layers = self.net.layers
-        span = range(len(layers)) if span is None else span
         try:
             translate(graph, shapes, layers, span, self.weights, self.replaced)
             if not allow_unset:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from caffetools.pycaffe._opencv import readNetFromCaffe
 
 TRAIN, TEST = 0, 1
+__version__ = "1.0.0"  # of the pycaffe that scripts find here
 
 __all__ = [
     "TEST",

@@ -22,6 +22,8 @@ def detection_output(step: Step) -> list[Tensor]:
             f"its {count} priors and {classes} classes do not fit {found[0]} offsets and "
             f"{found[1]} scores"
         )
+    if offsets.shape[0] != confidences.shape[0]:
+        raise FormatError("its offsets and its scores are of different batches")
     if nms.eta != 1:
         raise FormatError("an adaptive threshold (eta) is not supported")
     if not (labels := [each for each in range(classes) if each != settings.background_label_id]):

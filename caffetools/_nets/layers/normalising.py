@@ -57,7 +57,8 @@ def scale_channels(step: Step, tensor: Tensor, scale: Array, shift: Array | None
     if last and (last.operator, last.outputs) == ("BatchNormalization", [tensor.name]):
         first_scale, first_shift = (graph.constants[name] for name in last.inputs[1:3])
         tensor = tensor._replace(name=last.inputs[0])
-        scale, shift = first_scale * scale, first_shift * scale + shift
+        with np.errstate(all="ignore"):
+            scale, shift = first_scale * scale, first_shift * scale + shift
     neutral = np.zeros_like(scale), np.full_like(scale, 0.75)  # some converters refuse epsilon 0
     return step.add("BatchNormalization", tensor, scale, shift, *neutral, epsilon=0.25)
 
