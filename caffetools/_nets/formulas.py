@@ -25,6 +25,10 @@ _IN_NUMPY: dict[str, Callable[..., Any]] = {
     "Expand": lambda values, shape: values * np.ones(shape, values.dtype),
     "Gather": np.take,
     "Mul": np.multiply,
+    "Reshape": lambda values, dims: values.reshape(
+        [size or values.shape[axis] for axis, size in enumerate(dims)]
+    ),
+    "Sub": np.subtract,
     "Shape": lambda values: np.array(values.shape, np.int64),
 }
 
@@ -92,8 +96,10 @@ class Term:
         return Term(self._step, 0).op("Range", self.reshape(), 1)
 
     def result(self, shape: Dims, *, batched: bool = True, ragged: int | None = None) -> Tensor:
-        is_constant = self._step.value(self._tensor) is not None
-        made = self.op("Identity") if is_constant else self  # only a node can make an output
+        made = self
+        if self._step.value(self._tensor) is not None:
+            made = self.op("Identity")  # only a node can make an output
+            self._step.graph.copies[made._tensor.name] = self._tensor.name
         return Tensor(made._tensor.name, shape, batched, ragged)
 
 

@@ -58,6 +58,7 @@ class Graph:
     parameters: dict[str, list[Array]] = dataclasses.field(default_factory=dict)
     nodes: list[Node] = dataclasses.field(default_factory=list)
     constants: dict[str, Array] = dataclasses.field(default_factory=dict)
+    copies: dict[str, str] = dataclasses.field(default_factory=dict)  # the constant behind a top
     names: dict[str, str] = dataclasses.field(default_factory=dict)  # of tensors, in ONNX
     fixed_by: str | None = None
     _reserved: set[str] = dataclasses.field(default_factory=set)
@@ -198,7 +199,7 @@ class Step:
     def value(self, tensor: Tensor | ArrayLike) -> Array | None:
         """A constant's values."""
         if isinstance(tensor, Tensor):
-            return self.graph.constants.get(tensor.name)
+            return self.graph.constants.get(self.graph.copies.get(tensor.name, tensor.name))
         return _typed(tensor)
 
     def constant(self, value: ArrayLike) -> Tensor:

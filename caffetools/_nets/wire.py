@@ -30,6 +30,8 @@ def field(number: int, value: int | str | bytes) -> bytes:
 
 def read_varint(data: memoryview, place: int) -> tuple[int, int]:
     """The number and the place after it."""
+    if place < len(data) and (number := data[place]) < 128:
+        return number, place + 1
     number = 0
     for index, byte in enumerate(data[place : place + 10]):
         number |= (byte & 127) << 7 * index

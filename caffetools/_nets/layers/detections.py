@@ -60,7 +60,7 @@ def _decoded(step: Step, offsets: Term, priors: Term) -> Term:
     corners, variances = (priors.reshape(0, 2, -1, 1, 4).pick(0).pick(row) for row in (0, 1))
     if not settings.variance_encoded_in_target:
         offsets = offsets * variances
-    low, high = corners.ops(2, "Split", axis=-1)
+    low, high = corners.pick([0, 1], -1), corners.pick([2, 3], -1)
     sizes = high - low
     if settings.code_type == proto.PriorBoxParameter.CENTER_SIZE:
         boxes = moved(offsets, (low + high) * 0.5, sizes)

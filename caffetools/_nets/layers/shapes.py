@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffetools._nets.formulas import END
+from caffetools._nets.formulas import END, Term, join
 from caffetools._nets.graph import Dims, Step, Tensor
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError
@@ -31,6 +31,8 @@ def concat(step: Step) -> list[Tensor]:
         step.bottoms[0] = step.bottoms[0]._replace(ragged=axis)
     step.fix_batch(axis == 0)
     joined = (*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :])
+    if all(step.value(bottom) is not None for bottom in step.bottoms):  # priors
+        return [join([Term(step, x) for x in step.bottoms], axis).result(joined, batched=False)]
     return [step.add("Concat", *step.bottoms, shape=joined, axis=axis)]
 
 
