@@ -106,6 +106,11 @@ def test_each_help_ends_with_an_example_that_works(name, sample, cli):
         cli(*line.split()[1:])
 
 
+def test_the_main_help_has_each_command_in_one_group(cli):
+    listed = re.findall(r"^  (\w+)  ", cli("--help").out.partition("Example:")[0], re.M)
+    assert sorted(listed) == COMMANDS
+
+
 def test_the_command_reference_is_current():
     run("sh", 'python "$PROJECT/scripts/write_command_reference.py" fresh.md')
     assert Path("fresh.md").read_bytes() == (PROJECT / "docs/commands.md").read_bytes()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.nets.tiny import TinyNet
 from tests.support import PROJECT, records
 
 pytestmark = pytest.mark.install
@@ -51,14 +52,32 @@ def install_and_convert(python, *requirements):
     assert list(Path("venv").glob("lib/*/site-packages/caffetools/py.typed"))
 
 
+def check_missing_extras(origin):
+    """Each names the command that installs it, from the place that this copy came from."""
+    TinyNet()
+    for extra, arguments in {
+        "hdf5": "copy lmdb out.h5",
+        "parquet": "copy lmdb out.parquet",
+        "dask": "compute_image_mean --scheduler tcp://127.0.0.1:1 lmdb",
+        "classify": "classify --model_def deploy.prototxt --pretrained_model net.caffemodel lmdb x",
+    }.items():
+        command = ["venv/bin/caffetools", *arguments.split()]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        advice = done.stderr.rpartition("Run: pip install")[2]
+        assert (done.returncode, f"[{extra}]" in advice, origin in advice) == (1, True, True), done
+
+
 @pytest.mark.parametrize("python", PYTHONS)
 def test_from_a_wheel(repository, python):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", repository)
     install_and_convert(python, *Path().glob("*.whl"))
+    check_missing_extras(".whl")
 
 
-def test_from_a_git_url_with_the_oldest_protobuf(repository):
-    install_and_convert(sys.executable, f"git+{repository.as_uri()}", "protobuf==5.*")
+@pytest.mark.parametrize("python", PYTHONS[:2])
+def test_from_a_git_url_with_the_oldest_protobuf(repository, python):
+    install_and_convert(python, f"git+{repository.as_uri()}", "protobuf==5.*")
+    check_missing_extras("git+file:")
 
 
 def test_the_readmes_demo(repository):

@@ -26,6 +26,18 @@ SETTINGS: dict[str, Any] = {
     "token_normalize_func": lambda token: token.replace("-", "_"),
     "max_content_width": 100,
 }
+_PURPOSES = {
+    "Make a dataset": "make_list convert_imageset compute_image_mean convert_mean",
+    "Make one for detection": "convert_annoset create_label_map get_image_size",
+    "Make one of Caffe's examples": (
+        "convert_mnist_data convert_cifar_data convert_mnist_siamese_data"
+    ),
+    "Check and clean": "inspect diff clean",
+    "Change and hand on": "copy export transform augment",
+    "Run and convert models": (
+        "classify extract_features export_onnx upgrade_net_proto_text upgrade_net_proto_binary"
+    ),
+}
 
 
 class _LazyGroup(click.Group):
@@ -42,8 +54,12 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """From the modules' text, since importing every job would take a second."""
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, _first_line(name)) for name in self.list_commands(ctx)])
+        width = max(map(len, self.list_commands(ctx)))
+        for purpose, names in _PURPOSES.items():
+            with formatter.section(purpose):
+                formatter.write_dl(
+                    [(name.ljust(width), _first_line(name)) for name in names.split()]
+                )
 
 
 def _first_line(name: str) -> str:
