@@ -45,7 +45,7 @@ def noting_key_order(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         if not chunk.codec.holds_values or _NUMBER.match(chunk.keys[-1]):
             continue
         for row, key in enumerate(map(bytes, chunk.keys)):
-            if _lacks_zeros(previous, key):
+            if lacks_zeros(previous, key):
                 log.warning(
                     "%s comes after '%s', since the keys' numbers lack leading zeros, and the "
                     "output keeps that order. `copy --numeric_order` sorts them by value.",
@@ -57,7 +57,7 @@ def noting_key_order(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             previous = key
 
 
-def _lacks_zeros(first: bytes, second: bytes) -> bool:
+def lacks_zeros(first: bytes, second: bytes) -> bool:
     a, b = _FIRST_NUMBER.match(first), _FIRST_NUMBER.match(second)
     return bool(a and b and first < second and a[1] == b[1] and int(a[2]) > int(b[2]))
 

@@ -174,6 +174,7 @@ def open_sink(outputs: Outputs, path: StrPath, backend: str) -> Sink:
     named = format_named(path) or ("npy" if is_stream(path) else None)
     found = FORMATS[named if named in ("npy", "npz") else dataset_format(path)].sink
     if not found:
+        _warn_of_file_name(path, ".npy, .npz or .h5")
         return DatabaseSink(outputs, path, backend)
     sink: Sink = _load(found)(outputs, path, Writing(is_result=True))
     return sink
@@ -194,10 +195,15 @@ def open_dataset_sink(
     if found := FORMATS[dataset_format(path, backend)].sink:
         sink: Sink = _load(found)(outputs, path, writing)
         return sink
-    if not backend and _FILE_NAME.search(os.fspath(path)) and not is_database(path):
-        log.warning("%s will be a database. Files can be .h5, .npz, .parquet or .tar.", path)
+    if not backend:
+        _warn_of_file_name(path, ".h5, .npz, .parquet or .tar")
     backend = backend or ("leveldb" if like == "leveldb" else "lmdb")
     return DatabaseSink(outputs, path, backend, writing.outside)
+
+
+def _warn_of_file_name(path: StrPath, written: str) -> None:
+    if _FILE_NAME.search(os.fspath(path)) and not is_database(path):
+        log.warning("%s will be a database. Files can be %s.", path, written)
 
 
 def _load(name: str) -> Any:

@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
-from caffetools._types import Shape
-from caffetools.io._headers import read_header
+import numpy as np
+
+from caffetools._types import Array, Shape
+from caffetools.io._headers import exif_orientation, read_header
 from caffetools.io._wire import Record
 
 _USUAL_NAMES = {"jpeg": "jpg", "mpo": "jpg", "jpeg2000": "jp2"}
 OTHER_FORMAT = "other"
+_FEW_CLASSES = 32
 
 
 class Form(NamedTuple):
@@ -33,3 +36,29 @@ def form_of(record: Record) -> Form:
         header = stored_header(record.encoded or b"")
     name = _USUAL_NAMES.get(header.format, header.format) or OTHER_FORMAT
     return Form(name, (header.channels, header.height, header.width))
+
+
+def pending_turn(record: Record) -> int:
+    """The EXIF orientation that a conversion applies, and that plain decoding leaves out."""
+    orientation = exif_orientation(record.encoded) if record.encoded else 0
+    return orientation if orientation and format_of(record) != "tiff" else 0
+
+
+def is_height_first(shape: Shape) -> bool:
+    """Features and signals have many channels too, but are seldom three or four wide."""
+    least = {1: 16, 3: 5, 4: 5}.get(shape[2])
+    return least is not None and min(shape[:2]) >= least
+
+
+def pixels_by_class(planes: Array) -> dict[int, int] | None:
+    """None unless it looks like a mask: one channel with few values, or with wide patches."""
+    if len(planes) > 1 or min(planes.shape[1:]) < 2:
+        return None
+    values = planes.ravel()
+    starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
+    lengths = np.diff(starts)
+    classes, runs = np.unique(values[starts[:-1]], return_inverse=True)
+    is_patchy = len(classes) <= min(_FEW_CLASSES, len(values) // 4) or np.median(lengths) > 2
+    if not is_patchy or not np.isfinite(classes).all() or (classes % 1).any():
+        return None
+    return dict(zip(map(int, classes), map(int, np.bincount(runs, lengths)), strict=True))

@@ -70,6 +70,12 @@ def test_recoding_never_misplaces_boxes(cli):
     assert parsed("new")[0].pixels.shape == (3, 24, 32)
 
 
+def test_inspect_names_boxes_on_an_image_that_exif_turns():
+    write_database("turned", [annotated_with(BOXES[0], turned_jpeg(picture(0)))])
+    assert "EXIF rotation: 1." in " ".join(caffetools.inspect("turned").problems)
+    assert "EXIF" not in " ".join(caffetools.inspect("ssd").problems)
+
+
 def test_diff_compares_boxes_and_all_labels(cli):
     write_database("fewer", [annotated_with(b[1:], image_file(1, "jpg")) for b in BOXES])
     assert "boxes differ: 1 only in A, 0 only in B" in cli("diff", "ssd", "fewer", status=1).out

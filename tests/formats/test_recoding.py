@@ -113,3 +113,45 @@ def test_bad_rules_are_named(cli, rules, cause):
         cause
         in cli("copy", "--relabel=rules", write_database("db", raw_datums(1)), "x", status=1).err
     )
+
+
+@pytest.fixture
+def masks():
+    mask = np.zeros((24, 32), np.uint8)
+    mask[5:17, 7:20] = 15
+    cv2.imwrite("mask.png", mask)
+    cv2.imwrite("image.png", picture(0))
+    Path("pairs.txt").write_text("image.png mask.png\n")
+    caffetools.convert_imageset("", "pairs.txt", "images", label_db="masks", jobs=1)
+
+
+@pytest.mark.parametrize("stored", [{}, {"encode_type": "png"}])
+def test_masks_are_resized_as_convert_imageset_does(masks, caplog, stored):
+    caffetools.copy("masks", "stored", **stored)
+    assert not caplog.text
+    caffetools.copy("stored", "small", raw=True, **SIZE)
+    assert "look like masks" in caplog.text
+    caffetools.convert_imageset("", "pairs.txt", "other", label_db="expected", jobs=1, **SIZE)
+    assert records("small") == records("expected")
+
+
+def test_masks_are_blended_only_on_request_or_with_a_warning(masks, cli):
+    assert "makes up classes" in cli("copy", "--encode_type=jpg", "masks", "lossy").err
+    assert not cli("copy", "--encode_type=jpg", "--resize_short=9", "images", "pictures").err
+    caffetools.copy("masks", "blended", interpolation="area", **SIZE)
+    assert len(np.unique(caffetools.Dataset("blended")[0][0])) > 2
+
+
+def test_stacked_images_are_resized_before_they_are_joined():
+    cv2.imwrite("a.png", picture(0))
+    cv2.imwrite("b.png", picture(1, 9, 7))
+    Path("list.txt").write_text("a.png b.png 1\n")
+    caffetools.copy("list.txt", "ours", stack=True, **SIZE)
+    caffetools.convert_imageset("", "list.txt", "expected", stack=True, jobs=1, **SIZE)
+    assert records("ours") == records("expected")
+
+
+@pytest.mark.parametrize("command", ["copy", "transform"])
+def test_a_database_under_the_name_of_a_file_is_said(cli, command):
+    write_database("db", raw_datums(1))
+    assert "x.rec will be a database" in cli(command, "db", "x.rec").err

@@ -13,11 +13,11 @@ from caffetools._formats.recognise import (
     open_source,
     refuse_unused,
 )
-from caffetools._formats.sink import Sink, Writing, drain
+from caffetools._formats.sink import Sink, Writing, counting, drain
 from caffetools._formats.source import Reading, Source
 from caffetools._jobs.clean import rejects
 from caffetools._jobs.clean.verdicts import Verdicts
-from caffetools._jobs.copy.selection import _in_one_pass
+from caffetools._jobs.copy.selection import in_one_pass
 from caffetools._jobs.inspect.copies import Group, images_of, incomparable
 from caffetools._jobs.inspect.survey import Depth, Survey, survey_of
 from caffetools._jobs.inspect.targets import first_other_key, other_count
@@ -161,14 +161,8 @@ def _warn_of_what_stays(source: Source, survey: Survey, similar: bool) -> None:
 
 
 def _write(source: Source, kept: Array, sink: Sink, options: CleanOptions) -> None:
-    done = 0
-
-    def advance(rows: int) -> None:
-        nonlocal done
-        done += rows
-        options.progress(done, len(kept))
-
-    chunks = _in_one_pass(source, kept)
+    advance = counting(options.progress, len(kept))
+    chunks = in_one_pass(source, kept)
     sink.begin(len(kept))
     drain(noting_key_order(chunks), sink, jobs=options.jobs, advance=advance)
     sink.finish()

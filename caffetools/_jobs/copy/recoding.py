@@ -19,11 +19,13 @@ from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io import _images
 from caffetools.io._headers import Header, exif_orientation, read_header
 from caffetools.io._recode import NOTICES, WARNINGS, Recoding
-from caffetools.io._record_facts import format_of
+from caffetools.io._record_facts import format_of, pixels_by_class
 from caffetools.io._wire import Record
 
 _FIELDS = [field for field in dataclasses.fields(Recoding) if field.name != "progress"]
 FILE_SOURCES = ("list", "folder", "image")
+_LOSSY = ("jpg", "jpeg", "jpe", "jp2", "avif")
+_MASKS_TRIED = 64
 _NOTICES = {
     **{name: NOTICES[name] for name in (*WARNINGS, "lost_alpha", "lost_depth")},
     "kept_unturned": "{} with boxes, whose EXIF rotation was dropped and not applied, so that the "
@@ -59,11 +61,24 @@ class Recipe:
         if not (options.gray or options.unchanged):
             flags |= _keeping_channels(sources)
         self._for_files = Recoding(**{**flags, "encoded": not self._to_pixels})
+        self._are_masks = bool(options.resize or options.encoded) and all(map(_has_masks, sources))
+        self._picks_nearest = self._are_masks and options.interpolation in ("linear", "nearest")
         self._notices: Counter[str] = Counter()
         self._counting = threading.Lock()
 
     def warn(self) -> None:
         """Of what the records have lost."""
+        options = self._options
+        if self._picks_nearest and options.resize and options.interpolation != "nearest":
+            log.warning(
+                "The records look like masks, so they were resized as by --interpolation nearest, "
+                "which makes up no classes. If they are pictures, pass --interpolation area."
+            )
+        if self._are_masks and (options.encode_type in _LOSSY or options.quality is not None):
+            log.warning(
+                "The records look like masks, and a lossy format makes up classes along their "
+                "edges. --encode_type png keeps them."
+            )
         for name, text in _NOTICES.items():
             if count := self._notices[name]:
                 log.warning("%s", text.format(f"{count:,} image{'' if count == 1 else 's'}"))
@@ -89,7 +104,7 @@ class Recipe:
     def _from_file(self, file: bytes, own_type: str, record: Record) -> Array | bytes:
         recoding, notices = self._for_files, list[str]()
         stays_unturned = record.boxes and exif_orientation(file)
-        if not (stays_unturned or self._options.swap_channels):
+        if not (stays_unturned or self._options.swap_channels or self._picks_nearest):
             recoded = recoding.recode(file, os.fsencode(f"image.{own_type}"), notices)
             content, damage = recoded.content, recoded.damage
         else:
@@ -120,7 +135,7 @@ class Recipe:
             if len(planes) not in (3, 4):
                 raise FormatError(f"its shape is {shape}, which is no colour image for --gray")
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        image = options.resize.apply(image)
+        image = options.resize.apply(image, is_mask=self._picks_nearest)
         if not encoding:
             return _images.to_planes(image)
         channels = np.atleast_3d(image).shape[2]
@@ -130,6 +145,21 @@ class Recipe:
             if header.channels >= channels and header.deep == (image.dtype != np.uint8):
                 return file
         raise FormatError(f"a {encoding} file cannot hold its {shape} values of {image.dtype}")
+
+
+def _has_masks(source: Source) -> bool:
+    """As inspect judges that, but by the first records alone."""
+    classes: set[int] = set()
+    items = (item for chunk in source.chunks() for item in chunk.items)
+    for item in itertools.islice(items, _MASKS_TRIED):
+        try:
+            sample = source.sample(item, "native")
+        except FormatError:  # the copy names it
+            continue
+        if sample.label or not (pixels := pixels_by_class(sample.planes)):
+            return False
+        classes.update(pixels)
+    return len(classes) > 1
 
 
 def _keeping_channels(sources: Sequence[Source]) -> dict[str, bool]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from caffetools._formats.database import DatabaseSink, DatabaseSource
 from caffetools._formats.files import warn_of_rgb
+from caffetools._formats.images import FileSource
 from caffetools._formats.joined import Joined
 from caffetools._formats.keys import Renumbering, noting_key_order
 from caffetools._formats.patterns import numbered_name
@@ -96,6 +97,9 @@ def copy(options: CopyOptions) -> CopyReport:
     with contextlib.ExitStack() as cleanup:
         paths = itertools.chain(*datasets)
         parts = [cleanup.enter_context(open_source(path, options)) for path in paths]
+        for part in parts:
+            if isinstance(part, FileSource) and part.entries.stack_size:
+                part.resize = options.resize  # a line's images need one size to be joined
         source = parts[0] if len(parts) == 1 else Joined(parts)
         renumber = options.renumber or options.reorders
         if output == "database" and len(datasets) > 1:

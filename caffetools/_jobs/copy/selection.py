@@ -75,7 +75,7 @@ class Selection(Options):
             # RandomState's stream is frozen, so a seed means the same split in every NumPy.
             indices = indices[np.random.RandomState(self.seed).permutation(len(indices))]
         indices = indices[self._span(len(indices))][: self.limit]
-        chunks = source.gather(indices.data) if self.reorders else _in_one_pass(source, indices)
+        chunks = source.gather(indices.data) if self.reorders else in_one_pass(source, indices)
         return chunks, len(indices)
 
     def _span(self, count: int) -> slice:
@@ -117,7 +117,7 @@ def _by_key_numbers(source: Source) -> Array:
     return np.array(order)
 
 
-def _in_one_pass(source: Source, ascending: Array) -> Iterator[Chunk]:
+def in_one_pass(source: Source, ascending: Array) -> Iterator[Chunk]:
     start = 0
     for chunk in source.chunks():
         first, last = ascending.searchsorted([start, start + len(chunk)])

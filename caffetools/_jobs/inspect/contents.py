@@ -12,12 +12,12 @@ from caffetools._jobs.job import Report
 from caffetools._types import Array, Buffer
 from caffetools._wording import first_few
 from caffetools.io._boxes import box_problem
+from caffetools.io._record_facts import pending_turn, pixels_by_class
 from caffetools.io._wire import Box, Record
 
 EXAMPLES = 8  # of each class
 IGNORED = 255  # in a mask, by convention
 _MOST_BAD_BOXES = 1000
-_FEW_VALUES = 32
 
 
 @dataclasses.dataclass
@@ -76,6 +76,7 @@ class Contents:
     boxes: Boxes = dataclasses.field(default_factory=Boxes)
     several_labels: dict[int, SeveralLabels] = dataclasses.field(default_factory=dict)
     odd_labels: int = 0  # records with a label that is NaN or infinite
+    turned_boxes: int = 0  # records with boxes, whose image has an EXIF rotation
     dialects: Counter[str] = dataclasses.field(default_factory=Counter)
     more: Counter[str] = dataclasses.field(default_factory=Counter)
     masks: int = 0
@@ -87,6 +88,8 @@ class Contents:
     def count(self, record: Record, key: Buffer, index: int) -> None:
         if record.boxes is not None:
             self._count_boxes(record.boxes, key, index)
+        if record.boxes and pending_turn(record):
+            self.turned_boxes += 1
         if record.labels:
             labels = list(record.labels)
             self._add_labels(SeveralLabels(len(labels), 1, labels, labels, labels))
@@ -97,21 +100,12 @@ class Contents:
             self.more[record.more] += 1
 
     def count_mask(self, planes: Array, index: int) -> None:
-        """Count it if it looks like a mask: one channel with few values, or with wide patches."""
-        if self.masks < index or len(planes) > 1 or min(planes.shape[1:]) < 2:
-            return  # an earlier record was no mask, or this cannot be one
-        values = planes.ravel()
-        starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
-        lengths = np.diff(starts)
-        classes, runs = np.unique(values[starts[:-1]], return_inverse=True)
-        is_patchy = len(classes) <= min(_FEW_VALUES, len(values) // 4) or np.median(lengths) > 2
-        if is_patchy and np.isfinite(classes).all() and not (classes % 1).any():
+        """Count it if it looks like a mask, as all before it did."""
+        if self.masks >= index and (pixels := pixels_by_class(planes)):
             self.masks += 1
-            found = list(map(int, classes))
-            pixels = map(int, np.bincount(runs, lengths))
-            self.mask_pixels.update(dict(zip(found, pixels, strict=True)))
-            self.mask_images.update(found)
-            self._note_example(found, index)
+            self.mask_pixels.update(pixels)
+            self.mask_images.update(pixels.keys())
+            self._note_example(pixels, index)
 
     def mask_classes(self, count: int) -> dict[int, MaskClass] | None:
         """None unless all of the `count` records are masks."""
@@ -134,6 +128,7 @@ class Contents:
         for labels in other.several_labels.values():
             self._add_labels(labels)
         self.odd_labels += other.odd_labels
+        self.turned_boxes += other.turned_boxes
         self.dialects.update(other.dialects)
         self.more.update(other.more)
         self.masks += other.masks

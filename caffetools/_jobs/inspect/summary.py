@@ -141,6 +141,12 @@ def _content_problems(report: DatasetReport, survey: Survey) -> Iterator[str]:
         yield "Records have several labels, of which Caffe's own Data layer reads only the last."
     if survey.contents.odd_labels:
         yield f"Records with a label that is NaN or infinite: {survey.contents.odd_labels:,}."
+    if survey.contents.turned_boxes:
+        yield (
+            f"Images with boxes and an EXIF rotation: {survey.contents.turned_boxes:,}. They are "
+            "read unturned, so boxes drawn on the upright image are misplaced: see --sheet. "
+            "convert_annoset --quality 95 stores them upright."
+        )
     if survey.unpadded:
         earlier, later = map(os.fsdecode, survey.unpadded)
         yield (

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffetools._formats.keys import _lacks_zeros
+from caffetools._formats.keys import lacks_zeros
 from caffetools._formats.source import Chunk, Codec, Source
 from caffetools._jobs.inspect.contents import Contents
 from caffetools._jobs.inspect.findings import MOST_NAMED
@@ -20,8 +20,7 @@ from caffetools._jobs.job import Report
 from caffetools._parallel import map_ordered
 from caffetools._types import Array, Progress, Shape
 from caffetools.errors import FormatError, ImageError
-from caffetools.io._headers import exif_orientation
-from caffetools.io._record_facts import Form, form_of, format_of
+from caffetools.io._record_facts import Form, form_of, format_of, pending_turn
 from caffetools.io._wire import Record
 
 DIGEST_BYTES = 16
@@ -81,7 +80,7 @@ class Survey:
         for record in other.bad:
             record._index += len(self)
         seam = self.outer_keys[1], other.outer_keys[0]
-        self.unpadded = self.unpadded or (seam if _lacks_zeros(*seam) else other.unpadded)
+        self.unpadded = self.unpadded or (seam if lacks_zeros(*seam) else other.unpadded)
         self.outer_keys = self.outer_keys[0], other.outer_keys[1]
         self.contents.add(other.contents, len(self))
         for is_datum, so_far in ((False, self.not_datums), (True, self.bad_images)):
@@ -152,7 +151,7 @@ class _BlockSurvey:
             numbers = np.frombuffer(part.key_numbers, np.int64)
             if len(numbers) < len(keys) or (numbers[1:] < numbers[:-1]).any():
                 pairs = itertools.pairwise(map(bytes, keys))
-                part.unpadded = next((pair for pair in pairs if _lacks_zeros(*pair)), None)
+                part.unpadded = next((pair for pair in pairs if lacks_zeros(*pair)), None)
 
     def _note_stack(self) -> bool:
         """All records at once, if they are plain raw ones of one shape."""
@@ -203,7 +202,7 @@ class _BlockSurvey:
         if planes is None or not self._decodes:
             return None
         if self._thumbnails:
-            self._thumbnails.put(row, planes, _orientation(record, form))
+            self._thumbnails.put(row, planes, pending_turn(record))
         from caffetools.io._images import dense_planes
 
         return _digest(dense_planes(planes))
@@ -240,11 +239,6 @@ def _examine(record: Record, decode: bool) -> tuple[Form, Array | None, str | No
     if planes.dtype.kind == "f" and not np.isfinite(planes).all():
         damage = "holds NaN or infinity"
     return Form(format_of(record), planes.shape), planes, damage
-
-
-def _orientation(record: Record, form: Form) -> int:
-    """The turn that a conversion gives the file, and that plain decoding leaves out."""
-    return exif_orientation(record.encoded) if record.encoded and form.format != "tiff" else 0
 
 
 def _digest(planes: Array) -> bytes:
