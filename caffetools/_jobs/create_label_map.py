@@ -9,6 +9,8 @@ from caffetools._options import Options, flag
 from caffetools._outputs import Outputs
 from caffetools._types import StrPath
 from caffetools.errors import FormatError
+from caffetools.io._annotations_coco import CocoFile
+from caffetools.io._image_files import extension_of
 from caffetools.io._label_maps import (
     BACKGROUND,
     LABEL_MAP,
@@ -38,7 +40,19 @@ class LabelMapReport(Report):
 
 @job(LabelMapOptions)
 def create_label_map(options: LabelMapOptions) -> LabelMapReport:
-    """Write a label map for convert_annoset, from lines of `name [label [display_name]]`."""
+    """Write a label map from lines of `name [label [display_name]]`, or a COCO file."""
+    is_coco = extension_of(options.names) == "json"
+    items = CocoFile(options.names).label_items() if is_coco else _listed_items(options)
+    if items in ([], [BACKGROUND]):
+        raise FormatError(f"{display_name(options.names)} names no classes.")
+    LabelMap(items, display_name(options.names)).require_distinct_names()
+    with Outputs(options.names, overwrite=options.overwrite) as outputs:
+        outputs.open(options.output, LABEL_MAP).write(serialize_label_map(items))
+        outputs.publish()
+    return LabelMapReport(len(items))
+
+
+def _listed_items(options: LabelMapOptions) -> list[LabelItem]:
     items = [BACKGROUND] if options.include_background else []
     for where, fields in _rows(options):
         name = fields[0]
@@ -51,13 +65,7 @@ def create_label_map(options: LabelMapOptions) -> LabelMapReport:
         if options.include_background and label == BACKGROUND.label:
             raise FormatError(f"{where}: label 0 is the background's under --include_background.")
         items.append(LabelItem(name, label, fields[2] if len(fields) > 2 else name))
-    if len(items) == options.include_background:
-        raise FormatError(f"{display_name(options.names)} names no classes.")
-    LabelMap(items, display_name(options.names)).require_distinct_names()
-    with Outputs(options.names, overwrite=options.overwrite) as outputs:
-        outputs.open(options.output, LABEL_MAP).write(serialize_label_map(items))
-        outputs.publish()
-    return LabelMapReport(len(items))
+    return items
 
 
 def _rows(options: LabelMapOptions) -> Iterator[tuple[str, list[str]]]:

@@ -12,7 +12,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 from caffetools.io._boxes import box_problem
 from caffetools.io._label_maps import LabelMap
@@ -69,10 +68,10 @@ def to_boxes(
     warnings, boxes = [], []
     if min(size) <= 0:
         height, width = image_size
-        warnings.append(f"it states the size {_text(size)}, so the image's own is used")
+        warnings.append(f"it states {_text(size)}, so the image's own is used")
     elif tuple(size) != tuple(image_size):
         turned = ", as if EXIF had turned one of them" if size[::-1] == tuple(image_size) else ""
-        warnings.append(f"it states {_text(size)}, but the image is {_text(image_size)}{turned}")
+        warnings.append(f"it states {_text(size)}, but the image has {_text(image_size)}{turned}")
     kind: Any = np.float64 if annotation.is_exact else np.float32
     sides = np.array([width, height, width, height], kind)
     for number, thing in enumerate(annotation.things, 1):
@@ -85,7 +84,7 @@ def to_boxes(
 
 
 def _text(size: tuple[float, ...]) -> str:
-    return shape_text([round(side) for side in size])
+    return f"width {round(size[1])} and height {round(size[0])}"
 
 
 def _label(thing: Thing, number: int, label_map: LabelMap | None) -> int:

@@ -1,5 +1,6 @@
 """A whole COCO `instances_*.json`: reading one, and writing one."""
 
+import hashlib
 import json
 import os
 import re
@@ -12,6 +13,7 @@ import numpy as np
 from caffetools._types import StrPath
 from caffetools.errors import FormatError
 from caffetools.io._annotations import MAX_ANNOTATION_BYTES, Annotation, json_size, json_thing
+from caffetools.io._archives import read_inside
 from caffetools.io._label_maps import BACKGROUND, LabelItem, LabelMap
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
 from caffetools.io._wire import Box
@@ -31,8 +33,10 @@ class CocoFile:
 
     def __init__(self, path: StrPath, content: bytes | None = None) -> None:
         self.name = os.fspath(path)
+        content = content or read_inside(path) or read_limited(path, MAX_BINARY_BYTES)
+        self.digest = hashlib.sha256(content).hexdigest()
         try:
-            fields = json.loads(content or read_limited(path, MAX_BINARY_BYTES), object_hook=_slim)
+            fields = json.loads(content, object_hook=_slim)
             self._images = {_spelling(image["file_name"]): image for image in fields["images"]}
             self._categories = {str(c["id"]): str(c["name"]) for c in fields.get("categories", ())}
             self._entries = defaultdict(list)

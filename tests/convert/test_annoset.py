@@ -119,6 +119,24 @@ def test_the_three_types_and_a_whole_coco_file_give_the_same_boxes(annoset):
         assert records(name) == records("db"), name
 
 
+def test_renumbered_categories_are_named_and_their_map_can_be_had(annoset, cli):
+    def coco(*ids):
+        fields = {
+            "images": [{"id": 0, "file_name": "a.jpg"}],
+            "categories": [{"id": number, "name": f"c{number}"} for number in ids],
+            "annotations": [{"image_id": 0, "category_id": ids[-1], "bbox": [8, 6, 8, 6]}],
+        }
+        return json.dumps(fields)
+
+    put({"gaps.json": coco(1, 3, 18), "dense.json": coco(1, 2)})
+    assert annoset(DETECTION[0], listing="dense.json", to="dense").err == ""
+    assert "renumbered: 3 to 2, 18 to 3." in annoset(DETECTION[0], listing="gaps.json").err
+    cli("create_label_map", "gaps.json", "map.prototxt")
+    assert read_label_map("map.prototxt").items[2:] == [("3", 2, "c3"), ("18", 3, "c18")]
+    assert annoset(*DETECTION, listing="gaps.json", to="mapped").err == ""
+    assert records("mapped") == records("db")
+
+
 def test_classification_wraps_the_datum_that_convert_imageset_writes(annoset, cli):
     put({"list.txt": "a.jpg 3\n"})
     annoset("--label_map_file=")
@@ -156,7 +174,7 @@ def test_bad_annotations_reject_the_line_and_doubtful_ones_warn(annoset):
         "list.txt:3: a.jpg: its annotation odd.xml: object 1 ('cat' at 9, 1, 5, 5) is inverted",
         "object 2 ('cat' at 1, 1, 1, 5) is empty",
         "object 3 ('dog' at 1.5, 1, 40, 5) is outside the image",
-        "it states 24×32, but the image is 32×24, as if EXIF had turned",
+        "it states width 32 and height 24, but the image has width 24 and height 32, as if EXIF",
         "turned.jpg: the image is stored without its EXIF rotation",
     ):
         assert warning in done.err

@@ -89,7 +89,7 @@ def test_xml_as_editors_save_it(head, encoding):
             "object 2 ('cat' at 9, 9, 9, 20) is empty",
         ),
         (voc(thing((9, 9, 701, 20))), (393, 700), "is outside the image"),
-        (voc(thing()), (700, 393), "states 393×700, but the image is 700×393, as if EXIF"),
+        (voc(thing()), (700, 393), "but the image has width 393 and height 700, as if EXIF"),
         (voc(thing(), size=SIZE.replace("700", "0")), (393, 700), "the image's own is used"),
     ],
 )

@@ -13,7 +13,8 @@ from caffetools._jobs.create_label_map import LabelMapOptions, create_label_map
 def command(console: Console, flags: dict[str, Any]) -> None:
     """Write SSD's label map from a file of names.
 
-    MAP has a line `name`, `name label` or `name label display_name` for each class.
+    MAP has a line `name`, `name label` or `name label display_name` for each class. Or it is a
+    COCO .json, which gives the map that convert_annoset uses for it, with the background.
     """
     report = create_label_map(**flags)
     console.summary(

@@ -1,7 +1,6 @@
 """convert_annoset, from its list and label map to convert_imageset's pipeline."""
 
 import contextlib
-import hashlib
 import os
 from collections import Counter
 
@@ -10,14 +9,13 @@ from caffetools._jobs.convert_annoset.options import AnnosetOptions
 from caffetools._jobs.convert_imageset.plan import check_key_lengths, read_entries
 from caffetools._jobs.convert_imageset.run import ConvertReport, convert_entries, protect_inputs
 from caffetools._jobs.job import job
-from caffetools._types import StrPath
+from caffetools._wording import first_few, log
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._annotations_coco import CocoFile, is_whole_coco
-from caffetools.io._archives import open_root, read_inside
+from caffetools.io._archives import open_root
 from caffetools.io._image_files import Root, extension_of
+from caffetools.io._image_list import ImageList
 from caffetools.io._label_maps import LabelMap, read_label_map
-from caffetools.io._lists import ImageList
-from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
 
 
 @job(AnnosetOptions)
@@ -35,8 +33,8 @@ def convert_annoset(options: AnnosetOptions) -> ConvertReport:
     digest = ""
     if is_coco:
         root = open_root(options.root)  # first, so that an archive that holds both is indexed once
-        coco, digest = _read_coco(options.image_list)
-        entries, coco_files = _images_of(coco, root), {b"": coco}
+        coco = CocoFile(options.image_list)
+        entries, coco_files, digest = _images_of(coco, root), {b"": coco}, coco.digest
     else:
         entries = read_entries(options, "annotation")
         coco_files = _whole_coco_files(entries)
@@ -45,11 +43,6 @@ def convert_annoset(options: AnnosetOptions) -> ConvertReport:
         if label_map:
             coco.use(label_map)
     return convert_entries(options, entries, BoxAnnotator(options, label_map, coco_files, digest))
-
-
-def _read_coco(path: StrPath) -> tuple[CocoFile, str]:
-    content = read_inside(path) or read_limited(path, MAX_BINARY_BYTES)
-    return CocoFile(path, content), hashlib.sha256(content).hexdigest()
 
 
 def _images_of(coco: CocoFile, root: Root) -> ImageList:
@@ -81,10 +74,23 @@ def _whole_coco_files(entries: ImageList) -> dict[bytes, CocoFile]:
 def _own_label_map(coco_files: list[CocoFile], options: AnnosetOptions) -> LabelMap | None:
     """Without --label_map_file: COCO's categories, or none for text files, which hold labels."""
     if coco_files and all(c.label_items() == coco_files[0].label_items() for c in coco_files):
-        return LabelMap(coco_files[0].label_items(), coco_files[0].name)
+        label_map = LabelMap(coco_files[0].label_items(), coco_files[0].name)
+        _warn_of_renumbering(label_map)
+        return label_map
     if options.label_type != "txt" or coco_files:
         raise OptionError(
             "--anno_type detection needs --label_map_file. "
             "`caffetools make_list --anno_type detection` and create_label_map write one."
         )
     return None
+
+
+def _warn_of_renumbering(label_map: LabelMap) -> None:
+    if moved := [item for item in label_map.items[1:] if item.name != str(item.label)]:
+        log.warning(
+            "%s: labels count from 1 without gaps, so category ids are renumbered: %s. "
+            "`caffetools create_label_map` writes this map from that file, and --label_map_file "
+            "sets another.",
+            label_map.file_name,
+            first_few([f"{item.name} to {item.label}" for item in moved]),
+        )
