@@ -6,6 +6,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from caffetools import __version__
@@ -42,7 +43,7 @@ class Cluster:
         work: Callable[[Task, Progress], Result],
         tasks: Sequence[Task],
         *,
-        must_see: Sequence[str | bytes | os.PathLike[str]],
+        must_see: Sequence[Path],
         progress: Callable[[int], None] = lambda done: None,
     ) -> Iterator[tuple[int, Result]]:
         """Each task's index and result as it finishes. `progress` hears the sum over all tasks."""
@@ -107,7 +108,7 @@ class _Call:
         task: object,
         index: int,
         topic: str,
-        must_see: Sequence[str | bytes | os.PathLike[str]],
+        must_see: Sequence[Path],
     ) -> None:
         self._work, self._task, self._index, self._topic = work, task, index, topic
         self._must_see = must_see
@@ -117,7 +118,7 @@ class _Call:
         for path in self._must_see:
             if not os.path.exists(path):
                 raise CaffeToolsError(
-                    f"The worker {_dask.get_worker().address} cannot see {os.fsdecode(path)}. "
+                    f"The worker {_dask.get_worker().address} cannot see {path}. "
                     "Inputs and outputs must be on storage that every worker has at the same path."
                 )
         with capturing_codec_messages():

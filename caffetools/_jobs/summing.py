@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -16,6 +15,7 @@ from caffetools._parallel import map_ordered
 from caffetools._types import Batch, Progress, Shape, no_progress
 from caffetools._wording import log, shape_text
 from caffetools.errors import DatabaseError, FormatError
+from caffetools.io._image_files import nearest_on_disk
 from caffetools.io._images import Colour, dense_planes
 
 _PIECE_BYTES = 64 << 20
@@ -66,7 +66,7 @@ def sum_records(
             cluster = cleanup.enter_context(contextlib.closing(Cluster(scheduler)))
             tasks = list(map(source.portable, source.pieces(4 * cluster.threads())))
             files = getattr(source, "files", ())  # a pattern of shards is itself no file
-            an_input = os.path.abspath(files[0].name if files else source.name)
+            an_input = nearest_on_disk(files[0].name if files else source.name).absolute()
             results = cluster.map(work, tasks, must_see=[an_input])
             parts: Iterable[Sums] = (sums for _, sums in results)
         else:

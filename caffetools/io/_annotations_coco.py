@@ -65,10 +65,16 @@ class CocoFile:
         return list(self._images)
 
     def label_items(self) -> list[LabelItem]:
-        """Its categories as SSD maps COCO's: named by their ids, and numbered from 1."""
-        ordered = sorted(self._categories, key=lambda name: (len(name), name))
-        items = (LabelItem(name, n, self._categories[name]) for n, name in enumerate(ordered, 1))
-        return [BACKGROUND, *items]
+        """Its categories as SSD maps COCO's: named by their ids, and numbered from 1.
+
+        In a file that CocoWriter wrote, the ids are the labels already.
+        """
+        ids = sorted(self._categories, key=lambda name: (len(name), name))
+        are_labels = self._is_exact and all(re.fullmatch(r"-?[0-9]{1,9}", name) for name in ids)
+        return _with_background(
+            LabelItem(name, int(name) if are_labels else number, self._categories[name])
+            for number, name in enumerate(ids, 1)
+        )
 
     def use(self, label_map: LabelMap) -> None:
         """A category is found by its id, as in SSD, unless the map knows all of them by name."""
@@ -96,6 +102,11 @@ class CocoFile:
         things = (json_thing(entry, f"object {n}", self._is_exact) for n, entry in entries)
         named = [t._replace(name=self._names.get(str(t.name), t.name)) for t in things]
         return Annotation(json_size(image), named, self._is_exact)
+
+
+def _with_background(classes: Iterable[LabelItem]) -> list[LabelItem]:
+    items = list(classes)
+    return items if any(item.label == BACKGROUND.label for item in items) else [BACKGROUND, *items]
 
 
 def _slim(fields: dict[str, Any]) -> dict[str, Any]:
@@ -141,8 +152,7 @@ class CocoWriter:
 
     def label_items(self) -> list[LabelItem]:
         labels = sorted(self._labels.union(label for label in self._names if label))
-        items = [LabelItem(str(n), n, self._names.get(n, str(n))) for n in labels]
-        return items if 0 in labels else [BACKGROUND, *items]
+        return _with_background(LabelItem(str(n), n, self._names.get(n, str(n))) for n in labels)
 
     def finish(self) -> None:
         classes = (item for item in self.label_items() if item != BACKGROUND)

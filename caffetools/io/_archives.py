@@ -24,6 +24,7 @@ from caffetools.io._image_files import (
     TOO_LARGE,
     Root,
     Stamp,
+    nearest_on_disk,
     spellings,
 )
 from caffetools.io._packed import HashIndex, PackedBytes
@@ -58,9 +59,7 @@ def read_inside(path: StrPath) -> bytes | None:
 
 
 def _split(path: StrPath) -> tuple[Path, bytes] | None:
-    place = Path(path)
-    file = next(filter(os.path.exists, (place, *place.parents)), None)
-    if not file or not file.is_file():
+    if not (file := nearest_on_disk(path)).is_file():
         return None
     with file.open("rb") as opened:
         start = opened.read(BLOCK)
@@ -70,7 +69,7 @@ def _split(path: StrPath) -> tuple[Path, bytes] | None:
                 start = compression.open(opened).read(BLOCK)
     if not is_tar_header(start) and (compression or not start.startswith(ZIP_MAGIC)):
         return None
-    return file, b"".join(os.fsencode(part) + b"/" for part in place.relative_to(file).parts)
+    return file, b"".join(os.fsencode(part) + b"/" for part in Path(path).relative_to(file).parts)
 
 
 def _compression(start: bytes) -> Any:
@@ -132,11 +131,8 @@ class _Archive:
         self.names = PackedBytes()
         self.is_regular = bytearray()
         self._hashes, self._offsets, self._sizes = array("I"), array("Q"), array("Q")
-        self._packed_sizes, self._methods, self._crcs = (
-            array("Q"),
-            array("H"),
-            array("I"),
-        )  # a zip's
+        # Only a zip has these.
+        self._packed_sizes, self._methods, self._crcs = array("Q"), array("H"), array("I")
         with path.open("rb") as file:
             status, start = os.fstat(file.fileno()), file.read(BLOCK)
             self._times = status.st_mtime_ns, status.st_ctime_ns
@@ -227,14 +223,9 @@ class _Archive:
             return stream.read(_STEP_BYTES)
         except _STREAM_ERRORS as error:
             state = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
-            last = (
-                f" after its member {os.fsdecode(self.names[len(self.names) - 1])}"
-                if self.names
-                else ""
-            )
-            raise FormatError(
-                f"{self._name} is {state}{last}. Copy or download it again."
-            ) from None
+            if self.names:
+                state += f" after its member {os.fsdecode(self.names[len(self.names) - 1])}"
+            raise FormatError(f"{self._name} is {state}. Copy or download it again.") from None
 
     def row(self, name: bytes) -> int | None:
         """Of two members of one name the last counts, as when unpacking."""
@@ -246,7 +237,8 @@ class _Archive:
     def stamp(self, row: int) -> Stamp:
         """Members' own dates are coarse or zero, so a zip's CRC or the tar's date stands in."""
         modified, changed = self._times
-        return self._sizes[row], self._crcs[row] if self._crcs else modified, changed
+        version = self._crcs[row] if self._crcs else modified
+        return self._sizes[row], version, changed, self._offsets[row]
 
     def read(self, row: int) -> bytes:
         offset, size = self._offsets[row], self._sizes[row]
@@ -267,4 +259,4 @@ class _Archive:
 
 
 def _up_to(read: Read, end: int) -> Read:
-    return lambda offset, count: read(offset, count) if offset + count <= end else b""
+    return lambda offset, count: read(offset, max(0, min(count, end - offset)))

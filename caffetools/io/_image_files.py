@@ -5,6 +5,7 @@ import os
 import stat
 import unicodedata
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Self
 
 from caffetools._types import StrPath
@@ -14,10 +15,12 @@ MAX_FILE_BYTES = 1 << 30
 MISSING = "no such file"
 TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES:,} bytes"
 
-Stamp = tuple[int, int, int]
-"""A file's size, and in nanoseconds when it was modified and when it or its metadata changed."""
+Stamp = tuple[int, int, int, int]
+"""A file's size; in nanoseconds, when it was modified and when it or its metadata changed; and
+its inode or its place in an archive, since files that were written together share the rest.
+"""
 
-NO_STAMP = (-1, 0, 0)
+NO_STAMP = (-1, 0, 0, 0)
 
 
 class Root:
@@ -58,10 +61,9 @@ class Root:
     def stamp(self, listed: bytes) -> Stamp:
         for path in self.candidates(listed):
             try:
-                status = os.stat(path)
+                return _stamp(os.stat(path))
             except OSError:
                 continue
-            return status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return NO_STAMP
 
     def read(self, listed: bytes, stamps: list[Stamp] | None = None) -> bytes:
@@ -73,6 +75,16 @@ class Root:
                 if error.args != (MISSING,):
                     raise
         raise ImageError(MISSING)
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def nearest_on_disk(path: StrPath) -> Path:
+    """`path` if it exists, or else what it leads into: a folder, or the archive of a member."""
+    place = Path(path)
+    return next(filter(os.path.exists, (place, *place.parents)), place)
 
 
 def spellings(listed: bytes) -> list[bytes]:
@@ -99,7 +111,7 @@ def read_file(path: str | bytes | os.PathLike[str], stamps: list[Stamp] | None =
         if status.st_size > MAX_FILE_BYTES:
             raise ImageError(TOO_LARGE)
         if stamps is not None:
-            stamps.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            stamps.append(_stamp(status))
         content = os.read(descriptor, status.st_size)
         while len(content) < status.st_size and (more := os.read(descriptor, status.st_size)):
             content += more

@@ -137,6 +137,14 @@ def test_renumbered_categories_are_named_and_their_map_can_be_had(annoset, cli):
     assert records("mapped") == records("db")
 
 
+def test_an_exported_coco_file_keeps_its_labels_though_a_class_is_absent(annoset, cli):
+    put({"r/a.xml": xml(("dog", 8, 6, 16, 12))})
+    annoset(*DETECTION, "--encoded")
+    cli("export", "db", "out")
+    done = annoset(DETECTION[0], "--encoded", root="out", listing="out/annotations.json", to="back")
+    assert (boxes("back"), done.err) == (boxes("db"), "")
+
+
 def test_classification_wraps_the_datum_that_convert_imageset_writes(annoset, cli):
     put({"list.txt": "a.jpg 3\n"})
     annoset("--label_map_file=")

@@ -217,3 +217,17 @@ def test_accents_match_however_they_are_stored(convert, root):
     Path("list.txt").write_text("u\u0308 ber/b.png 0\n", "utf-8")
     convert(root=root)
     assert records("db")[0][0] == "00000000_u\u0308 ber/b.png".encode()
+
+
+def test_members_behind_an_end_mark_are_never_lost_in_silence():
+    first, second = tar_of({"a/1.png": b"one"}), tar_of({"a/2.png": b"two"})
+    for name, content in (
+        ("joined.tar", first + second),
+        ("joined.tar.gz", gzip.compress(first) + gzip.compress(second)),
+        ("outer.tar", tar_of({"inner.tar": first + second})),
+    ):
+        Path(name).write_bytes(content)
+        with pytest.raises(FormatError, match=r"end mark after its member a/1\.png, but more"):
+            open_root(name)
+    Path("padded.tar").write_bytes(first + b"a signature" * 100)
+    assert open_root("padded.tar").read(b"a/1.png") == b"one"

@@ -71,6 +71,15 @@ def test_the_mean_is_the_same_from_partial_sums(cli, scheduler, backend):
     assert Path("mean").read_bytes() == Path("local").read_bytes()
 
 
+def test_the_mean_of_a_source_whose_name_is_no_file(images, cli, scheduler):
+    cli("copy", "--root=images", "list.txt", "part-%03d.tar")
+    shutil.make_archive("packed", "zip", ".", "images")
+    cli("compute_image_mean", "--root=images", "list.txt", "local")
+    for source in ("part-%03d.tar", "packed.zip/images"):
+        cli("compute_image_mean", *scheduler, source, "mean")
+        assert Path("mean").read_bytes() == Path("local").read_bytes()
+
+
 def test_a_workers_error_arrives_as_ours(cli, scheduler):
     write_database("db", [*raw_datums(20), b"text"])
     error = cli("compute_image_mean", *scheduler, "db", status=1).err

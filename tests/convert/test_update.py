@@ -193,3 +193,27 @@ def test_caffe_reads_the_database_and_its_reading_costs_no_conversion(convert, r
     convert("--update", "--backend", backend)
     reference("compute_image_mean", f"--backend={backend}", "db", "mean")
     assert counts(convert("--update", "--json", "--backend", backend)) == (12, 0)
+
+
+def test_a_namesake_of_the_same_size_and_dates_is_another_file(convert):
+    for folder, seed in (("left", 1), ("right", 2)):
+        Path("images", folder).mkdir()
+        replace(f"{folder}/a.bmp", seed)
+    shutil.make_archive("both", "tar", "images")
+    Path("list.txt").write_text("a.bmp 0\n")
+    settle()
+    convert("--update", root="both.tar/left")
+    assert counts(convert("--update", "--json", root="both.tar/right")) == (0, 1)
+    convert(root="images/right", to="fresh")
+    assert records("db") == records("fresh")
+
+
+def test_another_databases_labels_are_replaced_only_under_overwrite(convert):
+    flags = ("--update", "--label_db=labels")
+    convert(*flags)
+    before = snapshot("labels")
+    Path("list.txt").write_text("1.png 5\n")
+    assert "does not hold the labels of val" in convert(*flags, to="val", status=1).err
+    assert snapshot("labels") == before
+    convert(*flags, "--overwrite", to="val")
+    assert len(records("labels")) == 1

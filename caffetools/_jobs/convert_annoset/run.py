@@ -15,7 +15,7 @@ from caffetools.io._annotations_coco import CocoFile, is_whole_coco
 from caffetools.io._archives import open_root
 from caffetools.io._image_files import Root, extension_of
 from caffetools.io._image_list import ImageList
-from caffetools.io._label_maps import LabelMap, read_label_map
+from caffetools.io._label_maps import BACKGROUND, LabelMap, read_label_map
 
 
 @job(AnnosetOptions)
@@ -86,7 +86,8 @@ def _own_label_map(coco_files: list[CocoFile], options: AnnosetOptions) -> Label
 
 
 def _warn_of_renumbering(label_map: LabelMap) -> None:
-    if moved := [item for item in label_map.items[1:] if item.name != str(item.label)]:
+    classes = (item for item in label_map.items if item != BACKGROUND)
+    if moved := [item for item in classes if item.name != str(item.label)]:
         log.warning(
             "%s: labels count from 1 without gaps, so category ids are renumbered: %s. "
             "`caffetools create_label_map` writes this map from that file, and --label_map_file "

@@ -1,7 +1,7 @@
 """What --update remembers of each line, and finding the records that are still good.
 
-As in Git's index, a file whose size and dates are the same is not read. Any other is read and
-hashed, and only one with other content is decoded.
+As in Git's index, a file whose size, dates and inode are the same is not read. Any other is read
+and hashed, and only one with other content is decoded.
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ from caffetools._formats.keys import numbered_key
 from caffetools._types import Buffer
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.io._image_files import Stamp
-from caffetools.io._lists import ImageList
+from caffetools.io._image_list import ImageList
 from caffetools.io._packed import HashIndex
 from caffetools.io._recode import NOTICES, Recoded
 from caffetools.io._wire import parse_record
@@ -58,7 +58,7 @@ def checksum_totals(memos: bytes) -> list[int]:
 def strict_stamp(stamps: list[Stamp]) -> int:
     """0 for a file so new that it could change again and keep its dates."""
     now = time.time_ns()
-    for _, _, changed in stamps:
+    for _, _, changed, _ in stamps:
         if abs(now - changed) < (_CLOCK_TICK if changed % _SECOND else 2 * _SECOND):
             return 0
     return _hash(repr(stamps).encode())

@@ -13,7 +13,9 @@ from caffetools._wording import log
 from caffetools.db._detect import is_database
 from caffetools.db._store import MAX_KEY_BYTES
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._lists import ImageList, Partner, read_list
+from caffetools.io._image_files import nearest_on_disk
+from caffetools.io._image_list import ImageList
+from caffetools.io._lists import Partner, read_list
 
 _KEY_PREFIX_BYTES = DIGITS + 1
 _FILES_TO_TRY = 1000
@@ -72,14 +74,13 @@ def shard_of(plan: FileSource, index: int, count: int) -> FileSource:
     return plan.part(range(len(plan) * index // count, len(plan) * (index + 1) // count))
 
 
-def find_any_image(plan: FileSource) -> bytes:
-    """Some listed file that exists. A wrong ROOT ends here, not in a million warnings."""
+def find_any_image(plan: FileSource) -> Path:
+    """Some listed file, or its archive. A wrong ROOT ends here, not in a million warnings."""
     entries = plan.entries
     sample = plan.order[:: max(1, len(plan) // _FILES_TO_TRY)]
     for index in sample:
         if found := entries.root.find(entries.paths[index]):
-            on_disk = (found, *map(os.fsencode, Path(os.fsdecode(found)).parents))  # or its archive
-            return os.path.abspath(next(filter(os.path.exists, on_disk)))
+            return nearest_on_disk(os.fsdecode(found)).absolute()
     first = min(sample)
     raise FormatError(
         f"None of the {len(sample):,} listed files that were tried exists. The first was "

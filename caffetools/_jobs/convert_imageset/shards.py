@@ -41,7 +41,7 @@ def convert_to_shards(
     converter: Converter,
     settings: dict[str, Any],
     *,
-    an_image: bytes,
+    an_image: Path,
     watch: Watch,
 ) -> None:
     count, sums = options.shards or 1, PixelSums()
@@ -53,7 +53,7 @@ def convert_to_shards(
         mean = options.mean_file and cleanup.claim(options.mean_file, MEAN)
         folders = [_folder_for_shards(stage, options, settings) for stage in stages]
         tasks = [_task(options, converter, settings, folders, (i, count)) for i in range(count)]
-        must_see: list[bytes | Path] = [an_image, *(stage.folder for stage in stages)]
+        must_see = [an_image, *(stage.folder for stage in stages)]
         to_write = [path for task in tasks if not os.path.exists(path := task.options.database)]
         results = _run(tasks, options.scheduler, must_see, len(converter.plan), options.progress)
         for _, (tally, shard_sums) in cleanup.enter_context(contextlib.closing(results)):
@@ -155,7 +155,7 @@ def _task(
 def _run(
     tasks: list[_ShardTask],
     scheduler: str | None,
-    must_see: list[bytes | Path],
+    must_see: list[Path],
     total: int,
     progress: Progress,
 ) -> Generator[tuple[int, tuple[Tally, PixelSums]]]:

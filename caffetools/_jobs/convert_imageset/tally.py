@@ -115,7 +115,7 @@ class Tally:
 def stamp_of(files: list[Stamp]) -> int:
     """A hash of the sizes and dates of an entry's files, as `cp -p` keeps them. 0 is unknown."""
     stamp = 0
-    for size, modified, _ in files:
+    for size, modified, _, _ in files:
         stamp = zlib.crc32(b"%d %d;" % (size, modified), stamp)
     return stamp or 1
 

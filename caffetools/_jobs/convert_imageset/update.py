@@ -117,6 +117,12 @@ class Earlier(contextlib.ExitStack):
         if not stages[0].target.exists() or not any(stages[0].target.iterdir()):
             self._obstacle = ""  # a first run
         for labels, _ in found[1:]:
+            is_foreign = labels and not (note and note.label_records == labels.records)
+            if is_foreign and not found[0][1] and not options.overwrite:
+                raise DatabaseError(
+                    f"{stages[1].name} exists, and does not hold the labels of {stages[0].name}. "
+                    "Pass --overwrite to replace it."
+                )
             if note and note.label_records and note.label_records != (labels and labels.records):
                 self._obstacle = self._obstacle or f"{stages[1].name} lacks the earlier labels"
 
