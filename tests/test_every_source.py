@@ -50,6 +50,7 @@ SOURCES = {
     "folder": lambda: ("photos", {}),
     "list": lambda: ("list.txt", {"root": "photos"}),
     "archive": lambda: (shutil.make_archive("photos", "tar", "photos"), {}),
+    "archive with a top folder": lambda: (shutil.make_archive("top", "zip", ".", "photos"), {}),
     "hdf5": copied("source.h5"),
     "hdf5 list": copied("source.h5", "source.h5.txt"),
     "webdataset": copied("source-%02d.tar", shard_size=3),

@@ -7,7 +7,7 @@ from caffetools._cli.console import counted, escape
 from caffetools._formats.recognise import format_named
 from caffetools._jobs.inspect.copies import Group
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport
-from caffetools._jobs.inspect.findings import size_text
+from caffetools._jobs.inspect.findings import class_title, size_text
 from caffetools._jobs.inspect.records import BoxRow, Detail, Row
 from caffetools._jobs.inspect.run import Inspection
 from caffetools._jobs.inspect.summary import DatasetReport
@@ -26,16 +26,16 @@ _LABEL_KINDS = {
 
 def report_lines(path: str, report: Inspection) -> Iterator[str]:
     if isinstance(report, DatasetReport):
-        yield from _dataset_lines(path, report, report._names)
+        yield from _dataset_lines(path, report)
     elif isinstance(report, ListReport):
-        yield from _list_lines(path, report, report._names)
+        yield from _list_lines(path, report)
     elif isinstance(report, MeanFileReport):
         yield from _mean_lines(path, report)
     elif isinstance(report, Detail):
-        yield from _record_lines(report, report._names)
+        yield from _record_lines(report)
 
 
-def _dataset_lines(path: str, report: DatasetReport, names: ClassNames | None) -> Iterator[str]:
+def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
     shards = f" in {counted(report.shards, 'shard')}" if report.shards else ""
     count = ("the first " if report.count == report.limit else "") + counted(report.count, "record")
     yield f"{path}: {report.backend}{shards}, {count}, {size_text(report.bytes)} on disk"
@@ -57,7 +57,7 @@ def _dataset_lines(path: str, report: DatasetReport, names: ClassNames | None) -
         yield from _section("keys", [f"numbered, {missing if gaps.count else 'no gaps'}"])
     elif report.count:
         yield from _section("keys", ["not numbered"])
-    yield from _class_lines(report, names)
+    yield from _class_lines(report)
     if report.identical is not None:
         bad = report.not_datums + report.bad_images
         yield from _section("verified", [f"{bad:,} bad of {report.count:,}"])
@@ -75,8 +75,8 @@ def _dataset_lines(path: str, report: DatasetReport, names: ClassNames | None) -
     yield from _problems(report.problems)
 
 
-def _class_lines(report: DatasetReport, names: ClassNames | None) -> Iterator[str]:
-    several = report.several_labels
+def _class_lines(report: DatasetReport) -> Iterator[str]:
+    several, names = report.several_labels, report._names
     with_more = sum(row.count for row in several) + (report.boxes.images if report.boxes else 0)
     if with_more < sum(report.labels.values()) and not report.mask_classes:
         yield from _section("labels", _histogram(report.labels, names))
@@ -117,19 +117,15 @@ def _numbers(labels: Sequence[float]) -> str:
 
 
 def _box_line(box: BoxRow, names: ClassNames | None) -> str:
-    title = f"{box.label} {names.names.get(box.label, '') if names else ''}".rstrip()
     place = f"x {box.xmin:.3f} to {box.xmax:.3f}, y {box.ymin:.3f} to {box.ymax:.3f}"
-    return ", ".join(
-        filter(None, [f"{title}: {place}", "difficult" if box.difficult else None, box.problem])
-    )
+    parts = [f"{class_title(box.label, names)}: {place}", "difficult" if box.difficult else None]
+    return ", ".join(filter(None, [*parts, box.problem]))
 
 
-def _list_lines(path: str, report: ListReport, names: ClassNames | None) -> Iterator[str]:
+def _list_lines(path: str, report: ListReport) -> Iterator[str]:
     yield f"{path}: list, {counted(report.count, 'image')}"
-    labels = (
-        _histogram(report.labels, names) if report.labels else [_LABEL_KINDS[report.label_kind]]
-    )
-    yield from _section("labels", labels)
+    labels = list(_histogram(report.labels, report._names))
+    yield from _section("labels", labels or [_LABEL_KINDS[report.label_kind]])
     repeated = (f"{r.path} (lines {first_few(r.lines)})" for r in report.repeated[:_MOST_ROWS])
     yield from _section("repeated", _with_rest(repeated, report.repeated))
     if report.missing is not None:
@@ -145,12 +141,12 @@ def _mean_lines(path: str, report: MeanFileReport) -> Iterator[str]:
     yield from _problems(report.problems)
 
 
-def _record_lines(record: Detail, names: ClassNames | None) -> Iterator[str]:
-    name = names.names.get(record.label, "") if names and record.label is not None else ""
-    has_one_label = record.label is not None and not record.labels and record.boxes is None
+def _record_lines(record: Detail) -> Iterator[str]:
+    names = record._names
+    label = None if record.labels or record.boxes is not None else record.label
     facts = {
         "key": record.key,
-        "label": has_one_label and f"{record.label} {name}".rstrip(),
+        "label": None if label is None else class_title(label, names),
         "labels": record.labels and _numbers(record.labels),
         "record": record.dialect and f"{record.dialect}, which Caffe cannot read",
         "also": record.more,

@@ -15,6 +15,7 @@ from caffetools._formats.source import Chunk, Codec, Sample
 from caffetools._types import Array, Batch
 from caffetools._wording import first_few, log, shape_text, two_shapes
 from caffetools.errors import FormatError, ImageError
+from caffetools.io._record_facts import is_height_first
 from caffetools.io._wire import Record, label_values, labelled
 
 _CHUNK_BYTES = 1 << 20
@@ -31,7 +32,7 @@ class Arrays(NamedTuple):
 
 
 class _Part(NamedTuple):
-    count: int  # type: ignore[assignment]
+    rows: int
     shape: tuple[int, ...]
     classes: Array | None  # each record's label, if that is one whole number
     more: str | None
@@ -45,7 +46,7 @@ class ArraySource(FileDataset):
     def __init__(self, name: str, paths: Iterable[str]) -> None:
         super().__init__(name, paths)
         self._parts = [self._survey(n, file) for n, file in enumerate(self.files)]
-        self._starts = [0, *itertools.accumulate(part.count for part in self._parts)]
+        self._starts = [0, *itertools.accumulate(part.rows for part in self._parts)]
         largest = max(math.prod(part.shape) for part in self._parts)
         self.rows_at_once = min(max(_CHUNK_BYTES // largest, 1), 2048)
 
@@ -65,7 +66,7 @@ class ArraySource(FileDataset):
         shape = (1, *row) if len(row) == 2 else (*row, 1, 1, 1)[:3]
         if not number and label is None:
             log.warning("%s has no array named `label`, so each label is 0.", file.name)
-        if not number and len(row) == 3 and row[2] in (1, 3) and min(row[:2]) > 4:
+        if not number and len(row) == 3 and is_height_first(shape):
             log.warning(
                 "%s: `data` is %s, which looks like N×H×W×C, but is read as N×C×H×W. "
                 "Save data.transpose(0, 3, 1, 2).",
@@ -144,7 +145,7 @@ class ArraySource(FileDataset):
     def stack(self, items: Sequence[int]) -> tuple[Batch, Sequence[int]] | None:
         number, first = self._locate(items[0])
         part, rows = self._parts[number], np.asarray(items) - self._starts[number]
-        if part.classes is None or part.more or rows.min() < 0 or rows.max() >= part.count:
+        if part.classes is None or part.more or rows.min() < 0 or rows.max() >= part.rows:
             return None
         if (np.diff(rows) == 1).all():
             batch = self._rows(number, first, first + len(rows))
@@ -185,7 +186,8 @@ class ArraySink(Sink):
             return np.asarray(stacked[0]), stacked[1]
         samples = chunk.each(lambda item: _sound_sample(chunk.codec, item))
         sound = [sample for sample in samples if isinstance(sample, Sample)]
-        if len(samples) == len(sound) > 1 == len({sample.planes.shape for sample in sound}):
+        has_one_shape = len({sample.planes.shape for sample in sound}) == 1
+        if has_one_shape and len(sound) == len(samples) > 1:
             return np.array([s.planes for s in sound]), [s.label for s in sound]
         return samples
 

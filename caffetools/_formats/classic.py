@@ -13,7 +13,7 @@ import numpy as np
 
 from caffetools._formats.source import Chunk, Codec
 from caffetools._types import Array, Batch, Buffer, StrPath
-from caffetools._wording import LFS_POINTER, is_lfs_pointer, shape_text
+from caffetools._wording import LFS_POINTER, is_lfs_pointer, log, shape_text
 from caffetools.errors import FormatError
 from caffetools.io._wire import Record, parse_record, serialize_array, stack_raw
 
@@ -92,6 +92,8 @@ def mnist_batches(images: IdxFile, labels: IdxFile) -> Iterator[tuple[Array, Arr
             f"{images.name} has {images.count:,} images, but {labels.name} has {labels.count:,} "
             "labels. Is one for training, and one for testing?"
         )
+    log.info("A total of %d items.", images.count)
+    log.info("Rows: %d Cols: %d", *images.shape)
     rows = max(_BATCH_BYTES // math.prod(images.shape), 1)
     return ((images.take(rows)[:, None], labels.take(rows)) for _ in range(0, images.count, rows))
 

@@ -25,6 +25,7 @@ MOST_VALUES = 2**31 - 1  # Caffe loads a whole file into one blob, and counts th
 _FILE_COUNT = "caffetools_files"  # an attribute of the first file of a split dataset
 _CHUNK_BYTES = 1 << 20
 _CACHE_BYTES = 64 << 20  # for compressed chunks
+_LIBRARY_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
 _LIST = file_kind("no list of HDF5 files", rb"(?i)[^\n]*\.(h5|hdf5)\r?\n")
 
 
@@ -51,7 +52,7 @@ class Hdf5Source(ArraySource):
                     raise ValueError(f"`{name}` is a group or is damaged, where an array is needed")
         except FormatError:
             raise
-        except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
+        except _LIBRARY_ERRORS as error:
             raise file.is_not(self.noun, error) from None
         return Arrays(data, label, names)
 
@@ -73,7 +74,7 @@ def open_file(path: str, reading: Reading) -> Hdf5Source:
     with _open(file, 0) as first:
         try:
             count = int(first.attrs.get(_FILE_COUNT, 1))
-        except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
+        except _LIBRARY_ERRORS as error:
             raise file.is_not(Hdf5Source.noun, error) from None
     return Hdf5Source(path, (_file_name(path, number) for number in range(max(count, 1))))
 

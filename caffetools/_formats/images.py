@@ -2,12 +2,11 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from caffetools._formats.keys import numbered_key
 from caffetools._formats.source import Reading, Sample, Source
-from caffetools._types import Buffer
 from caffetools._wording import log
 from caffetools.errors import ImageError
 from caffetools.io._archives import open_root
@@ -17,7 +16,7 @@ from caffetools.io._images import NOT_FOR_CAFFE, Colour, decode, encode, planes_
 from caffetools.io._lists import ImageList, read_list
 from caffetools.io._npy import NPY_MAGIC, npy_planes
 from caffetools.io._resize import Resize
-from caffetools.io._wire import Record, serialize_record
+from caffetools.io._wire import Record
 
 
 @dataclasses.dataclass
@@ -33,6 +32,7 @@ class FileSource(Source):
     format: str = "list"
     offset: int = 0  # where a part starts in the whole
     resize: Resize = dataclasses.field(default_factory=Resize)
+    class_folders: Mapping[int, str] | None = None
 
     def __post_init__(self) -> None:
         self.name = self.entries.name
@@ -66,9 +66,6 @@ class FileSource(Source):
                 raise ImageError(damage)
             return Record(label, planes, None)
         return _record(self.entries.read([self.title(item)])[0], self.label(item))
-
-    def value(self, item: int) -> Buffer:
-        return serialize_record(self.checked(item))
 
     def checked(self, item: int) -> Record:
         record = self.parse(item)
@@ -138,7 +135,9 @@ def open_folder(path: str, reading: Reading) -> FileSource:
     root = open_root(os.path.join(path, ""))
     classes = read_folder(path, class_names=reading.class_names, allow_flat=True).classes
     images = ((image, folder.label) for folder in classes for image in folder.paths)
-    return _source(_unlisted(path, root, images), "folder")
+    source = _source(_unlisted(path, root, images), "folder")
+    source.class_folders = {folder.label: folder.name for folder in classes}
+    return source
 
 
 def open_image(path: str, reading: Reading) -> FileSource:

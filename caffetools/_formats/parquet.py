@@ -220,14 +220,10 @@ class ParquetSink(Sink):
         self._names = writing.class_names
         label: dict[str, Any] = {"dtype": "int64", "_type": "Value"}
         if self._names:
-            if sorted(self._names) != list(range(len(self._names))) or len(
-                set(self._names.values())
-            ) < len(self._names):
+            numbers, names = zip(*sorted(self._names.items()), strict=True)
+            if numbers != tuple(range(len(numbers))) or len(set(names)) < len(names):
                 raise FormatError("Parquet's class names must be distinct, and numbered from 0.")
-            label = {
-                "names": [name for _, name in sorted(self._names.items())],
-                "_type": "ClassLabel",
-            }
+            label = {"names": names, "_type": "ClassLabel"}
         features = {"image": {"_type": "Image"}, "label": label}
         image = arrow.struct([("bytes", arrow.binary()), ("path", arrow.string())])
         self._schema = arrow.schema(

@@ -14,6 +14,11 @@ def is_pattern(path: str) -> bool:
     return bool(_NUMBER.search(path) or _RANGE.search(path)) and not os.path.isfile(path)
 
 
+def has_number(path: str) -> bool:
+    """Whether it is a pattern that shards can be written under."""
+    return bool(_NUMBER.search(path))
+
+
 def numbered_name(pattern: str, number: int) -> str:
     return _NUMBER.sub(lambda match: str(number).zfill(int(match[1] or 0)), pattern, count=1)
 

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 from caffetools._options import flag
@@ -38,6 +38,10 @@ class Reading(ListLayout):
     @functools.cached_property
     def class_names(self) -> ClassNames | None:
         return read_class_names(self.labels_file, self.list_encoding) if self.labels_file else None
+
+    @property
+    def names_by_label(self) -> Mapping[int, str] | None:
+        return self.class_names.names if self.class_names else None
 
 
 class Sample(NamedTuple):
@@ -140,6 +144,7 @@ class Source(Codec):
     name: str
     format: str  # lmdb, leveldb, list, folder, ...
     limit: int | None = None  # only so many records are read
+    class_folders: Mapping[int, str] | None = None  # by label; a flat folder's one name is empty
     rows_at_once = 64  # so that a chunk is worth a task, and fits in memory
 
     @abstractmethod

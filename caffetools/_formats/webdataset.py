@@ -23,7 +23,13 @@ from caffetools._formats.files import (
     known_files,
 )
 from caffetools._formats.keys import key_at, without_number
-from caffetools._formats.patterns import is_pattern, numbered_files, numbered_name, shard_paths
+from caffetools._formats.patterns import (
+    has_number,
+    is_pattern,
+    numbered_files,
+    numbered_name,
+    shard_paths,
+)
 from caffetools._formats.recognise import has_label_files
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk, Reading, parsed_extras
@@ -35,12 +41,11 @@ from caffetools.errors import CaffeToolsError, FormatError, OptionError
 from caffetools.io._archives import is_archive
 from caffetools.io._list_lines import IMAGE_EXTENSIONS
 from caffetools.io._npy import NPY_MAGIC, npy_planes
-from caffetools.io._tar import is_tar_header, tar_members
+from caffetools.io._tar import BLOCK, is_tar_header, tar_members
 from caffetools.io._wire import Record, labelled
 
 _SHARD_RECORDS, _SHARD_BYTES = 10_000, 10**9
 _RESERVED_FILES = 16
-_BLOCK = 512
 _NAME_BYTES = 100  # what a plain tar header holds
 _MAX_LABEL_BYTES = 1 << 16
 _IMAGES = frozenset(extension.encode() for extension in IMAGE_EXTENSIONS)
@@ -54,7 +59,7 @@ _Member = tuple[bytes, bytes, int, int]  # the sample's name, the extension, an 
 def _members(file: InputFile) -> Iterator[_Member]:
     """A name ends at the first dot in its last part. Links and hidden files are no samples."""
     read = Descriptor(file).read
-    if not is_tar_header(read(0, _BLOCK)):
+    if not is_tar_header(read(0, BLOCK)):
         if is_archive(file.name):
             raise FormatError(f"{file.name} is a compressed WebDataset. Decompress it to a .tar.")
         raise file.is_not("a WebDataset", "it is no tar archive")
@@ -158,7 +163,7 @@ class WebDatasetSink(Sink):
 
     def __init__(self, outputs: Outputs, path: StrPath, writing: Writing) -> None:
         self._outputs, self._path, self._writing = outputs, os.fspath(path), writing
-        self._is_pattern = numbered_name(self._path, 0) != self._path
+        self._is_pattern = has_number(self._path)
         if is_pattern(self._path) and not self._is_pattern:
             raise OptionError(f"{path}: shards are written under a name such as train-%06d.tar.")
         self._older = numbered_files(self._path) if self._is_pattern else {}
@@ -193,7 +198,7 @@ class WebDatasetSink(Sink):
         )
 
     def _end_shard(self) -> None:
-        self._file.write(bytes(2 * _BLOCK))
+        self._file.write(bytes(2 * BLOCK))
         self._file.close()
 
     def _is_full(self) -> bool:
@@ -214,15 +219,15 @@ class WebDatasetSink(Sink):
             self._file.writelines(
                 (
                     _header(b"%b.cls" % name, len(text)),
-                    text.ljust(_BLOCK, b"\0"),
+                    text.ljust(BLOCK, b"\0"),
                     _header(b"%b.%b" % (name, extension.encode()), len(content)),
                     content,
-                    bytes(-len(content) % _BLOCK),
+                    bytes(-len(content) % BLOCK),
                 )
             )
             self._count += 1
             self._records += 1
-            self._bytes += len(content) + 3 * _BLOCK
+            self._bytes += len(content) + 3 * BLOCK
 
     def finish(self) -> None:
         self._end_shard()

@@ -37,8 +37,6 @@ def convert_mnist_data(options: MnistOptions) -> MnistReport:
     """Convert an IDX file of images and one of labels, gzipped or not."""
     with IdxFile(options.images, 3) as images, IdxFile(options.labels, 1) as labels:
         batches = mnist_batches(images, labels)
-        log.info("A total of %d items.", images.count)
-        log.info("Rows: %d Cols: %d", *images.shape)
         backend = write_batches(options, batches, images.count, "lmdb")
     log.info("Processed %d files.", images.count)
     return MnistReport(backend, images.count, [1, *images.shape])

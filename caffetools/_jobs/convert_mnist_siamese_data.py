@@ -9,7 +9,6 @@ from caffetools._formats.classic import IdxFile, mnist_batches
 from caffetools._jobs.convert_mnist_data import MnistOptions, MnistReport, write_batches
 from caffetools._jobs.job import job
 from caffetools._options import flag
-from caffetools._wording import log
 
 _PAIRS_AT_ONCE = 512
 
@@ -31,8 +30,6 @@ def convert_mnist_siamese_data(options: SiameseOptions) -> SiameseReport:
     """Make as many random pairs as there are images, each a record of two channels."""
     with IdxFile(options.images, 3) as images, IdxFile(options.labels, 1) as labels:
         pixels, classes = map(np.concatenate, zip(*mnist_batches(images, labels), strict=True))
-    log.info("A total of %d items.", images.count)
-    log.info("Rows: %d Cols: %d", *images.shape)
     seed = int.from_bytes(os.urandom(4)) if options.seed is None else options.seed
     pairs = np.random.RandomState(seed).randint(images.count, size=(images.count, 2), dtype="i8")
     same = (classes[pairs[:, 0]] == classes[pairs[:, 1]]).astype(np.uint8)

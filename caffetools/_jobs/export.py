@@ -53,8 +53,8 @@ def export(options: ExportOptions) -> ExportReport:
         ) as source,
         Outputs(options.root, options.labels_file, overwrite=options.overwrite) as outputs,
     ):
-        names = options.class_names.names if options.class_names else None
-        sink = FolderSink(outputs, options.folder, Writing([options.source], class_names=names))
+        writing = Writing([options.source], class_names=options.names_by_label)
+        sink = FolderSink(outputs, options.folder, writing)
         warn_of_rgb(source)
         drain(
             noting_key_order(source.scan(options.progress)), sink, errors=errors, jobs=options.jobs

@@ -1,5 +1,6 @@
 """What a record is, learned without decoding a JPEG or a PNG."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ def pending_turn(record: Record) -> int:
     return orientation if orientation and format_of(record) != "tiff" else 0
 
 
-def is_height_first(shape: Shape) -> bool:
+def is_height_first(shape: Sequence[int]) -> bool:
     """Features and signals have many channels too, but are seldom three or four wide."""
     least = {1: 16, 3: 5, 4: 5}.get(shape[2])
     return least is not None and min(shape[:2]) >= least

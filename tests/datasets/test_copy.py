@@ -255,3 +255,9 @@ def test_caffe_reads_a_copy(cli, reference, backend, flags):
     reference("compute_image_mean", "a", "a.binaryproto")
     reference("compute_image_mean", "--backend", backend, "b", "b.binaryproto")
     assert Path("a.binaryproto").read_bytes() == Path("b.binaryproto").read_bytes()
+
+
+def test_an_append_to_an_empty_database(cli):
+    write_database("empty", [])
+    write_database("two", raw_datums(2))
+    assert cli("copy", "--json", "--append", "two", "empty").json["count"] == 2

@@ -83,8 +83,7 @@ def clean(options: CleanOptions) -> CleanReport:
         ]
         outputs = cleanup.enter_context(Outputs(*read, overwrite=options.overwrite))
         labels = sources.pop() if options.label_db else None
-        names = options.class_names.names if options.class_names else None
-        writing, sinks = Writing(outside=inputs, class_names=names), []
+        writing, sinks = Writing(outside=inputs, class_names=options.names_by_label), []
         for source, path in ((sources[0], options.destination), (labels, options.label_dest)):
             if source is not None and path and not options.dry_run:
                 like, backend = source.format, options.backend

@@ -11,6 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from caffetools._formats.images import FileSource
 from caffetools._formats.source import Codec, Source
 from caffetools._options import flag
 from caffetools._types import Array
@@ -23,7 +24,6 @@ from caffetools.io._record_facts import format_of, pixels_by_class
 from caffetools.io._wire import Record
 
 _FIELDS = [field for field in dataclasses.fields(Recoding) if field.name != "progress"]
-FILE_SOURCES = ("list", "folder", "image")
 _LOSSY = ("jpg", "jpeg", "jpe", "jp2", "avif")
 _MASKS_TRIED = 64
 _NOTICES = {
@@ -164,14 +164,16 @@ def _has_masks(source: Source) -> bool:
 
 def _keeping_channels(sources: Sequence[Source]) -> dict[str, bool]:
     """Image files become colour, as in convert_imageset. Records do only if theirs are mixed."""
-    if any(source.format in FILE_SOURCES for source in sources):
+    if any(isinstance(source, FileSource) for source in sources):
         return {}
     forms = set()
     for header in itertools.chain.from_iterable(map(_headers, sources)):
         forms.add((header.channels, header.deep))
         if len(forms) > 1 or (3, False) in forms:
             return {}
-    return {"gray" if forms == {(1, False)} else "unchanged": True} if forms else {}
+    if not forms:
+        return {}
+    return {"gray": True} if forms == {(1, False)} else {"unchanged": True}
 
 
 def _headers(source: Source) -> Iterator[Header]:

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from caffetools._formats.database import DatabaseSink, DatabaseSource
@@ -13,7 +13,7 @@ from caffetools._formats.files import warn_of_rgb
 from caffetools._formats.images import FileSource
 from caffetools._formats.joined import Joined
 from caffetools._formats.keys import Renumbering, noting_key_order
-from caffetools._formats.patterns import numbered_name
+from caffetools._formats.patterns import has_number
 from caffetools._formats.recognise import (
     dataset_format,
     open_dataset_sink,
@@ -22,7 +22,7 @@ from caffetools._formats.recognise import (
 )
 from caffetools._formats.sink import ErrorLimit, Sink, Writing, drain
 from caffetools._formats.source import Chunk, Reading, Source
-from caffetools._jobs.copy.recoding import FILE_SOURCES, Recipe, Recoded, RecodeOptions
+from caffetools._jobs.copy.recoding import Recipe, Recoded, RecodeOptions
 from caffetools._jobs.copy.relabelling import Relabelled, Relabelling
 from caffetools._jobs.copy.selection import Selection
 from caffetools._jobs.copy.shards import group_shards
@@ -107,9 +107,7 @@ def copy(options: CopyOptions) -> CopyReport:
         inputs = options.root, options.labels_file, options.relabel, *(p.files_like for p in parts)
         with Outputs(*inputs, overwrite=options.overwrite or appends) as outputs:
             like = str(backend_of(Path(destination))) if appends else source.format
-            names = options.class_names.names if options.class_names else _folder_classes(parts)
-            if relabelling and not options.class_names:  # the folders name the old classes
-                names = None
+            names = _class_names(parts, options)
             writing = Writing(options.sources, class_names=names, shard_size=options.shard_size)
             sink = open_dataset_sink(
                 outputs, destination, writing, backend=options.backend, like=like
@@ -134,7 +132,7 @@ def copy(options: CopyOptions) -> CopyReport:
                     chunks = noting_key_order(chunks)
                 chunks = (_changed(chunk, recipe, relabelling) for chunk in chunks)
                 # Threads only slow what has nothing to encode.
-                checks_files = any(part.format in FILE_SOURCES for part in parts)
+                checks_files = any(isinstance(part, FileSource) for part in parts)
                 is_light = output == "database" and not (recipe or checks_files)
                 options.jobs = 1 if is_light else options.jobs
                 report = _copy_records(old, chunks, total, sink, renumber, options)
@@ -154,9 +152,7 @@ def _check_output(options: CopyOptions, output: str) -> None:
             f"--append needs a database, but {destination} is a file. Name it as the first SOURCE "
             "of a new one."
         )
-    if options.shard_size and (
-        output != "webdataset" or numbered_name(destination, 0) == destination
-    ):
+    if options.shard_size and not (output == "webdataset" and has_number(destination)):
         raise OptionError("--shard_size needs a DEST such as train-%06d.tar.")
     if options.raw and output in ("webdataset", "parquet"):
         raise OptionError(f"{destination} holds image files. For no loss, pass --encode_type png.")
@@ -188,7 +184,7 @@ def _copy_records(
 
     sink.begin(None if options.max_errors else total)
     for earlier in old:
-        total = total and earlier.free_size and total + earlier.free_size
+        total = None if total is None or earlier.free_size is None else total + earlier.free_size
         drain(earlier.chunks(), sink, advance=advance)
     kept, last_key = count, sink.store.last_key if isinstance(sink, DatabaseSink) else b""
     renumber = sink.needs_keys and (renumber or bytes(first.keys[0]) <= last_key)
@@ -222,23 +218,23 @@ def _warn_of_changes(
         log.warning("%s: no record has the class %s.", relabelling.name, first_few(sorted(unseen)))
 
 
-def _folder_classes(parts: Sequence[Source]) -> dict[int, str] | None:
-    """The names of all labels, if class folders give them. Each source numbers its own."""
-    folders = [part for part in parts if part.format == "folder"]
+def _class_names(parts: Sequence[Source], options: CopyOptions) -> Mapping[int, str] | None:
+    """Those of --labels_file, or else of class folders, which each source numbers on its own."""
+    if options.class_names:
+        return options.class_names.names
+    folders = [(part.name, part.class_folders) for part in parts if part.class_folders]
     names: dict[int, str] = {}
     numbers: dict[str, int] = {}
-    for part in folders:
-        firsts = {part.label(index): index for index in range(len(part))}
-        for label, index in firsts.items():
-            folder, is_class, _ = part.title(index).decode(errors="replace").partition("/")
-            name = folder if is_class else ""
+    for path, classes in folders:
+        for label, name in classes.items():
             if names.setdefault(label, name) != name or numbers.setdefault(name, label) != label:
                 raise FormatError(
-                    f"{part.name} has other class folders than {folders[0].name}, so their labels "
+                    f"{path} has other class folders than {folders[0][0]}, so their labels "
                     "would not agree. Name all the classes in --labels_file."
                 )
-    are_all = len(folders) == len(parts) and "" not in numbers
-    return names if are_all and sorted(names) == list(range(len(names))) else None
+    if options.relabel or len(folders) < len(parts) or "" in numbers:
+        return None
+    return {label: os.fsencode(name).decode(errors="replace") for label, name in names.items()}
 
 
 def _ascend(source: Source) -> bool:

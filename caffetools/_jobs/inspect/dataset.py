@@ -2,11 +2,8 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
-
-import numpy as np
 
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.recognise import open_source
@@ -25,11 +22,7 @@ from caffetools._jobs.inspect.copies import (
 from caffetools._jobs.inspect.findings import MOST_NAMED
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.inspect.summary import DatasetReport, summarise
-from caffetools._jobs.inspect.survey import (
-    Depth,
-    Survey,
-    survey_of,
-)
+from caffetools._jobs.inspect.survey import Depth, Survey, survey_of
 from caffetools._jobs.inspect.targets import first_other_key, other_count
 from caffetools._wording import first_few
 from caffetools.errors import OptionError
@@ -75,7 +68,7 @@ def inspect_dataset(
     )
     survey = survey_of(source, depth, options.progress, options.jobs)
     report = summarise(source, survey, depth.fingerprint, has_own_labels=labels is None)
-    report.limit, report._names = options.limit, names or _folder_names(source, survey)
+    report.limit, report._names = options.limit, names or _folder_names(source)
     found = Examined(report, source, survey, labels, survey.contents.examples)
     if labels is not None:
         _check_labels(found, labels, depth, options)
@@ -111,16 +104,9 @@ def _open_labels(
     return listed_masks(source)
 
 
-def _folder_names(source: Source, survey: Survey) -> ClassNames | None:
-    """Each class's folder is where the paths part: an archive may have others above those."""
-    if source.format != "folder":
-        return None
-    labels, firsts = np.unique(np.frombuffer(survey.labels, np.int64), return_index=True)
-    folders = [os.fsdecode(source.title(index)).split("/")[:-1] for index in firsts.tolist()]
-    for names in zip(*folders, strict=False):
-        if len(set(names)) == len(names):
-            return ClassNames(list(zip(labels.tolist(), names, strict=True)), [], source.name)
-    return None
+def _folder_names(source: Source) -> ClassNames | None:
+    folders = source.class_folders
+    return ClassNames(list(folders.items()), [], source.name) if folders else None
 
 
 def _check_labels(found: Examined, labels: Source, depth: Depth, options: InspectOptions) -> None:

@@ -13,6 +13,7 @@ from caffetools.io._class_names import ClassNames
 from caffetools.io._record_facts import is_height_first
 
 MOST_NAMED = 100_000  # keys or paths in each list of a report, which counts them all
+LONGEST_NAME = 80  # of a class, where it is shown
 _FIRST_GAPS = 10
 
 
@@ -96,6 +97,11 @@ def mask_problems(classes: Collection[int]) -> Iterator[str]:
             f"The masks' classes skip {gaps}. They may be gray levels: a palette or a JPEG "
             "gives those. convert_imageset --label_db stores a PNG's own class numbers."
         )
+
+
+def class_title(label: int, names: ClassNames | None) -> str:
+    name = names.names.get(label, "") if names else ""
+    return f"{label} {name[:LONGEST_NAME]}".rstrip()
 
 
 def size_text(size: int) -> str:

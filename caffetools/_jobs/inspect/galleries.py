@@ -8,17 +8,10 @@ import numpy as np
 from caffetools._jobs.inspect.contents import EXAMPLES
 from caffetools._jobs.inspect.copies import Group, images_of
 from caffetools._jobs.inspect.dataset import Examined, Leak
-from caffetools._jobs.inspect.markup import (
-    Budget,
-    class_title,
-    figure,
-    note,
-    section,
-    shape_of,
-    tag,
-    text,
-)
+from caffetools._jobs.inspect.findings import class_title
+from caffetools._jobs.inspect.markup import Budget, figure, note, section, tag, text
 from caffetools._jobs.inspect.sheet import Picture, label_text, masks_of, pictures_of, spread
+from caffetools._wording import shape_text
 
 _FINDINGS_BYTES = 2_500_000
 _SAMPLES_BYTES = 6_000_000
@@ -72,7 +65,7 @@ def _card(found: Examined, figures: Iterable[str], heading: str = "", kind: str 
 def _described(found: Examined, picture: Picture, *remarks: str) -> str:
     names = found.report._names
     label = "" if found.report.mask_classes else label_text(picture, names)[:80]
-    return figure(picture, names, *remarks, label, shape_of(picture))
+    return figure(picture, names, *remarks, label, shape_text(picture.shape or ()))
 
 
 def _group(found: Examined, group: Group) -> str:
@@ -86,10 +79,8 @@ def _group(found: Examined, group: Group) -> str:
 
 def _leaks(found: Examined, leak: Leak) -> Iterator[str]:
     for here, there in zip(leak.here, leak.there, strict=True):
-        (ours,), (theirs,) = (
-            _pictures(found, [here]),
-            pictures_of(leak.other, [there], _side(found)),
-        )
+        (ours,) = _pictures(found, [here])
+        (theirs,) = pictures_of(leak.other, [there], _side(found))
         pair = _described(found, ours, "Here"), _described(found, theirs, "There")
         yield _card(found, pair, kind="titled")
 

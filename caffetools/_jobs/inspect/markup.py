@@ -5,15 +5,14 @@ import html
 import re
 from collections.abc import Iterable, Mapping
 
+from caffetools._jobs.inspect.findings import LONGEST_NAME
 from caffetools._jobs.inspect.sheet import Picture
 from caffetools._types import Array
-from caffetools._wording import shape_text
 from caffetools.io._class_names import ClassNames
 from caffetools.io._images import encode
 from caffetools.io._sheet import box_name, class_colour, visible_corners
 
 _MOST_BOXES = 50  # in one picture
-_LONGEST_NAME = 80
 _SHARP_UP_TO = 64  # pixels; such an image is kept exact, and enlarged without smoothing
 
 
@@ -42,11 +41,6 @@ def section(title: str, parts: Iterable[str]) -> str:
     """Nothing, if there are no parts."""
     content = "".join(parts)
     return tag("section", [tag("h2", text(title)), content]) + "\n" if content else ""
-
-
-def class_title(label: int, names: ClassNames | None) -> str:
-    name = names.names.get(label, "") if names else ""
-    return f"{label} {name[:_LONGEST_NAME]}".rstrip()
 
 
 def bars(counts: Iterable[tuple[str, int]], colours: Mapping[str, str] | None = None) -> str:
@@ -89,17 +83,13 @@ def figure(picture: Picture, names: ClassNames | None, *remarks: str) -> str:
     return tag("figure", [tag("div", frame, "frame"), caption])
 
 
-def shape_of(picture: Picture) -> str:
-    return shape_text(picture.shape) if picture.shape else ""
-
-
 def _boxes(picture: Picture, names: ClassNames | None) -> str:
     parts = []
     for box in (picture.boxes or ())[:_MOST_BOXES]:
         left, top, right, bottom = (100 * corner for corner in visible_corners(box))
         place = f"inset:{top:.1f}% {100 - right:.1f}% {100 - bottom:.1f}% {left:.1f}%"
         kind = "box" + (" high" if top < 12 else "") + (" far" if left > 55 else "")
-        colour, name = css_colour(class_colour(box.label)), box_name(box, names)[:_LONGEST_NAME]
+        colour, name = css_colour(class_colour(box.label)), box_name(box, names)[:LONGEST_NAME]
         parts.append(f'<u class="{kind}" style="{place};--c:{colour}"><b>{text(name)}</b></u>')
     return "".join(parts)
 

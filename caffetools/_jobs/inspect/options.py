@@ -97,10 +97,10 @@ class InspectOptions(Reading):
             mode = "--list"
         else:
             mode = "one record" if given & {"key", "index"} else "a dataset"
-        if stray := given - _FLAGS_OF[mode] or (
-            mode == "a mean" and self.labels_file and {"labels_file"}
-        ):
+        if stray := given - _FLAGS_OF[mode]:
             raise OptionError(f"--{min(stray)} does not apply to {mode}.")
+        if mode == "a mean" and self.labels_file:
+            raise OptionError("--labels_file does not apply to a mean.")
         if {"key", "index"} <= given:
             raise OptionError("--key and --index exclude each other.")
         if "limit" in given and (checks := given & {*_CHECKS, *_OF_ALL_RECORDS}):

@@ -11,10 +11,9 @@ from caffetools import __version__
 from caffetools._jobs.inspect import galleries
 from caffetools._jobs.inspect.copies import images_of
 from caffetools._jobs.inspect.dataset import Examined
-from caffetools._jobs.inspect.findings import size_text
+from caffetools._jobs.inspect.findings import class_title, size_text
 from caffetools._jobs.inspect.markup import (
     bars,
-    class_title,
     css_colour,
     image_tag,
     note,

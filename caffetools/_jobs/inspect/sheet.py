@@ -10,6 +10,7 @@ import numpy as np
 
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.dataset import Examined
+from caffetools._jobs.inspect.findings import class_title
 from caffetools._jobs.inspect.survey import Survey
 from caffetools._types import Array
 from caffetools._wording import first_few
@@ -108,6 +109,4 @@ def label_text(picture: Picture, names: ClassNames | None) -> str:
         return f"{len(picture.boxes):,} {'box' if len(picture.boxes) == 1 else 'boxes'}"
     if picture.labels:
         return first_few([f"{label:g}" for label in picture.labels])
-    if picture.label is None:
-        return ""
-    return f"{picture.label} {names.names.get(picture.label, '') if names else ''}".rstrip()
+    return "" if picture.label is None else class_title(picture.label, names)

@@ -15,12 +15,7 @@ from caffetools._jobs.inspect.contents import IGNORED, Boxes, MaskClass, Several
 from caffetools._jobs.inspect.copies import Group
 from caffetools._jobs.inspect.findings import Gaps
 from caffetools._jobs.inspect.fingerprint import fingerprint_of
-from caffetools._jobs.inspect.survey import (
-    NO_LABEL,
-    BadRecord,
-    Survey,
-    is_beyond_caffe,
-)
+from caffetools._jobs.inspect.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
 from caffetools._jobs.job import Report, ShapeCount, shape_counts
 from caffetools._wording import first_few
 from caffetools.db._shards import read_note
