@@ -45,7 +45,6 @@ def bench_classify(bench: Bench) -> None:
         partial(measure, [CAFFETOOLS, "classify", *arguments], outputs=[output]),
         partial(measure, [REFERENCE_TOOLS / "classify", *arguments], outputs=[output]),
         peer="classify.py",
-        target=3,
     )
 
 
@@ -58,5 +57,4 @@ def bench_resize_image(bench: Bench) -> None:
         partial(self_timed, [sys.executable, "-c", ours, folder]),
         partial(self_timed, [REFERENCE_TOOLS / "pycaffe", "-c", theirs, folder]),
         peer="pycaffe",
-        target=10,
     )

@@ -32,36 +32,32 @@ def _caffe(bench: Bench, arguments: list[str | Path]) -> Measurement:
     return measure([REFERENCE_TOOLS / "convert_imageset", *arguments], outputs=[bench.work / "out"])
 
 
-def _compare_conversion(
-    bench: Bench, title: str, target: float, arguments: list[str | Path]
-) -> None:
-    bench.compare(
-        title, lambda: _ours(bench, arguments), lambda: _caffe(bench, arguments), target=target
-    )
+def _compare_conversion(bench: Bench, title: str, arguments: list[str | Path]) -> None:
+    bench.compare(title, lambda: _ours(bench, arguments), lambda: _caffe(bench, arguments))
 
 
 def bench_convert_lmdb(bench: Bench) -> None:
     arguments = _conversion(bench, *RESIZE_256)
-    _compare_conversion(bench, "5,000 photos to 256×256 raw, LMDB", 2.0, arguments)
+    _compare_conversion(bench, "5,000 photos to 256×256 raw, LMDB", arguments)
 
 
 def bench_convert_leveldb(bench: Bench) -> None:
     arguments = _conversion(bench, *RESIZE_256, "--backend=leveldb")
-    _compare_conversion(bench, "5,000 photos to 256×256 raw, LevelDB", 2.0, arguments)
+    _compare_conversion(bench, "5,000 photos to 256×256 raw, LevelDB", arguments)
 
 
 def bench_convert_encoded(bench: Bench) -> None:
     arguments = _conversion(bench, *RESIZE_256, "--encoded")
-    _compare_conversion(bench, "5,000 photos to 256×256, `--encoded`", 1.8, arguments)
+    _compare_conversion(bench, "5,000 photos to 256×256, `--encoded`", arguments)
 
 
 def bench_convert_own_bytes(bench: Bench) -> None:
     arguments = _conversion(bench, "--encoded")
-    _compare_conversion(bench, "5,000 photos, `--encoded` with no resize", 2.5, arguments)
+    _compare_conversion(bench, "5,000 photos, `--encoded` with no resize", arguments)
 
 
 def bench_convert_small(bench: Bench) -> None:
-    _compare_conversion(bench, "50,000 PNGs of 32×32", 1.3, _conversion(bench, small=True))
+    _compare_conversion(bench, "50,000 PNGs of 32×32", _conversion(bench, small=True))
 
 
 def bench_convert_with_mean(bench: Bench) -> None:
@@ -75,7 +71,6 @@ def bench_convert_with_mean(bench: Bench) -> None:
             outputs=[output, mean],
         ),
         peer="Caffe's two tools",
-        target=2.4,
     )
 
 
@@ -86,7 +81,6 @@ def bench_convert_mean_cost(bench: Bench) -> None:
         lambda: _ours(bench, [f"--mean_file={bench.work / 'mean'}", *plain]),
         lambda: _ours(bench, plain),
         peer="without it",
-        target=1 / 1.05,
     )
 
 
@@ -99,7 +93,7 @@ def bench_convert_decode_limit(bench: Bench) -> None:
     )
 
 
-def _compare_mean(bench: Bench, title: str, target: float, database: Path, *flags: str) -> None:
+def _compare_mean(bench: Bench, title: str, database: Path, *flags: str) -> None:
     output = bench.work / "mean"
     arguments: list[str | Path] = [*flags, database, output]
     caffe = REFERENCE_TOOLS / "compute_image_mean"
@@ -108,27 +102,26 @@ def _compare_mean(bench: Bench, title: str, target: float, database: Path, *flag
         title,
         lambda: measure([CAFFETOOLS, "compute_image_mean", *arguments], outputs=[output]),
         lambda: measure([caffe, *arguments], outputs=[output]),
-        target=target,
     )
 
 
 def bench_mean_raw(bench: Bench) -> None:
-    _compare_mean(bench, "mean of 20,000 raw 256×256", 4.0, bench.photo_database(20_000))
+    _compare_mean(bench, "mean of 20,000 raw 256×256", bench.photo_database(20_000))
 
 
 def bench_mean_encoded(bench: Bench) -> None:
     database = bench.photo_database(5000, "--encoded")
-    _compare_mean(bench, "mean of 5,000 encoded 256×256", 1.8, database)
+    _compare_mean(bench, "mean of 5,000 encoded 256×256", database)
 
 
 def bench_mean_leveldb(bench: Bench) -> None:
     flag, copy = "--backend=leveldb", bench.work / "leveldb-copy"
     shutil.copytree(bench.photo_database(5000, flag), copy)  # Caffe changes what it opens
     try:
-        _compare_mean(bench, "mean of 5,000 raw 256×256 in LevelDB", 1.5, copy, flag)
+        _compare_mean(bench, "mean of 5,000 raw 256×256 in LevelDB", copy, flag)
     finally:
         shutil.rmtree(copy)
 
 
 def bench_mean_small(bench: Bench) -> None:
-    _compare_mean(bench, "mean of 500,000 raw 32×32", 1.5, bench.small_database(500_000))
+    _compare_mean(bench, "mean of 500,000 raw 32×32", bench.small_database(500_000))

@@ -34,7 +34,7 @@ def _convert(
     return measure([CAFFETOOLS, command, *arguments, output], outputs=[output])
 
 
-def _compare_archive(bench: Bench, title: str, name: str, target: float | None) -> None:
+def _compare_archive(bench: Bench, title: str, name: str) -> None:
     (folder, listing), archive = _photos(bench, 5000), bench.work / name
     try:
         if name.endswith(".zip"):
@@ -50,26 +50,25 @@ def _compare_archive(bench: Bench, title: str, name: str, target: float | None) 
             lambda: _convert(bench, *RESIZE_256, archive, listing),
             lambda: _convert(bench, *RESIZE_256, folder, listing),
             peer="from a folder",
-            target=target,
         )
     finally:
         archive.unlink()
 
 
 def bench_convert_tar(bench: Bench) -> None:
-    _compare_archive(bench, "a tar", "photos.tar", 1 / 1.1)
+    _compare_archive(bench, "a tar", "photos.tar")
 
 
 def bench_convert_zip(bench: Bench) -> None:
-    _compare_archive(bench, "a stored zip", "stored.zip", 1 / 1.1)
+    _compare_archive(bench, "a stored zip", "stored.zip")
 
 
 def bench_convert_deflated_zip(bench: Bench) -> None:
-    _compare_archive(bench, "a deflated zip", "deflated.zip", 1 / 1.1)
+    _compare_archive(bench, "a deflated zip", "deflated.zip")
 
 
 def bench_convert_gzipped_tar(bench: Bench) -> None:
-    _compare_archive(bench, "a .tar.gz", "photos.tar.gz", None)
+    _compare_archive(bench, "a .tar.gz", "photos.tar.gz")
 
 
 def bench_convert_annoset(bench: Bench) -> None:
@@ -93,13 +92,12 @@ def bench_convert_annoset(bench: Bench) -> None:
         lambda: _convert(bench, *flags, *detection, folder, pairs, command="convert_annoset"),
         lambda: _convert(bench, *flags, folder, listing),
         peer="`convert_imageset`",
-        target=1 / 1.15,
     )
     for name in names:
         (folder / f"{name}.xml").unlink()
 
 
-def _compare_update(bench: Bench, title: str, target: float, changes: bool) -> None:
+def _compare_update(bench: Bench, title: str, changes: bool) -> None:
     (folder, listing), output = _photos(bench, 20_000), bench.work / "updated"
     flags, edited = (*RESIZE_256, "--encoded"), bench.work / "edited.txt"
     lines = listing.read_text().splitlines(keepends=True)
@@ -121,16 +119,15 @@ def _compare_update(bench: Bench, title: str, target: float, changes: bool) -> N
         run,
         lambda: _convert(bench, *flags, folder, edited),
         peer="a fresh run",
-        target=target,
     )
 
 
 def bench_update_unchanged(bench: Bench) -> None:
-    _compare_update(bench, "nothing changed", 20, changes=False)
+    _compare_update(bench, "nothing changed", changes=False)
 
 
 def bench_update_changed(bench: Bench) -> None:
-    _compare_update(bench, "1% changed and the first line gone", 6, changes=True)
+    _compare_update(bench, "1% changed and the first line gone", changes=True)
 
 
 def camera_photos(bench: Bench) -> Path:
@@ -162,5 +159,4 @@ def bench_convert_fast_decode(bench: Bench) -> None:
         lambda: measure(
             [REFERENCE_TOOLS / "convert_imageset", *arguments, output], outputs=[output]
         ),
-        target=5,
     )

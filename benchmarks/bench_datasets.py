@@ -32,7 +32,6 @@ def bench_copy(bench: Bench) -> None:
                 measure, ["mkdir", output], ["mdb_copy", "-c", database, output], outputs=[output]
             ),
             peer="mdb_copy -c",
-            target=1 / 1.5,
         )
     remove(output)
 

@@ -87,7 +87,6 @@ def _compare(bench: Bench, title: str, database: Path, extension: str, encoder: 
         partial(measure, [CAFFETOOLS, "copy", database, output], outputs=outputs),
         partial(measure, loop, outputs=outputs),
         peer=f"a loop with {encoder}" if encodes else "a loop",
-        target=2 if encodes else 1,
     )
     for path in outputs:
         remove(path)

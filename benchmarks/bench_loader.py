@@ -153,24 +153,23 @@ def _peer(name: str, script: str, **fields: object) -> Measurement:
     return self_timed([REFERENCE_TOOLS / name, "-c", script.format(batch=_BATCH, **fields)])
 
 
-def _against_caffe(bench: Bench, title: str, database: Path, epochs: int, target: float) -> None:
+def _against_caffe(bench: Bench, title: str, database: Path, epochs: int) -> None:
     mean = bench.mean_of(database)
     net, batches = _net(database, mean, 227), epochs * _RECORDS // _BATCH
     bench.compare(
         f"Loader, {epochs * _RECORDS:,} {title} 256×256 records: crop 227, mirror, mean file",
         lambda: self_timed(_ours(database, _transformer(mean, 227), _RECORDS, epochs)),
         lambda: _peer("pycaffe", _CAFFE, net=str(net), batches=batches),
-        target=target,
     )
 
 
 def bench_loader_raw(bench: Bench) -> None:
-    _against_caffe(bench, "raw", bench.photo_database(_RECORDS), epochs=4, target=2.5)
+    _against_caffe(bench, "raw", bench.photo_database(_RECORDS), epochs=4)
 
 
 def bench_loader_encoded(bench: Bench) -> None:
     database = bench.photo_database(_RECORDS, "--encode_type=jpg")
-    _against_caffe(bench, "encoded", database, epochs=2, target=2)
+    _against_caffe(bench, "encoded", database, epochs=2)
 
 
 def bench_loader_dali(bench: Bench) -> None:
@@ -192,7 +191,6 @@ def _against_dali(bench: Bench, title: str, *, mean_image: bool) -> None:
         lambda: self_timed(ours),
         lambda: _peer("pydali", _DALI, mean_image=mean_image, **fields),
         peer="DALI",
-        target=1.5,
     )
 
 
@@ -205,7 +203,6 @@ def bench_loader_pytorch(bench: Bench) -> None:
         lambda: self_timed(_ours(database, transform, _RECORDS)),
         lambda: self_timed([sys.executable, "-c", theirs]),
         peer="DataLoader",
-        target=2.5,
     )
 
 
@@ -219,7 +216,6 @@ def bench_loader_uint8(bench: Bench) -> None:
         lambda: self_timed(narrow),
         lambda: self_timed(floats),
         peer="float32",
-        target=2,
     )
 
 
@@ -231,7 +227,6 @@ def bench_loader_photos(bench: Bench) -> None:
         lambda: self_timed(ours),
         lambda: _peer("pymxnet", _MXNET, listing=str(listing), root=root, jitter=_JITTER),
         peer="MXNet",
-        target=5,
     )
 
 
@@ -244,5 +239,4 @@ def bench_loader_small(bench: Bench) -> None:
         "Loader, 500,000 raw 32×32 records: crop 28, mirror, mean file (whole process)",
         lambda: measure(_ours(database, _transformer(mean, 28), 500_000)),
         lambda: measure(caffe),
-        target=1.5,
     )

@@ -45,18 +45,18 @@ def bench_forward(bench: Bench) -> None:
         count = _PASSES * (100 if (folder / "weights.caffemodel").stat().st_size < 30_000 else 1)
         count = {"vdsr": 2, "wechat_sr": 50}.get(folder.name, count)
         runs = (partial(self_timed, each) for each in _commands(bench, folder, "passes", count))
-        bench.compare(f"{folder.name}: {count:,} forward passes", *runs, peer="OpenCV 4", target=1)
+        bench.compare(f"{folder.name}: {count:,} forward passes", *runs, peer="OpenCV 4")
 
 
 def bench_first_result(bench: Bench) -> None:
     for folder in _models(bench):
         runs = (partial(measure, each) for each in _commands(bench, folder, "passes", 0))
         title = f"{folder.name}: from a cold process to the first result"
-        bench.compare(title, *runs, peer="OpenCV 4", target=1 / 1.5)
+        bench.compare(title, *runs, peer="OpenCV 4")
 
 
 def bench_pyramid(bench: Bench) -> None:
     for folder in _models(bench, "mtcnn_pnet"):
         runs = (partial(self_timed, x) for x in _commands(bench, folder, "pyramids", _PYRAMIDS))
         title = f"MTCNN's PNet over {_PYRAMIDS} image pyramids, a new size each call"
-        bench.compare(title, *runs, peer="OpenCV 4", target=1)
+        bench.compare(title, *runs, peer="OpenCV 4")

@@ -109,7 +109,6 @@ def bench_similar(bench: Bench) -> None:
             functools.partial(measure, [CAFFETOOLS, "inspect", "--similar", database]),
             functools.partial(measure, [CAFFETOOLS, "inspect", "--verify", database]),
             peer="--verify",
-            target=1 / 1.3,
         )
 
 

@@ -121,7 +121,6 @@ class Bench:
         theirs: Callable[[], Measurement],
         *,
         peer: str = "Caffe",
-        target: float | None = None,
     ) -> None:
         """Print a table row: the median of the ratios of runs in alternation."""
         memory = peak_megabytes(ours)  # which also warms the caches
@@ -133,7 +132,6 @@ class Bench:
             f"{our_time:.2f} s",
             f"{peer} {their_time:.2f} s",
             f"{ratio:.2f}×",
-            f"{target:.2f}×" if target else "",
             f"{memory:.0f} MB",
         )
 

@@ -7,18 +7,12 @@ the `onnx` package, which takes longer to import than most nets take to load, is
 import functools
 from collections.abc import Iterator
 
+from caffetools.io import _wire_fields
+
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-@functools.lru_cache(4096)
-def varint(number: int) -> bytes:
-    number &= 2**64 - 1
-    groups = bytearray()
-    while number > 127:
-        groups.append(number & 127 | 128)
-        number >>= 7
-    groups.append(number)
-    return bytes(groups)
+varint = functools.lru_cache(4096)(_wire_fields.varint)
 
 
 def field(number: int, value: int | str | bytes) -> bytes:
