@@ -16,12 +16,11 @@ from caffetools._types import Array, StrPath
 from caffetools._wording import log
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._headers import exif_orientation
-from caffetools.io._images import Colour, decoded_view, dense_planes, forced_colour, turn
+from caffetools.io._images import Colour, decoded_view, dense_planes, forced_colour, turn_back
 from caffetools.io._wire import Record
 
 Transform = Callable[[Any], Any] | Recipe
 
-_UNDOING = {6: 8, 8: 6}  # the other EXIF orientations undo themselves
 _CARRIERS = "a DataTransformer, an augmenter or, with as_pil, a torchvision v2 transform"
 
 
@@ -120,7 +119,7 @@ class Preparation:
             self._say_once("turned", index, remark)
         if not orientation or self.colour == "native":
             return planes
-        return np.stack([turn(plane, _UNDOING.get(orientation, orientation)) for plane in planes])
+        return np.stack([turn_back(plane, orientation) for plane in planes])
 
     def image(self, planes: Array, words: Sequence[int]) -> Any:
         if self.recipe:

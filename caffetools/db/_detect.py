@@ -9,13 +9,13 @@ from caffetools._outputs import DATABASE_FILE
 from caffetools._types import StrPath
 from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.db._shards import NOTE_NAME, shard_folders
-from caffetools.db._store import StoreReader
+from caffetools.db._store import LMDB_MAGIC, StoreReader
 from caffetools.errors import DatabaseError, OptionError
 
 Backend = Literal["lmdb", "leveldb"]
 
-_BESIDE_RECORDS = (NOTE_NAME, "caffetools-update.note", ".DS_Store")
-_LMDB_MAGIC = bytes.fromhex("dec0efbe")
+UPDATE_NOTE_NAME = "caffetools-update.note"
+_BESIDE_RECORDS = (NOTE_NAME, UPDATE_NOTE_NAME, ".DS_Store")
 
 
 def check_backend_name(backend: str | None) -> None:
@@ -27,7 +27,7 @@ def backend_of(path: Path) -> Backend | None:
     """The backend of a single database: a folder, its data.mdb, or a single-file LMDB."""
     if path.is_file():
         with path.open("rb") as file:
-            return "lmdb" if path.suffix == ".mdb" or _LMDB_MAGIC in file.read(32) else None
+            return "lmdb" if path.suffix == ".mdb" or LMDB_MAGIC in file.read(32) else None
     if (path / "data.mdb").is_file():
         return "lmdb"
     return "leveldb" if (path / "CURRENT").is_file() else None

@@ -18,7 +18,7 @@ from typing import BinaryIO
 
 from caffetools._types import Buffer
 from caffetools.db._leveldb_files import Entry, Index, TableFile, read_log, read_manifest
-from caffetools.db._store import Damage, Descriptor, KeyRange, StoreReader, Watched, changed
+from caffetools.db._store import Damage, Descriptor, KeyRange, StoreReader, Watched, changed, closed
 from caffetools.errors import DatabaseError
 
 _NUMBERED = re.compile(r"(\d+)\.(log|ldb|sst)")
@@ -181,7 +181,7 @@ class LevelDbReader(StoreReader):
 
     def _open_runs(self) -> list[Run]:
         if not (opened := self._opened):
-            raise self._closed()
+            raise closed(self.name)
         opened[0].refuse_change()
         return opened[1]
 

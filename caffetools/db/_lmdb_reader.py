@@ -17,7 +17,7 @@ import lmdb
 from caffetools._staging import sync
 from caffetools._types import Buffer, Progress
 from caffetools.db._lmdb_tree import Tree, read_meta
-from caffetools.db._store import Damage, KeyRange, Miscount, StoreReader, Watched, changed
+from caffetools.db._store import Damage, KeyRange, Miscount, StoreReader, Watched, changed, closed
 from caffetools.errors import DatabaseError
 
 Result = TypeVar("Result")
@@ -210,7 +210,7 @@ class LmdbReader(StoreReader):
         self._calls.append(None)
         try:
             if self._is_closed:
-                raise self._closed()
+                raise closed(self.name)
             return work()
         except (lmdb.Error, Damage) as error:
             raise self._explained(error) from None

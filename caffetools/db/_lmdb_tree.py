@@ -14,9 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffetools._types import Array
-from caffetools.db._store import Damage, Descriptor, Miscount
-
-MAGIC = bytes.fromhex("dec0efbe")
+from caffetools.db._store import LMDB_MAGIC, Damage, Descriptor, Miscount
 
 _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4
 _PAGE_KIND = 0x6F  # the other flags mean something only in a writer's memory
@@ -50,7 +48,7 @@ def read_meta(file: Descriptor) -> Meta | None:
     metas: list[Meta] = []
     for _ in range(2):
         page = os.pread(file.number, 160, metas[0].free.page_size if metas else 0)
-        if len(page) < 160 or (header := page.find(MAGIC)) not in (16, 24):
+        if len(page) < 160 or (header := page.find(LMDB_MAGIC)) not in (16, 24):
             return None
         free, main = (Root(*_ROOT.unpack_from(page, header + at)) for at in (24, 72))
         if free.page_size.bit_count() != 1 or not 512 <= free.page_size <= 1 << 16:

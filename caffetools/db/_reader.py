@@ -14,7 +14,7 @@ from caffetools._parallel import CHUNK_BYTES
 from caffetools._types import Buffer, Progress, StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
-from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader, changed
+from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader, changed, closed
 from caffetools.errors import DatabaseError
 
 _FEW_SHARDS = 50  # each keeps two files open
@@ -63,11 +63,8 @@ class Reader:
                 _close(opened)
         if not self._parts or not stores:
             self.close()
-            raise self._closed()
+            raise closed(self.path)
         return cast("list[StoreReader]", stores)
-
-    def _closed(self) -> DatabaseError:
-        return DatabaseError(f"The reader of {self.path} is closed.")
 
     def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
         return self._while_open(lambda store: store.records(views=False))
@@ -76,7 +73,7 @@ class Reader:
         for store in self._stores:
             for item in read(store):
                 if not self._parts:
-                    raise self._closed()
+                    raise closed(self.path)
                 yield item
 
     def __len__(self) -> int:

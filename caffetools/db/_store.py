@@ -10,6 +10,7 @@ from caffetools._types import Buffer, Progress, StrPath
 from caffetools.errors import DatabaseError
 
 MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend
+LMDB_MAGIC = bytes.fromhex("dec0efbe")
 
 _END_BYTES = 64 << 10
 
@@ -27,6 +28,10 @@ class Miscount(Damage):
 
 def changed(name: str) -> DatabaseError:
     return DatabaseError(f"{name} was replaced or changed after it was opened. Open it again.")
+
+
+def closed(name: str) -> DatabaseError:
+    return DatabaseError(f"The reader of {name} is closed.")
 
 
 class Descriptor:
@@ -99,9 +104,6 @@ class StoreReader(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
-
-    def _closed(self) -> DatabaseError:
-        return DatabaseError(f"The reader of {self.name} is closed.")
 
 
 class StoreWriter(ABC):

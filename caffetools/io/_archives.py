@@ -159,7 +159,7 @@ class _Archive:
 
     def _add(self, name: bytes, offset: int, size: int, is_regular: bool) -> bool:
         """False for a member that unpacking would put outside the folder."""
-        if (name := posixpath.normpath(name)).startswith((b"/", b"../")):
+        if _leads_outside(name := posixpath.normpath(name)):
             return False
         self.names.append(name)
         self._hashes.append(zlib.crc32(name))
@@ -188,18 +188,14 @@ class _Archive:
         """A tar in the tar stands for a folder of its name, as in ImageNet's."""
         for member in tar_members(read, self._name):
             name, offset, size, is_regular = member
-            if (
-                name.endswith(b".tar")
-                and is_regular
-                and size
-                and is_tar_header(read(offset, BLOCK))
-            ):
-                inner = f"{self._name}: {os.fsdecode(name)}"
-                for path, *rest in tar_members(_up_to(read, offset + size), inner, offset):
-                    if not posixpath.normpath(path).startswith((b"/", b"../")):
-                        yield (name.removesuffix(b".tar") + b"/" + path, *rest)  # type: ignore[misc]
-            else:
+            may_be_tar = name.endswith(b".tar") and is_regular and size
+            if not (may_be_tar and is_tar_header(read(offset, BLOCK))):
                 yield member
+                continue
+            folder, place = name.removesuffix(b".tar") + b"/", f"{self._name}: {os.fsdecode(name)}"
+            for inner in tar_members(_up_to(read, offset + size), place, offset):
+                if not _leads_outside(posixpath.normpath(inner[0])):
+                    yield folder + inner[0], *inner[1:]
 
     def _index_compressed(self, stream: BinaryIO) -> None:
         """It cannot seek, so it is decompressed once, into a temporary file that has no name."""
@@ -256,6 +252,10 @@ class _Archive:
         if len(content) < size:
             raise ImageError("cut off: the archive has shrunk since it was opened")
         return content
+
+
+def _leads_outside(name: bytes) -> bool:
+    return name.startswith((b"/", b"../"))
 
 
 def _up_to(read: Read, end: int) -> Read:

@@ -8,7 +8,8 @@ import numpy as np
 from caffetools import proto
 from caffetools._types import Array, Buffer, Shape
 from caffetools.errors import FormatError
-from caffetools.io._wire import Box, _dims, _varint, serialize_array, serialize_encoded
+from caffetools.io._wire import Box, serialize_array, serialize_dims, serialize_encoded
+from caffetools.io._wire_fields import bytes_field
 
 NO_LABEL = -1  # of the Datum inside a detection record
 
@@ -23,7 +24,7 @@ def serialize_annotated(
     if isinstance(content, np.ndarray):
         datum = serialize_array(content, label)
     else:
-        datum = _dims(shape) + serialize_encoded(content, label)
+        datum = serialize_dims(shape) + serialize_encoded(content, label)
     rest = proto.AnnotatedDatum() if boxes is None else proto.AnnotatedDatum(type="BBOX")
     groups = {}
     for box in boxes or ():
@@ -31,7 +32,7 @@ def serialize_annotated(
             groups[box.label] = rest.annotation_group.add(group_label=box.label).annotation
         corners = dict(zip(box._fields[1:], box[1:], strict=True))
         groups[box.label].add(instance_id=len(groups[box.label]), bbox=corners)
-    return b"".join((b"\x0a", _varint(len(datum)), datum, rest.SerializeToString()))
+    return b"".join((bytes_field(1, datum), rest.SerializeToString()))
 
 
 def parse_annotated(value: Buffer) -> tuple[Box, ...] | None:

@@ -16,12 +16,7 @@ from caffetools.errors import ImageError, OptionError
 from caffetools.io import _tiff
 from caffetools.io._codec_log import with_codec_messages
 from caffetools.io._fast_jpeg import decode_sound_jpeg
-from caffetools.io._headers import (
-    Header,
-    exif_orientation,
-    read_header,
-    without_animation,
-)
+from caffetools.io._headers import Header, exif_orientation, read_header, without_animation
 from caffetools.io._image_files import extension_of, read_file
 from caffetools.io._wire import Record
 
@@ -76,13 +71,10 @@ def decode(file: Buffer, colour: Colour, reduction: int = 1) -> Decoded:
     if header and header.height * header.width > MAX_PIXELS:
         raise ImageError(f"{header.height}×{header.width} pixels, over the limit of {MAX_PIXELS:,}")
     is_jpeg = header is not None and header.format == "jpg"
-    if (
-        header
-        and is_jpeg
-        and reduction == 1
-        and (sound := decode_sound_jpeg(file, colour, header.has_exif)) is not None
-    ):
-        return Decoded(sound, header, None)
+    if header and is_jpeg and reduction == 1:
+        sound = decode_sound_jpeg(file, colour, header.has_exif)
+        if sound is not None:
+            return Decoded(sound, header, None)
     flag = _FLAGS["gray" if colour == "check" and not is_jpeg else colour]
     if reduction > 1:
         flag |= _REDUCED_FLAGS[reduction]
@@ -185,9 +177,13 @@ def stored_header(file: Buffer) -> Header:
 def turn(values: Array, orientation: int) -> Array:
     """H×W or H×W×C values as an EXIF orientation shows them."""
     values = values.swapaxes(0, 1) if orientation > 4 else values
-    return values[
-        :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
-    ]
+    values = values[::-1] if orientation in (3, 4, 7, 8) else values
+    return values[:, ::-1] if orientation in (2, 3, 6, 7) else values
+
+
+def turn_back(values: Array, orientation: int) -> Array:
+    """Undo `turn`. All but the two quarter turns undo themselves."""
+    return turn(values, {6: 8, 8: 6}.get(orientation, orientation))
 
 
 def check_encoding(encoding: str, quality: int | None = None) -> None:

@@ -11,12 +11,10 @@ from caffetools.io._recode import Recoded
 from caffetools.io._resize import Resize
 from caffetools.io._tiff import is_tiff
 
-_INVERSE_TURNS = {6: 8, 8: 6}  # each of the others undoes itself
-
 
 def mask_planes(file: bytes, image: Recoded, resize: Resize, notices: list[str]) -> Array:
     """A mask's own values, turned and resized as its image was."""
-    mask = _aligned(_class_numbers(file, notices), file, image, notices)
+    mask = _aligned(class_numbers(file, notices), file, image, notices)
     if mask.shape != image.source_size:
         raise _other_size(mask, image)
     return resize.apply(mask, is_mask=True)[None]
@@ -48,7 +46,7 @@ def _other_size(values: Array, image: Recoded) -> ImageError:
     )
 
 
-def _class_numbers(file: bytes, notices: list[str]) -> Array:
+def class_numbers(file: bytes, notices: list[str]) -> Array:
     mask, header, damage = _images.decode(file, "native")
     if damage:
         raise ImageError(damage)
@@ -73,7 +71,7 @@ def _aligned(values: Array, file: bytes, image: Recoded, notices: list[str]) -> 
     if not is_tiff(file):  # which every reader has turned already
         values = _images.turn(values, own)
     if own and not image.is_upright:
-        values = _images.turn(values, _INVERSE_TURNS.get(images, images))
+        values = _images.turn_back(values, images)
     if images and image.is_upright and not own:
         notices.append("turned_without_mask")
     return np.ascontiguousarray(values)

@@ -13,6 +13,7 @@ from caffetools.io import _images, _tiff
 from caffetools.io._headers import Header, exif_orientation, open_with_pillow, read_header
 from caffetools.io._image_files import extension_of
 from caffetools.io._npy import NPY_MAGIC, npy_planes
+from caffetools.io._numbers import has_channels_last
 from caffetools.io._resize import Resizing, Size
 
 NOTICES = {
@@ -86,7 +87,7 @@ class Recoding(Resizing):
                     "an .npy array, which is stored as it is: not resized, gray or encoded"
                 )
             planes = npy_planes(file)
-            _note(notices, height_first=planes.shape[2] in (1, 3, 4) and min(planes.shape[:2]) > 4)
+            _note(notices, height_first=has_channels_last(planes.shape))
             return Recoded(planes, planes.shape, planes.shape[1:], None)
         encoding = self._encoding(file, path, notices) if self.encoded else ""
         if encoding and (own := self._own_bytes(file, path, encoding, notices)):
@@ -176,11 +177,8 @@ class Recoding(Resizing):
 
 def _looks_like_mask(file: bytes, gray: Array) -> bool:
     """Flat regions, whose palette indices are not their gray levels. A picture is seldom flat."""
-    if (
-        not 0
-        < np.count_nonzero(gray[:, 1:] != gray[:, :-1]) + np.count_nonzero(gray[1:] != gray[:-1])
-        <= gray.size // 3
-    ):
+    edges = np.count_nonzero(gray[:, 1:] != gray[:, :-1]) + np.count_nonzero(gray[1:] != gray[:-1])
+    if not 0 < edges <= gray.size // 3:
         return False
     original = open_with_pillow(file)
     return bool(original) and set(np.unique(original)) != set(np.unique(gray))

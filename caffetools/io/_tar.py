@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterator
 
+from caffetools._wording import log
 from caffetools.errors import FormatError
 
 Read = Callable[[int, int], bytes]
@@ -16,7 +17,7 @@ _ABOUT_THE_NEXT = (b"x", b"X", b"L")  # pax's fields, and GNU's long name
 _WITHOUT_CONTENT = (b"1", b"2", b"3", b"4", b"5", b"6")  # links, devices, folders and pipes
 _NO_FILES = (b"5", b"D", b"g", b"K", b"V")  # folders, and remarks on the archive
 _MAX_FIELD_BYTES = 1 << 20
-_BYTES_PAST_THE_END = 1 << 20  # searched for members that would be lost
+_BYTES_PAST_THE_END = (1 << 20) + 2 * BLOCK  # more than a tape's padding
 _ADLER_MODULUS = 65521
 
 
@@ -57,17 +58,24 @@ def tar_members(read: Read, name: str, start: int = 0) -> Iterator[tuple[bytes, 
         if kind != b"K":  # a link's long target may come between its long name and itself
             fields = {}
         offset += size + -size % BLOCK
-    if _holds_a_header(read(offset, _BYTES_PAST_THE_END)):
-        place = f"after its member {os.fsdecode(path)}" if path else "at its start"
+    _check_end(read(offset, _BYTES_PAST_THE_END), name, path)
+
+
+def _check_end(rest: bytes, name: str, last_member: bytes) -> None:
+    """Zeros end a tar, so a hole in one would drop all the members behind it."""
+    place = f"after its member {os.fsdecode(last_member)}" if last_member else "at its start"
+    starts = range(0, len(rest.rstrip(b"\0")), BLOCK)
+    if any(is_tar_header(rest[start : start + BLOCK]) for start in starts):
         raise FormatError(
             f"{name} has an end mark {place}, but more members follow: it is damaged, or several "
             "tars joined by cat. Copy it again, or join them with `tar --concatenate`."
         )
-
-
-def _holds_a_header(content: bytes) -> bool:
-    starts = range(0, len(content.rstrip(b"\0")), BLOCK)
-    return any(is_tar_header(content[start : start + BLOCK]) for start in starts)
+    if len(rest) == _BYTES_PAST_THE_END:
+        log.warning(
+            "%s has an end mark %s, and over 1 MiB behind it is not read. "
+            "An unfinished download has such holes.",
+            *(name, place),
+        )
 
 
 def _number(field: bytes) -> int:

@@ -17,7 +17,6 @@ from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 from caffetools.io._wire_fields import read_int32, read_varint, varint
 
-_varint = varint
 IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*", re.DOTALL
 )
@@ -225,7 +224,7 @@ def serialize_array(pixels: Array, label: int) -> bytes:
     fields = np.empty(pixels.size, _FLOAT_FIELD)
     fields["tag"] = 0x35
     fields["value"] = pixels.ravel()
-    return b"".join((_dims(pixels.shape), b"\x28", _varint(label), fields.data, b"\x38\0"))
+    return b"".join((serialize_dims(pixels.shape), b"\x28", varint(label), fields.data, b"\x38\0"))
 
 
 def serialize_record(record: Record) -> bytes:
@@ -242,29 +241,29 @@ def serialize_record(record: Record) -> bytes:
 
 
 def serialize_encoded(file: Buffer, label: int) -> bytes:
-    return b"".join((b"\x22", _varint(len(file)), file, b"\x28", _varint(label), b"\x38\1"))
+    return b"".join((b"\x22", varint(len(file)), file, b"\x28", varint(label), b"\x38\1"))
 
 
 def serialize_blob(
     data: ArrayLike, diff: ArrayLike | None = None, legacy_dims: Sequence[int] = ()
 ) -> bytes:
     """A BlobProto's legacy dims and floats, which protobuf would take one at a time."""
-    fields = [bytes([8 * number]) + _varint(size) for number, size in enumerate(legacy_dims, 1)]
+    fields = [bytes([8 * number]) + varint(size) for number, size in enumerate(legacy_dims, 1)]
     for tag, values in ((b"\x2a", data), (b"\x32", diff)):
         if values is not None and (packed := np.asarray(values, "<f4").tobytes()):
-            fields += [tag, _varint(len(packed)), packed]
+            fields += [tag, varint(len(packed)), packed]
     return b"".join(fields)
 
 
 @functools.lru_cache(1024)
 def _raw_head(shape: Shape) -> bytes:
-    return _dims(shape) + b"\x22" + _varint(shape[0] * shape[1] * shape[2])
+    return serialize_dims(shape) + b"\x22" + varint(shape[0] * shape[1] * shape[2])
 
 
 @functools.lru_cache(1 << 15)
 def _raw_tail(label: int) -> bytes:
-    return b"\x28" + _varint(label) + b"\x38\0"
+    return b"\x28" + varint(label) + b"\x38\0"
 
 
-def _dims(shape: Sequence[int]) -> bytes:
-    return b"\x08%b\x10%b\x18%b" % tuple(map(_varint, shape))
+def serialize_dims(shape: Sequence[int]) -> bytes:
+    return b"\x08%b\x10%b\x18%b" % tuple(map(varint, shape))

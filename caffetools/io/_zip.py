@@ -13,9 +13,7 @@ from caffetools.io._tar import Read
 
 ZIP_MAGIC = b"PK\x03\x04"
 
-_END = struct.Struct(
-    "<4sH4xHII"
-)  # the magic, the disk, the members, the directory's size and start
+_END = struct.Struct("<4sH4xHII")  # magic, disk, members, and the directory's size and start
 _LONG_END = struct.Struct("<4s12xI12xQQQ")
 _LOCATOR = struct.Struct("<4s4xQ4x")
 _ENTRY = struct.Struct("<4s4xHH4xIIIHHH4xII")

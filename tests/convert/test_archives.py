@@ -231,3 +231,8 @@ def test_members_behind_an_end_mark_are_never_lost_in_silence():
             open_root(name)
     Path("padded.tar").write_bytes(first + b"a signature" * 100)
     assert open_root("padded.tar").read(b"a/1.png") == b"one"
+
+
+def test_a_hole_in_an_unfinished_download_is_named(cli):
+    Path("holed.tar").write_bytes(tar_of(FILES) + bytes(2 << 20) + tar_of(FILES))
+    assert "An unfinished download" in cli("make_list", "holed.tar", "lists").err

@@ -16,7 +16,7 @@ from caffetools._jobs.convert_imageset.tally import Tally
 from caffetools._jobs.sums import PixelSums
 from caffetools._staging import Stage, write_durably
 from caffetools.errors import CaffeToolsError
-from caffetools.io._lists import ImageList
+from caffetools.io._image_list import ImageList
 
 # These are stored under these names, always.
 _FLAGS = (
@@ -27,10 +27,11 @@ _FLAGS = (
 # is set, so that a conversion that does not use it stays the same one in every release.
 _DEFAULTS: dict[str, object] = {
     **dict.fromkeys(("fast_decode", "label_images", "update"), False),
+    # convert_annoset's
     "anno_type": None,
     "label_type": None,
     "min_dim": 0,
-    "max_dim": 0,  # convert_annoset's
+    "max_dim": 0,
 }
 _VERSION = 1
 

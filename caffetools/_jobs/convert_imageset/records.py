@@ -20,7 +20,7 @@ from caffetools._wording import shape_text
 from caffetools.errors import FormatError, ImageError
 from caffetools.io import _images
 from caffetools.io._image_files import Stamp
-from caffetools.io._lists import ImageList
+from caffetools.io._image_list import ImageList
 from caffetools.io._masks import mask_planes, target_planes
 from caffetools.io._recode import Recoded
 from caffetools.io._wire import serialize_array, serialize_encoded
@@ -79,9 +79,8 @@ class Converter:
         plan, entries, chunk = self.plan, self.plan.entries, Converted()
         tally, shapes, lines = chunk.tally, [], self._decode(span)
         # Decoding empties the CPU's caches: annotations take a third of the time in a run apart.
-        for place, path, made, notices, stamps, recalled in (
-            list(lines) if self.annotator else lines
-        ):
+        lines = iter(list(lines)) if self.annotator else lines
+        for place, path, made, notices, stamps, recalled in lines:
             chunk.done += 1
             index = plan.order[place]
             try:

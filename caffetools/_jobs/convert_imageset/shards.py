@@ -168,10 +168,8 @@ def _run(
             )
     else:
         for index, task in enumerate(tasks):
-            yield (
-                index,
-                _write_shard(task, _from_offset(progress, task.converter.plan.offset, total)),
-            )
+            own_progress = _from_offset(progress, task.converter.plan.offset, total)
+            yield index, _write_shard(task, own_progress)
 
 
 def _from_offset(progress: Progress, offset: int, total: int) -> Progress:
@@ -192,14 +190,12 @@ def _write_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums
 
 
 def _convert_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums]:
-    seen = Tally()
+    seen, limit = Tally(), ErrorLimit(task.options.max_errors)
 
     def observe(step: Tally) -> None:
         seen.merge(step)
         progress(seen.done, len(task.converter.plan))
-        if ErrorLimit(task.options.max_errors).is_passed_by(
-            seen.skipped_count + seen.damaged_count
-        ):
+        if limit.is_passed_by(seen.skipped_count + seen.damaged_count):
             raise TooManyErrors
 
     with Conversion(task.options) as conversion:

@@ -26,11 +26,11 @@ from caffetools._jobs.convert_imageset.options import ConvertOptions
 from caffetools._jobs.convert_imageset.tally import Tally
 from caffetools._staging import Stage, write_durably
 from caffetools._wording import log
+from caffetools.db._detect import UPDATE_NOTE_NAME
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.errors import DatabaseError
 from caffetools.io._mean import mean_format
 
-NOTE_NAME = "caffetools-update.note"
 _VERSION = 1
 # These change no image's record, so they cost no decoding.
 _HARMLESS = ("LIST", "ROOT", "--shuffle", "--seed", "--check_size", "--label_type")
@@ -53,11 +53,11 @@ class _Note:
     def write(self, folder: Path) -> None:
         fields = {"version": _VERSION, **vars(self), "memos": None}
         content = json.dumps(fields).encode() + b"\n" + self.memos
-        write_durably(folder / NOTE_NAME, _digest(content).encode() + b"\n" + content)
+        write_durably(folder / UPDATE_NOTE_NAME, _digest(content).encode() + b"\n" + content)
 
     @classmethod
     def read(cls, folder: Path) -> "_Note | None":
-        stated, _, content = (folder / NOTE_NAME).read_bytes().partition(b"\n")
+        stated, _, content = (folder / UPDATE_NOTE_NAME).read_bytes().partition(b"\n")
         if stated != _digest(content).encode():
             return None
         line, _, memos = content.partition(b"\n")
@@ -74,7 +74,7 @@ def _files(folder: Path) -> dict[str, list[int]]:
     return {
         name: [status.st_size, status.st_mtime_ns, status.st_ino]
         for name, status in found.items()
-        if name not in (NOTE_NAME, "lock.mdb")
+        if name not in (UPDATE_NOTE_NAME, "lock.mdb")
     }
 
 
@@ -111,20 +111,9 @@ class Earlier(contextlib.ExitStack):
     def __init__(self, stages: list[Stage], options: ConvertOptions) -> None:
         super().__init__()
         self._options, self._stages = options, stages
-        found = [self._examine(stage) for stage in stages]
-        self._note = note = found[0][0]
-        self._obstacle = next((why for _, why in found if why), "")
-        if not stages[0].target.exists() or not any(stages[0].target.iterdir()):
-            self._obstacle = ""  # a first run
-        for labels, _ in found[1:]:
-            is_foreign = labels and not (note and note.label_records == labels.records)
-            if is_foreign and not found[0][1] and not options.overwrite:
-                raise DatabaseError(
-                    f"{stages[1].name} exists, and does not hold the labels of {stages[0].name}. "
-                    "Pass --overwrite to replace it."
-                )
-            if note and note.label_records and note.label_records != (labels and labels.records):
-                self._obstacle = self._obstacle or f"{stages[1].name} lacks the earlier labels"
+        self._note, self._obstacle = self._examine(stages[0])
+        if options.label_db:
+            self._examine_labels(*stages)
 
     @property
     def seed(self) -> int | None:
@@ -134,7 +123,7 @@ class Earlier(contextlib.ExitStack):
         place = stage.target
         if not place.exists() or (place.is_dir() and not any(place.iterdir())):
             return None, ""
-        if not (place / NOTE_NAME).is_file():
+        if not (place / UPDATE_NOTE_NAME).is_file():
             why = f"{stage.name} has no note of an earlier --update"
         elif not (note := _Note.read(place)):
             return None, f"{stage.name} {_DAMAGED}"
@@ -145,6 +134,20 @@ class Earlier(contextlib.ExitStack):
         if not self._options.overwrite:
             raise DatabaseError(f"{why}. Pass --overwrite to replace it by a full conversion.")
         return None, why
+
+    def _examine_labels(self, main: Stage, stage: Stage) -> None:
+        labels, why = self._examine(stage)
+        found = labels.records if labels else None
+        expected = self._note.label_records if self._note else None
+        if found and found != expected and not self._obstacle and not self._options.overwrite:
+            raise DatabaseError(
+                f"{stage.name} exists, and does not hold the labels of {main.name}. "
+                "Pass --overwrite to replace it."
+            )
+        if self._note and why:
+            self._obstacle = why
+        elif expected and found != expected:
+            self._obstacle = f"{stage.name} lacks the earlier labels"
 
     def memory(self, identity: dict[str, Any]) -> Memory:
         """The records that may be reused. A warning says why, if there are some that may not."""

@@ -7,7 +7,7 @@ from caffetools._formats.source import Source
 from caffetools.errors import ImageError
 from caffetools.io._headers import exif_orientation
 from caffetools.io._images import turn
-from caffetools.io._masks import _class_numbers
+from caffetools.io._masks import class_numbers
 from caffetools.io._tiff import is_tiff
 from caffetools.io._wire import Record
 
@@ -31,7 +31,7 @@ class ListedMasks(Source):
         entries = self._images.entries
         file = entries.root.read(entries.masks[self._images.order[item]])
         try:
-            mask = _class_numbers(file, [])
+            mask = class_numbers(file, [])
         except ImageError:  # a target in colour, or damage, which decoding it will name
             return Record(0, None, file)
         return Record(0, turn(mask, 0 if is_tiff(file) else exif_orientation(file))[None], None)
