@@ -42,6 +42,7 @@ class ArraySource(FileDataset):
     """A row of `data` is a record: C×H×W, H×W, or a vector, which is C×1×1 as in Caffe."""
 
     noun: str
+    is_one_hot = False
 
     def __init__(self, name: str, paths: Iterable[str]) -> None:
         super().__init__(name, paths)
@@ -86,6 +87,7 @@ class ArraySource(FileDataset):
             classes = whole if np.array_equal(whole, values) else None
         elif classes is None and len(label.shape) == 2:
             classes = self._one_hot_classes(number, label)
+            self.is_one_hot |= classes is not None
         return _Part(
             count, shape, classes, f"further arrays ({first_few(others)})" if others else None
         )

@@ -18,6 +18,10 @@ from caffetools.io._wire import Record, parse_record, stack_raw, view_raw
 
 _CHUNK_BYTES = 1 << 20  # a chunk is read several times, so it should stay in the cache
 _STACK_BELOW_BYTES = 32 << 10  # above this, copying records together costs more than it saves
+CRNN = (
+    "a text-recognition dataset in CRNN's layout, which has each sample's image and its text "
+    "under keys of their own"
+)
 
 
 class DatabaseSource(Source):
@@ -83,12 +87,13 @@ class DatabaseSource(Source):
         try:
             return parse_record(item)
         except FormatError:
-            if self.reader.get(b"num-samples") is None:
-                raise
-        raise FormatError(
-            "not a Datum but part of a text-recognition dataset in CRNN's layout, which has each "
-            "sample's image and its text under keys of their own"
-        )
+            if self.is_crnn:
+                raise FormatError(f"not a Datum but part of {CRNN}") from None
+            raise
+
+    @property
+    def is_crnn(self) -> bool:
+        return self.reader.get(b"num-samples") is not None
 
     def extras(self, items: Sequence[Buffer]) -> set[str]:
         return set() if self.stack(items) else parsed_extras(self.parse, items)

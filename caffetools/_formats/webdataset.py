@@ -166,13 +166,26 @@ class WebDatasetSink(Sink):
         self._is_pattern = has_number(self._path)
         if is_pattern(self._path) and not self._is_pattern:
             raise OptionError(f"{path}: shards are written under a name such as train-%06d.tar.")
-        self._older = numbered_files(self._path) if self._is_pattern else {}
-        if self._older and not outputs.overwrite:  # it would be read as part of the new set
-            name = self._older[min(self._older)]
-            raise CaffeToolsError(f"{name} exists. Pass --overwrite to replace it.")
+        self._older = self._replaced_files()
         self.files: list[str] = []
         self._count, self._most_shards = 0, spare_open_files() - _RESERVED_FILES
         self._file = self._start_shard()
+
+    def _replaced_files(self) -> dict[int, str]:
+        """By number. Any file that fits a pattern would be read as part of the new set."""
+        older = numbered_files(self._path) if self._is_pattern else {0: self._path}
+        older = {number: path for number, path in sorted(older.items()) if os.path.isfile(path)}
+        for place, (number, path) in enumerate(older.items()):
+            if number != place:
+                cause = f"fits {self._path}, but does not follow a shard {number - 1}"
+            elif os.path.getsize(path) and not has_label_files(path):
+                cause = "exists and is no WebDataset"
+            else:
+                continue
+            raise CaffeToolsError(f"{path} {cause}, so it is never removed. Move it away first.")
+        if self._is_pattern and older and not self._outputs.overwrite:
+            raise CaffeToolsError(f"{older[0]} exists. Pass --overwrite to replace it.")
+        return older
 
     def begin(self, count: int | None) -> None:
         if self._is_pattern and count:
@@ -232,11 +245,6 @@ class WebDatasetSink(Sink):
     def finish(self) -> None:
         self._end_shard()
         for path in self._older.values():
-            if not has_label_files(path):
-                raise CaffeToolsError(
-                    f"{path} fits the pattern but is no WebDataset, so it is never removed. "
-                    "Move it away first."
-                )
             self._outputs.retire(path, DATASET_FILE)
 
 

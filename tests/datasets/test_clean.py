@@ -204,3 +204,9 @@ def test_refusals_leave_everything_as_it_was(cli, arguments, status, reason):
     before = snapshot(".")
     assert reason in cli("clean", *arguments.split(), status=status).err
     assert snapshot(".") == before
+
+
+def test_a_text_recognition_dataset_does_not_lose_its_texts(cli):
+    write_keyed("db", {b"image-1": jpeg(A).data, b"label-1": b"STOP", b"num-samples": b"1"})
+    assert "CRNN's layout" in cli("clean", "db", "out", status=1).err
+    assert not Path("out").exists()

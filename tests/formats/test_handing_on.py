@@ -21,7 +21,7 @@ from caffetools._formats import hdf5, parquet
 from caffetools._formats.png import png_files
 from caffetools.io._images import decode, to_image
 from tests.datasets.samples import annotated_with, encoded, image_file, write_files, write_keyed
-from tests.support import datums, raw_datums, records, write_database
+from tests.support import datums, raw_datums, records, snapshot, write_database
 
 DATUMS = raw_datums(7, classes=5)
 PLANES = np.array(list(map(io.datum_to_array, DATUMS)))
@@ -183,6 +183,8 @@ def test_shards_are_replaced_as_a_set_and_read_only_when_complete(cli):
     cli("copy", "--shard_size=1", "db", "a-%d.tar")
     os.remove("a-1.tar")
     assert "a-1.tar does not exist" in cli("inspect", "a-%d.tar", status=1).err
+    assert "a-2.tar fits" in cli("copy", "--overwrite", "db", "a-%d.tar", status=1).err
+    cli("copy", "db", "a-1.tar")
     assert "--overwrite" in cli("copy", "db", "a-%d.tar", status=1).err
     cli("copy", "--overwrite", "--shard_size=4", "db", "a-%d.tar")
     assert sorted(os.listdir()) == ["a-0.tar", "a-1.tar", "db"]
@@ -190,6 +192,16 @@ def test_shards_are_replaced_as_a_set_and_read_only_when_complete(cli):
     assert "never removed" in cli("copy", "--overwrite", "db", "b-%d.tar", status=1).err
     assert "replace the input" in cli("copy", "--overwrite", "a-%d.tar", "a-%d.tar", status=2).err
     assert_holds("a-%d.tar")
+
+
+def test_overwrite_spares_other_peoples_archives(cli):
+    cli("copy", "db", "tr-2024.tar")
+    with tarfile.open("v0.tar", "w") as archive:
+        archive.add("db")
+    before = snapshot(".")
+    for name in ("tr-%d.tar", "v0.tar", "v%d.tar"):
+        assert "never removed" in cli("copy", "--overwrite", "db", name, status=1).err
+    assert snapshot(".") == before
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -209,6 +221,12 @@ def test_checksums_are_compared(cli, name):
     content[500] ^= 1
     Path(name).write_bytes(content)
     assert "CRC" in cli("copy", name, "back", status=1).err
+
+
+def test_arrays_that_lose_their_one_hot_labels_say_so(cli):
+    np.savez("hot.npz", data=PLANES, label=np.eye(5)[LABELS])
+    assert "written as class numbers" in cli("copy", "hot.npz", "a.h5").err
+    assert not cli("copy", "a.h5", "b.npz").err
 
 
 def test_one_hot_labels_are_classes(cli):

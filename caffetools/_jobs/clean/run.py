@@ -5,7 +5,7 @@ import dataclasses
 import sys
 from collections.abc import Sequence
 
-from caffetools._formats.database import DatabaseSource
+from caffetools._formats.database import CRNN, DatabaseSource
 from caffetools._formats.keys import noting_key_order
 from caffetools._formats.recognise import (
     dataset_format,
@@ -118,6 +118,8 @@ def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) 
     for database in (source, labels):
         if isinstance(database, DatabaseSource):
             database.views.verify()
+            if database.is_crnn:
+                raise FormatError(f"{database.name} is {CRNN}, so it cannot be cleaned.")
     if labels is not None:
         if mismatch := other_count(source, len(source), labels):
             raise FormatError(mismatch)

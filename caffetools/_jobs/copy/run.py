@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from caffetools._formats.arrays import ArraySource
 from caffetools._formats.database import DatabaseSink, DatabaseSource
 from caffetools._formats.files import warn_of_rgb
 from caffetools._formats.images import FileSource
@@ -63,6 +64,13 @@ class CopyOptions(Selection, RecodeOptions, Reading):
     overwrite: bool = False
     jobs: int | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.append and self.overwrite:
+            raise OptionError("--append and --overwrite exclude each other.")
+        if not self.sources:
+            raise OptionError("There is no source to copy.")
+
 
 @dataclasses.dataclass
 class CopyReport(Report):
@@ -81,10 +89,6 @@ class CopyReport(Report):
 def copy(options: CopyOptions) -> CopyReport:
     """Copy, convert, recode, relabel, merge, append, shuffle or split datasets."""
     destination = options.destination
-    if options.append and options.overwrite:
-        raise OptionError("--append and --overwrite exclude each other.")
-    if not options.sources:
-        raise OptionError("There is no source to copy.")
     output = dataset_format(destination, options.backend)
     _check_output(options, output)
     refuse_unused(options, options.sources, but=["labels_file"] if output == "parquet" else [])
@@ -96,10 +100,7 @@ def copy(options: CopyOptions) -> CopyReport:
     datasets = group_shards(options.sources, partial=options.partial)
     with contextlib.ExitStack() as cleanup:
         paths = itertools.chain(*datasets)
-        parts = [cleanup.enter_context(open_source(path, options)) for path in paths]
-        for part in parts:
-            if isinstance(part, FileSource) and part.entries.stack_size:
-                part.resize = options.resize  # a line's images need one size to be joined
+        parts = [cleanup.enter_context(_open(path, options)) for path in paths]
         source = parts[0] if len(parts) == 1 else Joined(parts)
         renumber = options.renumber or options.reorders
         if output == "database" and len(datasets) > 1:
@@ -115,11 +116,7 @@ def copy(options: CopyOptions) -> CopyReport:
             # An append builds a successor, so the old database is whole until the new one is.
             old = [cleanup.enter_context(DatabaseSource(os.fspath(destination)))] if appends else []
             recipe = Recipe(options, parts, output) if options.recodes else None
-            if output == "database" and not recipe:
-                _warn_of_other_shapes([*old, *parts])
-            elif output in ("webdataset", "parquet") and not options.swap_channels:
-                for part in parts:
-                    warn_of_rgb(part)
+            _warn_of_sources(old, parts, output, options)
             is_plain = options.takes_all and not (appends or renumber or recipe or relabelling)
             if is_plain and _copy_pages(source, sink, options):
                 report = CopyReport(sink.format, len(source), len(source), False, None)
@@ -141,6 +138,13 @@ def copy(options: CopyOptions) -> CopyReport:
                 earlier.close()
             outputs.publish()
     return report
+
+
+def _open(path: StrPath, options: CopyOptions) -> Source:
+    source = open_source(path, options)
+    if isinstance(source, FileSource) and source.entries.stack_size:
+        source.resize = options.resize  # a line's images need one size to be joined
+    return source
 
 
 def _check_output(options: CopyOptions, output: str) -> None:
@@ -261,6 +265,18 @@ def _copy_pages(source: Source, sink: Sink, options: CopyOptions) -> bool:
     if not (copied := source.views.copy_pages(sink.stage.output / "data.mdb", options.progress)):
         sink.stage.clear()
     return copied
+
+
+def _warn_of_sources(
+    old: Sequence[Source], parts: Sequence[Source], output: str, options: CopyOptions
+) -> None:
+    if output == "database" and not options.recodes:
+        _warn_of_other_shapes([*old, *parts])
+    for part in parts:
+        if output in ("webdataset", "parquet") and not options.swap_channels:
+            warn_of_rgb(part)
+        if output in ("hdf5", "npz") and isinstance(part, ArraySource) and part.is_one_hot:
+            log.warning("%s has one-hot labels, which are written as class numbers.", part.name)
 
 
 def _warn_of_other_shapes(sources: Sequence[Source]) -> None:
