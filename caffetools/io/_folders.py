@@ -97,6 +97,12 @@ def _archived_classes(paths: list[bytes]) -> dict[str, list[bytes]]:
 def _number_classes(names: list[str], given: ClassNames | None) -> dict[str, int]:
     if len(names) > 1 and {name.lower() for name in names} <= _SPLIT_NAMES:
         log.warning("The classes are %s. If those are splits, name just one.", first_few(names))
+    if "JPEGImages" in names:
+        log.warning(
+            "The classes are %s, but this is Pascal VOC's layout. "
+            "For its boxes, use `make_list --anno_type detection`.",
+            first_few(names),
+        )
     if given is None:
         # Sorted as text, folder 10 would become class 2.
         numeric = all(name.isascii() and name.isdigit() for name in names)
