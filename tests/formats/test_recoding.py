@@ -155,3 +155,10 @@ def test_stacked_images_are_resized_before_they_are_joined():
 def test_a_database_under_the_name_of_a_file_is_said(cli, command):
     write_database("db", raw_datums(1))
     assert "x.rec will be a database" in cli(command, "db", "x.rec").err
+
+
+def test_masks_are_known_behind_many_empty_ones(masks):
+    empty = caffetools.io.array_to_datum(np.zeros((1, 8, 8), np.uint8), label=0)
+    write_database("late", [empty] * 70 + [value for _, value in records("masks")])
+    caffetools.copy("late", "small", **SIZE)
+    assert list(caffetools.inspect("small").mask_classes) == [0, 15]

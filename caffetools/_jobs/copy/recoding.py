@@ -62,14 +62,15 @@ class Recipe:
             flags |= _keeping_channels(sources)
         self._for_files = Recoding(**{**flags, "encoded": not self._to_pixels})
         self._are_masks = bool(options.resize or options.encoded) and all(map(_has_masks, sources))
-        self._picks_nearest = self._are_masks and options.interpolation in ("linear", "nearest")
+        asks_to_blend = options.interpolation not in ("linear", "nearest")  # linear is the default
+        self._picks_nearest = self._are_masks and bool(options.resize) and not asks_to_blend
         self._notices: Counter[str] = Counter()
         self._counting = threading.Lock()
 
     def warn(self) -> None:
         """Of what the records have lost."""
         options = self._options
-        if self._picks_nearest and options.resize and options.interpolation != "nearest":
+        if self._picks_nearest and options.interpolation != "nearest":
             log.warning(
                 "The records look like masks, so they were resized as by --interpolation nearest, "
                 "which makes up no classes. If they are pictures, pass --interpolation area."
@@ -148,10 +149,12 @@ class Recipe:
 
 
 def _has_masks(source: Source) -> bool:
-    """As inspect judges that, but by the first records alone."""
+    """As inspect judges that, but by the first records alone, once they show two classes."""
     classes: set[int] = set()
     items = (item for chunk in source.chunks() for item in chunk.items)
-    for item in itertools.islice(items, _MASKS_TRIED):
+    for index, item in enumerate(items):
+        if index >= _MASKS_TRIED and len(classes) > 1:
+            break
         try:
             sample = source.sample(item, "native")
         except FormatError:  # the copy names it
