@@ -45,13 +45,13 @@ class Cluster:
         *,
         must_see: Sequence[Path],
         progress: Callable[[int], None] = lambda done: None,
-    ) -> Iterator[tuple[int, Result]]:
-        """Each task's index and result as it finishes. `progress` hears the sum over all tasks."""
+    ) -> Iterator[Result]:
+        """Each task's result as it finishes. `progress` hears the sum over all tasks."""
         done = [0] * len(tasks)
         self._client.subscribe_topic(self._topic, lambda event: done.__setitem__(*event[1]))
         try:
             self._check_workers()
-            waiting, running = deque(enumerate(tasks)), dict[Any, int]()
+            waiting, running = deque(enumerate(tasks)), set[Any]()
             finished = _dask.as_completed(loop=self._client.loop)
             most, counted = 0, -math.inf
             while waiting or running:
@@ -63,12 +63,13 @@ class Cluster:
                     # Dask looks for its own graphs inside tuples and lists, but not in an object.
                     call = _Call(work, task, index, self._topic, must_see)
                     future = self._client.submit(call, key=f"{self._topic}-{index}")
-                    running[future] = index
+                    running.add(future)
                     finished.add(future)
                 if not finished.has_ready():
                     time.sleep(0.02)
                 for future in finished.next_batch(block=False):
-                    yield running.pop(future), future.result()
+                    running.remove(future)
+                    yield future.result()
                     future.release()
                 progress(sum(done))
         except _dask.KilledWorker:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 from caffetools._formats.sink import ErrorLimit
@@ -67,8 +67,7 @@ def sum_records(
             tasks = list(map(source.portable, source.pieces(4 * cluster.threads())))
             files = getattr(source, "files", ())  # a pattern of shards is itself no file
             an_input = nearest_on_disk(files[0].name if files else source.name).absolute()
-            results = cluster.map(work, tasks, must_see=[an_input])
-            parts: Iterable[Sums] = (sums for _, sums in results)
+            parts = cluster.map(work, tasks, must_see=[an_input])
         else:
             pieces = source.pieces(_piece_count(source, summing))
             parts = cleanup.enter_context(

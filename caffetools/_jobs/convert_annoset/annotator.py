@@ -11,8 +11,8 @@ from caffetools.io._annotations_coco import CocoFile
 from caffetools.io._boxes import serialize_annotated
 from caffetools.io._headers import exif_orientation
 from caffetools.io._image_files import Stamp
+from caffetools.io._image_list import ImageList
 from caffetools.io._label_maps import LabelMap
-from caffetools.io._lists import ImageList
 from caffetools.io._recode import Recoded
 
 _NOT_TURNED = (
@@ -25,17 +25,17 @@ class BoxAnnotator:
     def __init__(
         self,
         options: AnnosetOptions,
-        label_map: LabelMap | None = None,
-        coco_files: dict[bytes, CocoFile] | None = None,
-        list_digest: str = "",
+        label_map: LabelMap | None,
+        coco_files: dict[bytes, CocoFile],
     ) -> None:
         """`coco_files` go by their paths as listed. One that is the list has the path ''."""
         self._label_type = options.label_type
         self._is_detection = options.is_detection
         self._channels = None if options.unchanged else 1 if options.gray else 3
         self._label_map = label_map
-        self._coco_files = coco_files or {}
-        facts = label_map and label_map.items, list_digest
+        self._coco_files = coco_files
+        as_list = coco_files.get(b"")
+        facts = label_map and label_map.items, as_list.digest if as_list else ""
         self.digest = hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def record(

@@ -26,23 +26,22 @@ def convert_annoset(options: AnnosetOptions) -> ConvertReport:
     if not options.is_detection:
         if is_coco:
             raise OptionError(f"The COCO file {options.image_list} needs --anno_type detection.")
-        return convert_entries(options, read_entries(options), BoxAnnotator(options))
+        return convert_entries(options, read_entries(options), BoxAnnotator(options, None, {}))
     label_map = read_label_map(options.label_map_file) if options.label_map_file else None
     if label_map and options.check_label:
         label_map.require_distinct_names()
-    digest = ""
     if is_coco:
         root = open_root(options.root)  # first, so that an archive that holds both is indexed once
         coco = CocoFile(options.image_list)
-        entries, coco_files, digest = _images_of(coco, root), {b"": coco}, coco.digest
+        entries, coco_files = _images_of(coco, root), {b"": coco}
     else:
         entries = read_entries(options, "annotation")
         coco_files = _whole_coco_files(entries)
     label_map = label_map or _own_label_map(list(coco_files.values()), options)
-    for coco in coco_files.values():
-        if label_map:
+    if label_map:
+        for coco in coco_files.values():
             coco.use(label_map)
-    return convert_entries(options, entries, BoxAnnotator(options, label_map, coco_files, digest))
+    return convert_entries(options, entries, BoxAnnotator(options, label_map, coco_files))
 
 
 def _images_of(coco: CocoFile, root: Root) -> ImageList:

@@ -56,7 +56,7 @@ def convert_to_shards(
         must_see = [an_image, *(stage.folder for stage in stages)]
         to_write = [path for task in tasks if not os.path.exists(path := task.options.database)]
         results = _run(tasks, options.scheduler, must_see, len(converter.plan), options.progress)
-        for _, (tally, shard_sums) in cleanup.enter_context(contextlib.closing(results)):
+        for tally, shard_sums in cleanup.enter_context(contextlib.closing(results)):
             try:
                 watch.observe(tally)
                 if watch.tally.done == len(converter.plan):
@@ -158,7 +158,7 @@ def _run(
     must_see: list[Path],
     total: int,
     progress: Progress,
-) -> Generator[tuple[int, tuple[Tally, PixelSums]]]:
+) -> Generator[tuple[Tally, PixelSums]]:
     if scheduler:
         from caffetools._jobs.cluster import Cluster
 
@@ -167,9 +167,8 @@ def _run(
                 _write_shard, tasks, must_see=must_see, progress=lambda done: progress(done, total)
             )
     else:
-        for index, task in enumerate(tasks):
-            own_progress = _from_offset(progress, task.converter.plan.offset, total)
-            yield index, _write_shard(task, own_progress)
+        for task in tasks:
+            yield _write_shard(task, _from_offset(progress, task.converter.plan.offset, total))
 
 
 def _from_offset(progress: Progress, offset: int, total: int) -> Progress:
