@@ -15,7 +15,7 @@ from caffetools._formats.source import Chunk, Codec, Sample
 from caffetools._types import Array, Batch
 from caffetools._wording import first_few, log, shape_text, two_shapes
 from caffetools.errors import FormatError, ImageError
-from caffetools.io._record_facts import is_height_first
+from caffetools.io._numbers import has_channels_last
 from caffetools.io._wire import Record, label_values, labelled
 
 _CHUNK_BYTES = 1 << 20
@@ -67,7 +67,7 @@ class ArraySource(FileDataset):
         shape = (1, *row) if len(row) == 2 else (*row, 1, 1, 1)[:3]
         if not number and label is None:
             log.warning("%s has no array named `label`, so each label is 0.", file.name)
-        if not number and len(row) == 3 and is_height_first(shape):
+        if not number and has_channels_last(data.shape[1:]):
             log.warning(
                 "%s: `data` is %s, which looks like N×H×W×C, but is read as N×C×H×W. "
                 "Save data.transpose(0, 3, 1, 2).",

@@ -1,6 +1,5 @@
 """What a record is, learned without decoding a JPEG or a PNG."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +42,6 @@ def pending_turn(record: Record) -> int:
     """The EXIF orientation that a conversion applies, and that plain decoding leaves out."""
     orientation = exif_orientation(record.encoded) if record.encoded else 0
     return orientation if orientation and format_of(record) != "tiff" else 0
-
-
-def is_height_first(shape: Sequence[int]) -> bool:
-    """Features and signals have many channels too, but are seldom three or four wide."""
-    least = {1: 16, 3: 5, 4: 5}.get(shape[2])
-    return least is not None and min(shape[:2]) >= least
 
 
 def pixels_by_class(planes: Array) -> dict[int, int] | None:

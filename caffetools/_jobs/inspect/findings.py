@@ -10,7 +10,7 @@ from caffetools._jobs.job import Report
 from caffetools._types import Array, Shape
 from caffetools._wording import first_few, shape_text
 from caffetools.io._class_names import ClassNames
-from caffetools.io._record_facts import is_height_first
+from caffetools.io._numbers import has_channels_last
 
 MOST_NAMED = 100_000  # keys or paths in each list of a report, which counts them all
 LONGEST_NAME = 80  # of a class, where it is shown
@@ -68,7 +68,7 @@ def nameless_labels(counts: Collection[int], names: ClassNames | None) -> Iterat
 def shape_problems(shapes: Counter[Shape], *, is_resized: bool) -> Iterator[str]:
     """SSD's data layer resizes what it reads, and Caffe's own does not."""
     gray, colour = (sum(n for shape, n in shapes.items() if shape[0] == c) for c in (1, 3))
-    if turned := [shape for shape, _ in shapes.most_common() if is_height_first(shape)]:
+    if turned := [shape for shape, _ in shapes.most_common() if _is_height_first(shape)]:
         yield (
             f"The shape {shape_text(turned[0])} gives {turned[0][0]:,} channels, so the images "
             "were likely stored H×W×C. A Datum is C×H×W: transpose(2, 0, 1) before storing."
@@ -86,6 +86,11 @@ def shape_problems(shapes: Counter[Shape], *, is_resized: bool) -> Iterator[str]
             f"Mixed shapes: {sizes:,} sizes. Caffe needs a crop_size that fits them all, or a "
             "batch of one. convert_imageset --resize_height and --resize_width make them equal."
         )
+
+
+def _is_height_first(shape: Shape) -> bool:
+    """A signal of a few channels is one wide too."""
+    return has_channels_last(shape) and (shape[2] > 1 or min(shape[:2]) >= 16)
 
 
 def mask_problems(classes: Collection[int]) -> Iterator[str]:
