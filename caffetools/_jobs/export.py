@@ -23,7 +23,7 @@ class ExportOptions(Reading):
     source: StrPath
     folder: StrPath
     _: dataclasses.KW_ONLY
-    max_errors: int = flag(0, "Leave out up to N records that are no Datum.")
+    max_errors: int = flag(0, "Leave out up to N records that are no Datum.  [default: 0]")
     limit: int | None = None
     backend: str | None = None
     overwrite: bool = False

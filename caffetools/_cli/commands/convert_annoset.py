@@ -19,7 +19,8 @@ def command(console: Console, flags: dict[str, Any]) -> None:
     """Convert images with their boxes to a database for SSD.
 
     For detection, LIST has an `image annotation` line for each image, with both paths under ROOT;
-    or it is a whole COCO instances file. All of convert_imageset's flags apply.
+    or it is a whole COCO instances file. convert_imageset's flags apply, but for
+    --label_db, --labels_file, --stack and the modes crop and pad.
     """
     report = convert_annoset(**flags)
     console.summary(report, summary_lines(report, flags))

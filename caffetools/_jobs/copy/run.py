@@ -60,7 +60,7 @@ class CopyOptions(Selection, RecodeOptions, Reading):
         "Records in each file of a DEST such as train-%06d.tar.  [default: 10,000, or 1 GB]",
         within=(1, None),
     )
-    max_errors: int = flag(0, "Skip up to N images that are unreadable or damaged.")
+    max_errors: int = flag(0, "Skip up to N images that are unreadable or damaged.  [default: 0]")
     overwrite: bool = False
     jobs: int | None = None
 
