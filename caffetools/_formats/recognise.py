@@ -169,13 +169,14 @@ def open_source(
     return source
 
 
-def open_sink(outputs: Outputs, path: StrPath, backend: str) -> Sink:
+def open_sink(outputs: Outputs, path: StrPath, backend: str | None) -> Sink:
     """For computed tensors: the format that the name asks for. A stream gets an .npy."""
     named = format_named(path) or ("npy" if is_stream(path) else None)
-    found = FORMATS[named if named in ("npy", "npz") else dataset_format(path)].sink
+    found = FORMATS[named if named in ("npy", "npz") else dataset_format(path, backend)].sink
     if not found:
-        _warn_of_file_name(path, ".npy, .npz or .h5")
-        return DatabaseSink(outputs, path, backend)
+        if not backend:
+            _warn_of_file_name(path, ".npy, .npz or .h5")
+        return DatabaseSink(outputs, path, backend or "lmdb")
     sink: Sink = _load(found)(outputs, path, Writing(is_result=True))
     return sink
 

@@ -32,7 +32,9 @@ class TensorOptions(Reading):
     _: dataclasses.KW_ONLY
     seed: int | None = None
     limit: int | None = None
-    backend: str = flag("lmdb", "The database to write.")
+    backend: str | None = flag(
+        None, "Write a database of this kind, also as x.h5 or x.tar.  [default: lmdb]"
+    )
     overwrite: bool = False
     jobs: int | None = None
 
