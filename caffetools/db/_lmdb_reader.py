@@ -100,8 +100,8 @@ class LmdbReader(StoreReader):
     def _batches(self, views: bool, start: bytes, **parts: bool) -> Iterator[list[Any]]:
         def begin() -> Iterator[Any]:
             cursor = self._begin(views).cursor()
-            if self._tree:
-                self._tree.check_around(start) if start else self._tree.twig(start)
+            if self._tree and self._tree.twig(start).low != start:  # it may step into the next
+                self._tree.check_around(start)
             return cursor.iternext(**parts) if not start or cursor.set_range(start) else iter(())
 
         def take() -> list[Any]:
@@ -126,6 +126,9 @@ class LmdbReader(StoreReader):
             if twig.low >= start:  # else some of its records lie behind the cursor
                 yield from (min(step, left) for left in range(twig.records, 0, -step))
         yield from itertools.repeat(step)
+
+    def cuts(self, count: int) -> list[bytes] | None:
+        return self._call(lambda: self._tree.cuts(count) if self._tree else None)
 
     def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
         def find() -> tuple[bytes, bytes]:

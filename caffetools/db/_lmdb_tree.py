@@ -23,6 +23,7 @@ _NODE_HEADER = 8
 _DEEPEST = 32
 _CLOSE = 4  # pages are mapped together if one in so many is wanted
 _RECORDS_AT_ONCE, _MOST_AHEAD = 8192, 32
+_MAP_FLAGS = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)  # one call, not many faults
 _ROOT = struct.Struct("=IHH24xQQ")
 _COMMIT = struct.Struct("=QQ")
 
@@ -115,6 +116,18 @@ class Tree:
         if key is not None:
             self.twig(twig.low, before=True)
             self.twig(twig.high)
+
+    def cuts(self, count: int) -> list[bytes] | None:
+        """Keys that part it into so many like runs, from the branches alone. None if too few."""
+        if not 0 < self._root.depth <= _DEEPEST or self._root.page >= self._page_count:
+            return None
+        places: list[tuple[int, Any, Any]] = [(self._root.page, b"", None)]
+        for _ in range(self._root.depth - 1):
+            branches = (self._branches.get(place) or self._branch(*place) for place in places)
+            places = [p for pages, ends in branches for p in zip(pages, ends, ends[1:])]  # noqa: B905
+            if len(places) >= count:
+                return [places[len(places) * run // count][1] for run in range(1, count)]
+        return None
 
     def twig(self, key: bytes | None, *, before: bool = False, ahead: int = 1) -> Twig:
         """If it is still to be checked, so many are checked together, which costs less."""
@@ -258,7 +271,7 @@ class Tree:
             raise Damage("it has shrunk since it was opened")
         if len(pages) > 1 and span <= _CLOSE * len(pages):
             skipped = first * size % mmap.ALLOCATIONGRANULARITY
-            place = {"offset": first * size - skipped, "access": mmap.ACCESS_READ}
+            place = {"offset": first * size - skipped, "flags": _MAP_FLAGS, "prot": mmap.PROT_READ}
             mapped = mmap.mmap(descriptor, skipped + span * size, **place)
             return np.frombuffer(mapped, np.uint8, offset=skipped), (pages - first) * size
         content = b"".join([os.pread(descriptor, width, at) for at in (pages * size).tolist()])

@@ -168,12 +168,8 @@ class ReaderViews:
     def split(self, pieces: int) -> list[tuple[int, KeyRange]]:
         """The records in about that many runs, each within one of `parts`. It reads few of them."""
         stores = self._reader._stores
-        halvings = (max(1, pieces // len(stores)) - 1).bit_length()
-        return [
-            (part, keys)
-            for part, store in enumerate(stores)
-            for keys in _halve(store, (b"", None), halvings)
-        ]
+        count = max(1, pieces // len(stores))
+        return [(part, keys) for part, store in enumerate(stores) for keys in _runs(store, count)]
 
     def chunks(
         self, max_bytes: int = CHUNK_BYTES, *, part: int | None = None, keys: KeyRange = (b"", None)
@@ -220,6 +216,12 @@ class ReaderViews:
             if not (wanted := [index for index in wanted if values[index] is None]):
                 break
         return values
+
+
+def _runs(store: StoreReader, count: int) -> list[KeyRange]:
+    if count > 1 and (cuts := store.cuts(count)):
+        return list(zip([b"", *cuts], [*cuts, None], strict=True))
+    return _halve(store, (b"", None), (count - 1).bit_length())
 
 
 def _halve(store: StoreReader, keys: KeyRange, times: int) -> list[KeyRange]:

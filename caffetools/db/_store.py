@@ -85,6 +85,10 @@ class StoreReader(ABC):
     @abstractmethod
     def keys(self) -> Iterator[bytes]: ...
 
+    def cuts(self, count: int) -> list[bytes] | None:
+        """Keys that part the records into `count` like runs, if its index shows them."""
+        return None
+
     @abstractmethod
     def edges(self, keys: KeyRange) -> tuple[bytes, bytes]:
         """The first and the last key of a range that is not empty."""
