@@ -122,10 +122,10 @@ class Tree:
         if not 0 < self._root.depth <= _DEEPEST or self._root.page >= self._page_count:
             return None
         places: list[tuple[int, Any, Any]] = [(self._root.page, b"", None)]
-        for _ in range(self._root.depth - 1):
+        for height in reversed(range(self._root.depth - 1)):
             branches = (self._branches.get(place) or self._branch(*place) for place in places)
             places = [p for pages, ends in branches for p in zip(pages, ends, ends[1:])]  # noqa: B905
-            if len(places) >= count:
+            if len(places) >= (count if height else 4 * count):  # a few leaves part unevenly
                 return [places[len(places) * run // count][1] for run in range(1, count)]
         return None
 
