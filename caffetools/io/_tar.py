@@ -18,6 +18,7 @@ _WITHOUT_CONTENT = (b"1", b"2", b"3", b"4", b"5", b"6")  # links, devices, folde
 _NO_FILES = (b"5", b"D", b"g", b"K", b"V")  # folders, and remarks on the archive
 _MAX_FIELD_BYTES = 1 << 20
 _BYTES_PAST_THE_END = (1 << 20) + 2 * BLOCK  # more than a tape's padding
+_USUAL_PADDING = 21 * BLOCK  # the end mark, filled up to a record of 20 blocks
 _ADLER_MODULUS = 65521
 
 
@@ -58,11 +59,12 @@ def tar_members(read: Read, name: str, start: int = 0) -> Iterator[tuple[bytes, 
         if kind != b"K":  # a link's long target may come between its long name and itself
             fields = {}
         offset += size + -size % BLOCK
-    _check_end(read(offset, _BYTES_PAST_THE_END), name, path)
+    _check_end(read, start, offset, name, path)
 
 
-def _check_end(rest: bytes, name: str, last_member: bytes) -> None:
+def _check_end(read: Read, first: int, end: int, name: str, last_member: bytes) -> None:
     """Zeros end a tar, so a hole in one would drop all the members behind it."""
+    rest = read(end, _BYTES_PAST_THE_END)
     place = f"after its member {os.fsdecode(last_member)}" if last_member else "at its start"
     starts = range(0, len(rest.rstrip(b"\0")), BLOCK)
     if any(is_tar_header(rest[start : start + BLOCK]) for start in starts):
@@ -70,10 +72,14 @@ def _check_end(rest: bytes, name: str, last_member: bytes) -> None:
             f"{name} has an end mark {place}, but more members follow: it is damaged, or several "
             "tars joined by cat. Copy it again, or join them with `tar --concatenate`."
         )
-    if len(rest) == _BYTES_PAST_THE_END:
+    # `tar --concatenate` pads twice, but only a hole is likely to zero the last member's end too.
+    usual = _USUAL_PADDING * (1 if read(max(first, end - BLOCK), BLOCK) == _END else 2)
+    length = end + len(rest) - first
+    record = length & -length  # the largest power of two that `tar -b` may have filled it up to
+    if starts or len(rest) > min(max(usual, record + BLOCK), _BYTES_PAST_THE_END - 1):
         log.warning(
-            "%s has an end mark %s, and over 1 MiB behind it is not read. "
-            "An unfinished download has such holes.",
+            "%s has an end mark %s, with more behind it than a tar's padding, so members may be "
+            "missing. An unfinished download has such holes.",
             *(name, place),
         )
 

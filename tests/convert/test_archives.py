@@ -236,3 +236,15 @@ def test_members_behind_an_end_mark_are_never_lost_in_silence():
 def test_a_hole_in_an_unfinished_download_is_named(cli):
     Path("holed.tar").write_bytes(tar_of(FILES) + bytes(2 << 20) + tar_of(FILES))
     assert "An unfinished download" in cli("make_list", "holed.tar", "lists").err
+
+
+@pytest.mark.parametrize(("size", "kept"), [(100, 30), (100, 50), (3000, 57)])
+def test_a_zeroed_end_is_told_from_padding(caplog, size, kept):
+    content = tar_of({f"a/{n}.png": b"x" * (size + 512 * (n < 9)) for n in range(80)})
+    cut = content.index(b"a/%d.png" % kept) - size // 3000 * 1024
+    Path("zeroed.tar").write_bytes(content[:cut].ljust(len(content), b"\0"))
+    Path("blocked.tar").write_bytes(content + bytes(-len(content) % (1 << 19)))
+    Path("concatenated.tar").write_bytes(content + bytes(10240))
+    for name in ("blocked.tar", "concatenated.tar", "zeroed.tar"):
+        open_root(name)
+    assert [message.split()[0] for message in caplog.messages] == ["zeroed.tar"]
