@@ -21,7 +21,7 @@ from caffetools.errors import CaffeToolsError, OptionError
 DATABASE_FILE = re.compile(
     r"(data|lock)\.mdb|CURRENT|LOCK|LOG(\.old)?|MANIFEST-\d+|\d{6,}\.(log|ldb|sst|dbtmp)"
 )
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|(s3|gs|az|hdfs|https?|file):/")  # a Path drops one /
 
 Input = StrPath | Callable[[str], Iterable[str]] | None
 """A path that is read, or a function that tells which files read may be the output it is given."""

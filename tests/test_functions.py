@@ -169,3 +169,8 @@ def test_a_mean_may_lie_in_its_databases_folder(cli):
 def test_a_url_is_no_output(cli, command):
     assert "URL" in cli(*command.split(), "s3://bucket/db", status=2).err
     assert not Path("s3:").exists()
+
+
+def test_a_url_is_no_output_as_a_path_either():
+    with pytest.raises(caffetools.OptionError, match="URL"):
+        caffetools.io.write_mean(Path("s3://bucket/mean"), [1, 2, 3])
