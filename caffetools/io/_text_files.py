@@ -10,6 +10,7 @@ from typing import BinaryIO
 from caffetools._types import StrPath
 from caffetools._wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError, OptionError
+from caffetools.io._file_kinds import kind_of_file
 
 MAX_LINE_CHARACTERS = 1 << 20
 
@@ -37,6 +38,9 @@ def read_lines(path: StrPath, encoding: str | None) -> Iterator[str]:
     errors = "strict" if encoding else "surrogateescape"
     try:
         with _open(path) as raw, io.TextIOWrapper(raw, encoding or "utf-8-sig", errors) as file:
+            start = raw.peek(4096) if isinstance(raw, io.BufferedReader) else b""
+            if b"\0" in start and (noun := kind_of_file(start)):
+                raise FormatError(f"{name} is no text, but {noun}.")
             read_line = functools.partial(file.readline, MAX_LINE_CHARACTERS + 1)
             for number, line in enumerate(iter(read_line, ""), 1):
                 if "\0" in line:

@@ -128,3 +128,9 @@ def test_bad_stacks_are_named(convert):
 def test_without_the_flag_the_line_is_said_to_name_two_files(convert, text):
     listed(text)
     assert "the line names two files; --stack" in convert("--max_errors=0", status=1).err
+
+
+def test_a_dataset_file_in_place_of_the_list_is_named(cli):
+    np.savez("list.npz", data=np.zeros(3))
+    error = cli("convert_imageset", ".", "list.npz", "db", status=1).err
+    assert "list.npz is no text, but a zip archive" in error
