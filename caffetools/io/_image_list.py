@@ -12,6 +12,10 @@ from caffetools.io._image_files import MISSING, Root, Stamp
 from caffetools.io._list_lines import IMAGE_EXTENSIONS, split_stack
 from caffetools.io._packed import PackedBytes
 
+_SUFFIXES = tuple(
+    f".{spelled}".encode() for own in (*IMAGE_EXTENSIONS, "npy") for spelled in (own, own.upper())
+)
+
 
 class ImageList:
     """The entries of a list, as parallel arrays."""
@@ -65,8 +69,12 @@ class ImageList:
                     raise ImageError(f"its mask: {error}") from None
                 if files:
                     raise ImageError(f"{os.fsdecode(path)}: {error}") from None
-                if error.args == (MISSING,) and (count := self._count_files(path)):
+                if error.args != (MISSING,):
+                    raise
+                if count := self._count_files(path):
                     raise ImageError(several_files(count)) from None
+                if suffix := self._missing_suffix(path):
+                    raise ImageError(f"{MISSING}, but --path_suffix {suffix} finds one") from None
                 raise
         return files
 
@@ -76,18 +84,21 @@ class ImageList:
         are_files = len(names) > 1 and all(self.root.find(os.fsencode(name)) for name in names)
         return len(names) if are_files else 0
 
+    def _missing_suffix(self, path: bytes) -> str | None:
+        suffixes = () if path.endswith(_SUFFIXES) else _SUFFIXES
+        return next((end.decode() for end in suffixes if self.root.find(path + end)), None)
+
     def missing_hint(self, index: int) -> str:
         """A sentence on what to do about an entry whose image is missing."""
         path = self.paths[index]
         if count := self._count_files(path):
             return f"It seems that {several_files(count)}."
-        for extension in (*IMAGE_EXTENSIONS, "npy"):
-            for suffix in (f".{extension}", f".{extension.upper()}"):
-                if found := self.root.find(path + suffix.encode()):
-                    return f"But {os.fsdecode(found)} exists: pass --path_suffix {suffix}"
-                dotted = path.removesuffix(suffix[1:].encode()) + suffix.encode()
-                if found := self.root.find(dotted):
-                    return f"But {os.fsdecode(found)} exists: the suffix is {suffix}, with the dot."
+        for end in _SUFFIXES:
+            suffix = end.decode()
+            if found := self.root.find(path + end):
+                return f"But {os.fsdecode(found)} exists: pass --path_suffix {suffix}"
+            if found := self.root.find(path.removesuffix(end[1:]) + end):
+                return f"But {os.fsdecode(found)} exists: the suffix is {suffix}, with the dot."
         if re.search(rb"[,;\t]", path):
             return "Check ROOT, or name a table's columns with --image_column and --label_column."
         if isinstance(self.root, ArchiveRoot):

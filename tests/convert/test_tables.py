@@ -134,3 +134,10 @@ def test_a_dataset_file_in_place_of_the_list_is_named(cli):
     np.savez("list.npz", data=np.zeros(3))
     error = cli("convert_imageset", ".", "list.npz", "db", status=1).err
     assert "list.npz is no text, but a zip archive" in error
+
+
+@pytest.mark.parametrize("command", ["copy", "compute_image_mean"])
+def test_other_commands_name_the_suffix_flag_too(cli, command):
+    cv2.imwrite("id7.png", picture(0))
+    Path("ids.txt").write_text("id7 0\n")
+    assert "--path_suffix .png finds one" in cli(command, "ids.txt", "out", status=1).err
