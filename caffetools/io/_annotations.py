@@ -49,7 +49,7 @@ def parse_annotation(file: bytes, label_type: str) -> Annotation:
         text = file.decode(
             declared[1].decode() if declared else json.detect_encoding(file), "replace"
         )
-    except LookupError as error:
+    except (LookupError, UnicodeError) as error:
         raise FormatError(str(error)) from None
     found = {"<": "xml", "{": "json"}.get(text.lstrip()[:1], label_type)
     if found != label_type:
@@ -66,7 +66,7 @@ def to_boxes(
     """
     height, width = size = annotation.size or image_size
     warnings, boxes = [], []
-    if min(size) <= 0:
+    if min(size) < 1:
         height, width = image_size
         warnings.append(f"it states {_text(size)}, so the image's own is used")
     elif tuple(size) != tuple(image_size):

@@ -19,6 +19,7 @@ from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
 from caffetools.io._wire import Box
 
 _UNUSED = ("segmentation", "keypoints", "area", "coco_url", "flickr_url", "date_captured")
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")  # JSON can spell these
 
 
 def is_whole_coco(file: bytes) -> bool:
@@ -51,6 +52,9 @@ class CocoFile:
             raise FormatError(f"{path} is no COCO instances file: {lack}.") from None
         if not len(ids) == len(self._images) == len(fields["images"]):
             raise FormatError(f"{path} has two images of one id or one file_name.")
+        names = (*self._images, *self._categories, *self._categories.values())
+        if broken := next(filter(_NO_TEXT.search, names), None):
+            raise FormatError(f"{path} has the name {broken!a}, which is not text.")
         if stray := self._entries.keys() - ids:
             raise FormatError(
                 f"{path} annotates the image_id {min(stray)}, which it does not list."

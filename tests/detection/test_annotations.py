@@ -161,3 +161,17 @@ def test_files_without_a_partner_are_named(caplog):
     assert (found.pairs, found.skipped) == ([("a.jpg", "a.xml")], 2)
     assert "lone.png" in caplog.text
     assert "orphan.xml" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a\0.jpg", "\ud800.jpg"])
+def test_a_coco_name_that_is_not_text_is_refused(name):
+    fields = {"images": [{"id": 1, "file_name": name}], "annotations": []}
+    with pytest.raises(FormatError, match="which is not text"):
+        CocoFile("a.json", json.dumps(fields).encode())
+
+
+def test_an_impossible_encoding_or_size_is_named():
+    with pytest.raises(FormatError, match="idna"):
+        parse_annotation(b'<?xml version="1.0" encoding="idna"?><annotation/>', "xml")
+    tiny = parse_annotation(b'{"image": {"height": 1e-300, "width": 5}}', "json")
+    assert "the image's own is used" in to_boxes(tiny, None, (4, 5))[1][0]

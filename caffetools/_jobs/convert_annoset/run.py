@@ -48,7 +48,7 @@ def _images_of(coco: CocoFile, root: Root) -> ImageList:
     """Messages give an image's place in the file, from 1, as its line."""
     entries = ImageList(coco.name, root)
     for position, name in enumerate(coco.file_names):
-        entries.paths.append(name.encode("utf-8", "surrogatepass"))
+        entries.paths.append(name.encode())
         entries.labels.append(0)
         entries.lines.append(position + 1)
         entries.positions.append(position)
