@@ -72,6 +72,6 @@ def _aligned(values: Array, file: bytes, image: Recoded, notices: list[str]) -> 
         values = _images.turn(values, own)
     if own and not image.is_upright:
         values = _images.turn_back(values, images)
-    if images and image.is_upright and not own:
+    if images and not own:
         notices.append("turned_without_mask")
     return np.ascontiguousarray(values)

@@ -22,7 +22,8 @@ NOTICES = {
     "stored_gray": "{} that Caffe will decode as gray, unless the net sets force_color.",
     "stored_unrotated": "{} stored without applying the EXIF rotation.",
     "stored_deep": "{} of over 8 bits, which Caffe decodes only with force_color or force_gray.",
-    "turned_without_mask": "{} turned by EXIF, whose masks were taken to be upright already.",
+    "turned_without_mask": "{} with an EXIF rotation, whose masks have none and were taken to fit "
+    "the images as they are stored.",
     "lost_pages": "{} with several pages or frames, of which the record shows the first only.",
     "lost_bands": "{} with further bands that were dropped; --unchanged keeps them.",
     "recoded_for_caffe": "{} in GIF or AVIF, which Caffe cannot decode, encoded again.",

@@ -223,3 +223,12 @@ def test_fast_decode_never_goes_below_the_target_and_is_part_of_the_identity(con
     assert records("fast") == records("db")
     assert "--fast_decode was False" in convert(*size, "--fast_decode", status=1).err
     assert "needs a resize" in convert("--fast_decode", status=2).err
+
+
+@pytest.mark.parametrize(("flags", "size"), [([], (32, 24)), (["--encoded"], (24, 32))])
+def test_a_mask_without_the_exif_of_its_image_is_remarked(cli, flags, size):
+    Path("turned.jpg").write_bytes(turned_jpeg(picture(0)))
+    cv2.imwrite("mask.png", np.zeros(size, np.uint8))
+    Path("pairs.txt").write_text("turned.jpg mask.png\n")
+    done = cli("convert_imageset", "--json", "--label_db=masks", *flags, ".", "pairs.txt", "db")
+    assert done.json["turned_without_mask"] == 1
