@@ -15,6 +15,8 @@ from caffetools.io._image_files import Root
 from caffetools.io._images import NOT_FOR_CAFFE, Colour, decode, encode, planes_view, stack_planes
 from caffetools.io._lists import ImageList, read_list
 from caffetools.io._npy import NPY_MAGIC, npy_planes
+from caffetools.io._numbers import has_channels_last
+from caffetools.io._recode import NOTICES, lost_parts
 from caffetools.io._resize import Resize
 from caffetools.io._wire import Record
 
@@ -36,6 +38,7 @@ class FileSource(Source):
 
     def __post_init__(self) -> None:
         self.name = self.entries.name
+        self._noticed: set[str] = set()
 
     def size(self) -> int:
         return len(self.order)
@@ -73,26 +76,40 @@ class FileSource(Source):
             _, header, damage = decode(file, "check")
             if damage:
                 raise ImageError(damage)
+            self._warn_once(item, lost_parts(file, header))
             if header and header.format in NOT_FOR_CAFFE:
                 where, kind = self.place(b"", item), header.format.upper()
                 log.warning("%s: Caffe cannot decode %s, so it is stored as PNG.", where, kind)
                 record = record._replace(encoded=encode(decode(file, "color").image, "png"))
+        elif record.pixels is not None and has_channels_last(record.pixels.shape):
+            self._warn_once(item, ["height_first"])
         return record
+
+    def _warn_once(self, item: int, notices: list[str]) -> None:
+        """Of the first such file that this process meets."""
+        for name in notices:
+            if name not in self._noticed:
+                self._noticed.add(name)
+                log.warning("%s: %s", self.place(b"", item), NOTICES[name].format("a file"))
 
     def sample(self, item: int, colour: Colour) -> Sample:
         paths, label = self.entries.images(self.order[item]), self.label(item)
-        samples = [self._sample(_record(file, label), colour) for file in self.entries.read(paths)]
+        samples = [self._sample(item, _record(f, label), colour) for f in self.entries.read(paths)]
         if len(samples) == 1:
             return samples[0]
         damage = next((sample.damage for sample in samples if sample.damage), None)
         return Sample(stack_planes([s.planes for s in samples], paths), label, damage, True)
 
-    def _sample(self, record: Record, colour: Colour) -> Sample:
+    def _sample(self, item: int, record: Record, colour: Colour) -> Sample:
         if record.pixels is not None:
             if self.resize:
                 raise ImageError("an .npy array, which is not resized")
+            if has_channels_last(record.pixels.shape):
+                self._warn_once(item, ["height_first"])
             return Sample(record.pixels, record.label, None, True)
-        image, _, damage = decode(record.encoded or b"", "gray" if colour == "gray" else "color")
+        file = record.encoded or b""
+        image, header, damage = decode(file, "gray" if colour == "gray" else "color")
+        self._warn_once(item, lost_parts(file, header))
         return Sample(planes_view(self.resize.apply(image)), record.label, damage, True)
 
     def files_like(self, path: str) -> Iterable[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffetools._options import flag
-from caffetools._types import Array, Shape
+from caffetools._types import Array, Buffer, Shape
 from caffetools.errors import ImageError, OptionError
 from caffetools.io import _images, _tiff
 from caffetools.io._headers import Header, exif_orientation, open_with_pillow, read_header
@@ -130,12 +130,7 @@ class Recoding(Resizing):
         self, file: bytes, header: Header | None, image: Array, notices: list[str]
     ) -> None:
         has_alpha = header is not None and header.channels == 4
-        if not (header and header.is_exact) and _tiff.is_tiff(file):
-            bands, has_pages, _ = _tiff.describe(file)
-            drops_bands = not self.unchanged and (bands > 4 or (bands and not has_alpha))
-            _note(notices, lost_pages=has_pages, lost_bands=drops_bands)
-        elif header and header.has_frames:
-            notices.append("lost_pages")
+        notices += lost_parts(file, header, keeps_bands=self.unchanged)
         if header and not self.unchanged and (header.deep or has_alpha):
             _note(notices, lost_depth=header.deep, lost_alpha=has_alpha)
         if header and self.gray and header.has_palette:
@@ -174,6 +169,18 @@ class Recoding(Resizing):
             _note(notices, stored_unrotated=not is_tiff and exif_orientation(file))
         _note(notices, lost_pages=header.has_frames)
         return Recoded(file, header[1:4], header[2:4], damage, file, is_tiff)
+
+
+def lost_parts(file: Buffer, header: Header | None, keeps_bands: bool = False) -> list[str]:
+    """The notices of pages and bands that decoding drops."""
+    if (header and header.is_exact) or not _tiff.is_tiff(file):
+        return ["lost_pages"] if header and header.has_frames else []
+    bands, has_pages, _ = _tiff.describe(file)
+    has_alpha = header is not None and header.channels == 4
+    drops_bands = not keeps_bands and (bands > 4 or (bands and not has_alpha))
+    notices: list[str] = []
+    _note(notices, lost_pages=has_pages, lost_bands=drops_bands)
+    return notices
 
 
 def _looks_like_mask(file: bytes, gray: Array) -> bool:

@@ -232,3 +232,13 @@ def test_a_mask_without_the_exif_of_its_image_is_remarked(cli, flags, size):
     Path("pairs.txt").write_text("turned.jpg mask.png\n")
     done = cli("convert_imageset", "--json", "--label_db=masks", *flags, ".", "pairs.txt", "db")
     assert done.json["turned_without_mask"] == 1
+
+
+@pytest.mark.parametrize("command", ["copy db", "copy out.npz", "transform out.npy"])
+def test_other_commands_warn_of_pages_and_channel_order_once(cli, command):
+    tifffile.imwrite("pages.tif", np.zeros((2, 8, 9), np.uint8), photometric="minisblack")
+    np.save("rows.npy", picture(0))
+    name, output = command.split()
+    for file, warning in (("pages.tif", "several pages"), ("rows.npy", "like H×W×C")):
+        Path("odd.txt").write_text(f"{file} 0\n" * 2)
+        assert cli(name, "--jobs=1", "--overwrite", "odd.txt", output).err.count(warning) == 1
