@@ -18,7 +18,7 @@ def as_numbers(name: str, values: ArrayLike | None) -> Array:
         array = np.asarray(values)
         if array.dtype.kind not in "biufc":
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         kind = type(values).__name__
         raise FormatError(
             f"{name} is a {kind} that is no array of numbers: {error!s:.200}"

@@ -99,3 +99,8 @@ def test_a_c3d_mean_is_named():
     Path("c3d").write_bytes(dims + b"\x32\x18" + bytes(24))
     with pytest.raises(CaffeToolsError, match="a mean of the C3D fork"):
         io.read_mean("c3d")
+
+
+def test_an_integer_past_any_float_names_the_argument():
+    with pytest.raises(ValueError, match="array is a list"):
+        io.array_to_datum([[[10**400]]])
