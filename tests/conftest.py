@@ -2,6 +2,7 @@ import dataclasses
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 
 import hypothesis
@@ -14,6 +15,8 @@ from tests.support import REFERENCE_TOOLS
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

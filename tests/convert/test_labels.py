@@ -98,4 +98,4 @@ def test_an_upright_mask_of_a_turned_image_is_mentioned(convert):
     Path("images/a.jpg").write_bytes(turned_jpeg(picture(0)))
     save_mask("images/mask.png", np.ones((32, 24), np.uint8))
     Path("list.txt").write_text("a.jpg mask.png\n")
-    assert "1 file turned by EXIF" in convert("--label_db", "masks").out
+    assert "1 file with an EXIF rotation" in convert("--label_db", "masks").out
