@@ -110,7 +110,7 @@ class DatabaseSource(Source):
     def chunks(self, piece: tuple[int | None, KeyRange] | None = None) -> Iterator[Chunk]:
         part, keys = piece or (None, (b"", None))
         for records in self.views.chunks(_CHUNK_BYTES, part=part, keys=keys):
-            yield Chunk(self, *zip(*records, strict=True))
+            yield Chunk(self, *records)
 
     def portable(self, piece: tuple[int, KeyRange]) -> tuple[Source, Any]:
         source = copy.copy(self)

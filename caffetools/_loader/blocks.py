@@ -24,7 +24,8 @@ from caffetools.errors import FormatError
 from caffetools.io._images import dense_planes
 
 _STACKED_VALUES = 20_000  # up to this size, Python's cost for each record outweighs a copy
-_TINY_RECORD_BYTES = 16 << 10  # up to this size, threads lose more on the GIL than they gain
+_TINY_RECORD_BYTES = 16 << 10  # up to this size, results are made as they are asked for
+_TINY_JOBS = 2  # more would only wait for the consumer
 _CACHED_BYTES = 256 << 10
 _DECODES_A_TASK = 64  # the first image's size says little about the others'
 _MOST_TASK_BYTES = 8 * CHUNK_BYTES
@@ -86,7 +87,7 @@ class _Task(NamedTuple):
 
 
 class _Stacked(NamedTuple):
-    values: Batch  # N×C×H×W bytes
+    fill: Filler
     labels: Array
     extras: set[str]
 
@@ -111,7 +112,7 @@ def transformed_blocks(
         return
     work = _Work(preparation, int(indices[0]), in_order)
     if work.is_tiny:
-        yield from work.tiny_blocks(indices, stream, pool, batch_size)
+        yield from work.tiny_blocks(indices, stream, pool, batch_size, jobs)
     else:
         jobs = work.useful_jobs(jobs)
         yield from work.blocks(work.tasks(indices, stream, pool, batch_size, jobs), jobs)
@@ -160,11 +161,14 @@ class _Work:
             part = indices[start : start + block_size]
             # Three tasks a job run ahead, so with no more pieces the next batch is always ready.
             span = math.ceil(len(part) / min(math.ceil(len(part) / self._span), 2 * jobs))
-            data = pool.take((len(part), *self._shape), self._dtype) if self._has_data else None
-            block = Block(self._source, part, np.empty(len(part), np.int64), data)
+            block = self._new_block(part, pool)
             words = draw_words(stream, len(part), self._words_each)
             for row in range(0, len(part), span):
                 yield _Task(block, slice(row, row + span), words[row : row + span])
+
+    def _new_block(self, indices: Array, pool: ArrayPool) -> Block:
+        data = pool.take((len(indices), *self._shape), self._dtype) if self._has_data else None
+        return Block(self._source, indices, np.empty(len(indices), np.int64), data)
 
     def blocks(self, tasks: Iterable[_Task], jobs: int) -> Iterator[Block]:
         last_damaged = None
@@ -180,32 +184,39 @@ class _Work:
                 del task  # or a huge block would stay while the next is made
 
     def tiny_blocks(
-        self, indices: Array, stream: Stream, pool: ArrayPool, batch_size: int
+        self, indices: Array, stream: Stream, pool: ArrayPool, batch_size: int, jobs: int
     ) -> Iterator[Block]:
-        """Many records are cropped at once, but become floats only in blocks that fit the cache."""
+        """Threads crop many records at once. The consumer makes floats of a cacheful at a time."""
         result_bytes = math.prod(self._shape) * self._dtype.itemsize
         block_size = batch_size * max(1, _CACHED_BYTES // result_bytes // batch_size)
         span = block_size * max(1, 2 * self._span // block_size)
-        for start in range(0, len(indices), span):
-            part = indices[start : start + span]
-            if not (stacked := self._stacked(part.tolist())):
-                yield from self.blocks(self.tasks(part, stream, pool, batch_size, 1), 1)
-                continue
-            self._preparation.say_dropped(stacked.extras)
-            fill = self._filler(stacked.values, draw_words(stream, len(part), self._words_each))
-            for row in range(0, len(part), block_size):
-                rows = slice(row, row + block_size)
-                data = np.empty((min(block_size, len(part) - row), *self._shape), self._dtype)
-                fill(rows, data)
-                yield Block(self._source, part[rows], stacked.labels[rows], data)
+        parts = (indices[start : start + span] for start in range(0, len(indices), span))
+        tasks = ((part, draw_words(stream, len(part), self._words_each)) for part in parts)
+
+        def crop(task: tuple[Array, Array]) -> tuple[Array, Array, _Stacked | None]:
+            return *task, self._stacked(task[0].tolist(), task[1])
+
+        with map_ordered(crop, tasks, jobs=min(jobs, _TINY_JOBS)) as results:
+            for part, words, stacked in results:
+                if not stacked:
+                    block = self._new_block(part, pool)
+                    yield from self.blocks([_Task(block, slice(0, len(part)), words)], 1)
+                    continue
+                self._preparation.say_dropped(stacked.extras)
+                for row in range(0, len(part), block_size):
+                    rows = slice(row, row + block_size)
+                    data = np.empty((min(block_size, len(part) - row), *self._shape), self._dtype)
+                    stacked.fill(rows, data)
+                    yield Block(self._source, part[rows], stacked.labels[rows], data)
 
     def _run(self, task: _Task) -> _Done:
         block, rows, words = task
         indices = block.indices[rows].tolist()
-        if block.data is None or not self._stacks or not (stacked := self._stacked(indices)):
+        stacked = self._stacked(indices, words) if self._stacks else None
+        if block.data is None or not stacked:
             return self._run_each(task, indices)
         block.labels[rows] = stacked.labels
-        self._filler(stacked.values, words)(slice(None), block.data[rows])
+        stacked.fill(slice(None), block.data[rows])
         return _Done(task, {}, stacked.extras)
 
     def _run_each(self, task: _Task, indices: list[int]) -> _Done:
@@ -228,7 +239,7 @@ class _Work:
                 done.damages[index] = read.damage
         return done
 
-    def _stacked(self, indices: list[int]) -> _Stacked | None:
+    def _stacked(self, indices: list[int], words: Array) -> _Stacked | None:
         """These records at once, if they are raw bytes of the first record's shape."""
         items = self._reading.items(indices)
         if not (found := self._source.stack(items)):
@@ -238,7 +249,7 @@ class _Work:
             return None
         # In a database only plain Datums stack, so there is no need to look at each.
         extras = set() if self._source.holds_values else self._source.extras(items)
-        return _Stacked(values, np.array(found[1], np.int64), extras)
+        return _Stacked(self._filler(values, words), np.array(found[1], np.int64), extras)
 
     def _filler(self, values: Batch, words: Array) -> Filler:
         if self._recipe:

@@ -1,11 +1,15 @@
 """Reading an LMDB, whose pages a Tree checks just before LMDB comes to them."""
 
+import bisect
 import contextlib
 import fcntl
+import functools
 import itertools
+import mmap
 import os
 import sys
 import threading
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,11 +17,23 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import lmdb
+import numpy as np
 
+from caffetools._spans import Spans
 from caffetools._staging import sync
-from caffetools._types import Buffer, Progress
+from caffetools._types import Array, Buffer, Progress
 from caffetools.db._lmdb_tree import Tree, read_meta
-from caffetools.db._store import Damage, KeyRange, Miscount, StoreReader, Watched, changed, closed
+from caffetools.db._store import (
+    RECORD_OVERHEAD,
+    Damage,
+    KeyRange,
+    Miscount,
+    Records,
+    StoreReader,
+    Watched,
+    changed,
+    closed,
+)
 from caffetools.errors import DatabaseError
 
 Result = TypeVar("Result")
@@ -39,6 +55,7 @@ class LmdbReader(StoreReader):
         self.name = name
         self._calls: list[None] = []  # one for each thread that is inside LMDB
         self._is_closed = False
+        self._mapped: Callable[[], memoryview | None] = lambda: None
         self._file = Watched(data_file)
         status = self._file.status
         self.inode, self._size = status.st_ino, status.st_size
@@ -91,8 +108,31 @@ class LmdbReader(StoreReader):
     def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
         return itertools.chain.from_iterable(self._batches(views, start))
 
-    def values(self, start: bytes) -> Iterator[Buffer]:
-        return itertools.chain.from_iterable(self._batches(True, start, keys=False))
+    def chunks(self, max_bytes: int, keys: KeyRange) -> Iterator[Records]:
+        """Straight from the checked pages, since a cursor costs a microsecond a record."""
+        tree, content = self._call(lambda: (self._tree, self._map()))
+        if not (tree and content and self.known_count):
+            yield from super().chunks(max_bytes, keys)
+            return
+
+        def take() -> Records | None:
+            if self._file.has_changed():
+                raise changed(self.name)
+            return next(found, None)
+
+        found = _chunks(content, tree.places(keys), max_bytes, keys)
+        while records := self._call(take):
+            yield records
+
+    def _map(self) -> memoryview | None:
+        """The whole file, for as long as a view of it lives. None if there is no room for it."""
+        if (content := self._mapped()) is None:
+            try:
+                content = memoryview(mmap.mmap(self._file.number, self._size, prot=mmap.PROT_READ))
+            except (OSError, ValueError):
+                return None
+            self._mapped = weakref.ref(content)
+        return content
 
     def keys(self) -> Iterator[bytes]:
         return itertools.chain.from_iterable(self._batches(False, b"", values=False))
@@ -244,3 +284,25 @@ class LmdbReader(StoreReader):
         if isinstance(error, Damage):
             return DatabaseError(f"{self.name} cannot be read as an LMDB. It is damaged: {error}.")
         return DatabaseError(f"{self.name} cannot be read as an LMDB ({error}).")
+
+
+def _chunks(
+    content: memoryview, runs: Iterator[Array], max_bytes: int, keys: KeyRange
+) -> Iterator[Records]:
+    """The chunks that a cursor would give, from `Tree.places`."""
+
+    def records(places: Array) -> Records:
+        return Records(Spans(content, places[0], places[1]), Spans(content, places[2], places[3]))
+
+    waiting = np.empty((4, 0), np.int64)
+    for run in runs:
+        place_of = functools.partial(bisect.bisect_left, records(run).keys, key=bytes)
+        wanted = slice(place_of(keys[0]), None if keys[1] is None else place_of(keys[1]))
+        waiting = np.hstack([waiting, run[:, wanted]])
+        sizes, start, before = (waiting[3] - waiting[2] + RECORD_OVERHEAD).cumsum(), 0, 0
+        while (last := int(sizes.searchsorted(before + max_bytes))) < len(sizes):
+            yield records(waiting[:, start : last + 1])
+            start, before = last + 1, sizes.item(last)
+        waiting = waiting[:, start:]
+    if waiting.size:
+        yield records(waiting)

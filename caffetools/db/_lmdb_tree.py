@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffetools._spans import windows
 from caffetools._types import Array
-from caffetools.db._store import LMDB_MAGIC, Damage, Descriptor, Miscount
+from caffetools.db._store import LMDB_MAGIC, Damage, Descriptor, KeyRange, Miscount
 
 _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4
 _PAGE_KIND = 0x6F  # the other flags mean something only in a writer's memory
@@ -91,6 +92,7 @@ class Tree:
         self._page_count = min(meta.last_page + 1, os.fstat(file.number).st_size // self._page_size)
         self._branches: dict[tuple[int, Any, Any], tuple[list[int], list[Any]]] = {}
         self._twigs: dict[bytes | None, Twig] = {}
+        self._recent: tuple[bytes, bytes | None, Array] = b"", b"", np.empty(0)
         self.is_checked = False
 
     def twigs(self, start: bytes = b"") -> Iterator[Twig]:
@@ -100,11 +102,29 @@ class Tree:
         while key is not None:
             yield (twig := self.twig(key, ahead=ahead))
             key, records = twig.high, records + twig.records
-            ahead = min(ahead + 1, _RECORDS_AT_ONCE // (twig.records + 1) + 1, _MOST_AHEAD)
+            ahead = _further(ahead, twig)
         if not start:
-            if records != self._root.entries:
-                raise Miscount(records, self._root.entries)
-            self.is_checked = True
+            self._check_count(records)
+
+    def places(self, keys: KeyRange) -> Iterator[Array]:
+        """Where each key and value starts and ends in the file, as 4×N, for a range's twigs."""
+        key: bytes | None = keys[0]
+        records, ahead = 0, 1
+        while key is not None and (keys[1] is None or key < keys[1]):
+            low, high, found = self._recent  # neighbouring ranges share a twig
+            if key < low or (high is not None and key >= high) or (low < key != keys[0]):
+                pages, bounds = self._descend(key, False, ahead)
+                self._recent = low, high, found = self._check_twigs(pages, bounds)
+            yield found
+            key, records = high, records + found.shape[1]
+            ahead = _further(ahead, self._twigs[low])
+        if keys == (b"", None):
+            self._check_count(records)
+
+    def _check_count(self, records: int) -> None:
+        if records != self._root.entries:
+            raise Miscount(records, self._root.entries)
+        self.is_checked = True
 
     def check(self) -> None:
         for _ in self.twigs():
@@ -133,9 +153,15 @@ class Tree:
         """If it is still to be checked, so many are checked together, which costs less."""
         if not self._root.entries and self._root.page == 2**64 - 1:
             return Twig(b"", None, 0, 0)
+        pages, bounds = self._descend(key, before, ahead)
+        if bounds[0] not in self._twigs:
+            self._check_twigs(pages, bounds)
+        return self._twigs[bounds[0]]
+
+    def _descend(self, key: bytes | None, before: bool, count: int) -> tuple[list[int], list[Any]]:
+        """Up to so many twigs' pages from the one of `key` on, and the bounds around them."""
         if not 0 < self._root.depth <= _DEEPEST or self._root.page >= self._page_count:
             raise Damage("the root of its tree is lost")
-        # Each page lies between two bounds.
         bounds: list[Any] = [b"", None]
         pages, index = [self._root.page], 0
         search = bisect.bisect_left if before else bisect.bisect_right
@@ -143,9 +169,7 @@ class Tree:
             place = pages[index], bounds[index], bounds[index + 1]
             pages, bounds = self._branches.get(place) or self._branch(*place)
             index = len(pages) - 1 if key is None else search(bounds, key, 1, len(pages)) - 1
-        if bounds[index] not in self._twigs:
-            self._check_twigs(pages[index : index + ahead], bounds[index : index + ahead + 1])
-        return self._twigs[bounds[index]]
+        return pages[index : index + count], bounds[index : index + count + 1]
 
     def _branch(self, page: int, low: Any, high: Any) -> tuple[list[int], list[Any]]:
         """Its children, and the bounds around them."""
@@ -157,7 +181,8 @@ class Tree:
         self._branches[page, low, high] = self._children(nodes).tolist(), [low, *inner, high]
         return self._branches[page, low, high]
 
-    def _check_twigs(self, pages: list[int], bounds: list[Any]) -> None:
+    def _check_twigs(self, pages: list[int], bounds: list[Any]) -> tuple[bytes, Any, Array]:
+        """Their outer bounds, and their records' places."""
         leaves, lows, first_leaves = np.array(pages), np.array(bounds[:-1]), np.arange(len(pages))
         if self._root.depth > 1:
             branches = self._nodes(leaves, _BRANCH)
@@ -173,11 +198,16 @@ class Tree:
         in_place[:-1] &= keys[nodes.first[1:] - 1] <= lows[1:]
         in_place[-1] &= bounds[-1] is None or keys[-1] <= bounds[-1]
         _require(in_place, leaves, "has keys out of order")
-        self._check_large_values(nodes)
+        key_at = nodes.page * self._page_size + nodes.key_at % self._page_size
+        value_at = key_at + self._padded(nodes.key_size)
+        if len(large := np.flatnonzero(nodes.flags == _ON_OVERFLOW)):
+            value_at[large] = self._overflow_pages(nodes, large) * self._page_size + self._header
         starts = nodes.first[first_leaves]
         counts, largest = np.diff(starts, append=len(keys)), np.maximum.reduceat(nodes.size, starts)
         for twig in map(Twig, bounds, bounds[1:], counts.tolist(), largest.tolist()):
             self._twigs[twig.low] = twig
+        places = np.array([key_at, key_at + nodes.key_size, value_at, value_at + nodes.size])
+        return bounds[0], bounds[-1], places
 
     def _children(self, branch: _Nodes) -> Array:
         children: Array = branch.size | branch.flags << 32
@@ -187,7 +217,7 @@ class Tree:
     def _nodes(self, pages: Array, kind: int) -> _Nodes:
         header, page_size = self._header, self._page_size
         content, starts = self._read(pages, page_size)
-        headers = _windows(content, starts, header)
+        headers = windows(content, starts, header)
         fields = headers[:, -6:].view(np.uint16).astype(np.int64)
         base = 0 if header == 16 else header  # where offsets count from
         lower, upper = fields[:, 1] + base, fields[:, 2] + base
@@ -227,7 +257,7 @@ class Tree:
         used[nodes.first] = nodes.kind == _LEAF
         sizes = nodes.key_size[used]
         width = max(1, int(sizes.max()))
-        characters = _windows(nodes.content, nodes.key_at[used], width)
+        characters = windows(nodes.content, nodes.key_at[used], width)
         if sizes.min() < width:
             characters *= np.tri(width + 1, width, -1, np.uint8)[sizes]
         if self._integer_keys:
@@ -239,17 +269,14 @@ class Tree:
             _require(ascending, nodes.page[used], "has keys out of order")
         return keys
 
-    def _check_large_values(self, nodes: _Nodes) -> None:
-        large = np.flatnonzero(nodes.flags == _ON_OVERFLOW)
-        if not len(large):
-            return
+    def _overflow_pages(self, nodes: _Nodes, large: Array) -> Array:
         pointers = nodes.key_at[large] + self._padded(nodes.key_size[large])
-        pages = _windows(nodes.content, pointers, 8).view(np.int64).ravel()
+        pages = windows(nodes.content, pointers, 8).view(np.int64).ravel()
         counts = (nodes.size[large] + self._header - 1) // self._page_size + 1
         inside = (pages >= 2) & (pages <= self._page_count - counts)
         _require(inside, nodes.page[large], "points past the end of the file")
         if self._thorough:
-            rows = _windows(*self._read(pages, self._header), self._header)
+            rows = windows(*self._read(pages, self._header), self._header)
             stored = rows[:, -4:].view(np.uint32).ravel()
             fits = (counts <= stored) & (stored <= self._page_count - pages)
             sound = fits & self._are(rows, pages, _OVERFLOW)
@@ -257,6 +284,7 @@ class Tree:
             order = pages.argsort()
             apart = (pages + counts)[order][:-1] <= pages[order][1:]
             _require(apart, pages[order], "belongs to two records")
+        return pages
 
     def _are(self, rows: Array, pages: Array, kind: int) -> Array:
         numbers = rows[:, :8].view(np.int64).ravel()
@@ -278,12 +306,9 @@ class Tree:
         return np.frombuffer(content, np.uint8), np.arange(len(pages)) * width
 
 
-def _windows(content: Array, starts: Array, width: int) -> Array:
-    """`width` bytes from each start, as a row. Past the end come zeros."""
-    if starts.max() + width > len(content):
-        content = np.concatenate([content, np.zeros(width, np.uint8)])
-    every = np.ndarray(len(content) - width + 1, f"V{width}", content, strides=(1,))
-    return every[starts].view(np.uint8).reshape(-1, width)
+def _further(ahead: int, twig: Twig) -> int:
+    """How many twigs to check together next. A short read should not pay for many."""
+    return min(ahead + 1, _RECORDS_AT_ONCE // (twig.records + 1) + 1, _MOST_AHEAD)
 
 
 def _require(sound: Array, pages: Array, otherwise: str) -> None:

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffetools._spans import joined
 from caffetools._types import Buffer
 from caffetools.db._reader import Reader, ReaderViews
+
+_CHUNK_BYTES = 1 << 20
 
 
 class Keys:
@@ -43,18 +46,26 @@ class Scan:
     """One cursor for threads that ask for neighbouring runs of records, roughly in order."""
 
     def __init__(self, reader: Reader, position: int, key: bytes) -> None:
-        self._values = ReaderViews(reader).values(key)
+        self._chunks = ReaderViews(reader).chunks(_CHUNK_BYTES, keys=(key, None))
+        self._rest: Sequence[Buffer] = ()
         self._position = position
         self._overtaken: dict[int, Buffer] = {}
         self._turn = threading.Lock()
 
-    def take(self, run: Sequence[int]) -> list[Buffer] | None:
+    def take(self, run: Sequence[int]) -> Sequence[Buffer] | None:
         """The values, or None if the cursor has handed them out before."""
         with self._turn:
             if run[0] < self._position:
                 values = [self._overtaken.pop(index) for index in run if index in self._overtaken]
-            else:
-                skipped, self._position = range(self._position, run[0]), run[-1] + 1
-                self._overtaken.update(zip(skipped, self._values, strict=False))
-                values = list(itertools.islice(self._values, len(run)))
-        return values if len(values) == len(run) else None
+                return values if len(values) == len(run) else None
+            skipped, self._position = range(self._position, run[0]), run[-1] + 1
+            self._overtaken.update(zip(skipped, self._next(len(skipped)), strict=False))
+            taken = self._next(len(run))
+            return taken if len(taken) == len(run) else None
+
+    def _next(self, count: int) -> Sequence[Buffer]:
+        parts = []
+        while count and (values := self._rest or next(self._chunks, ((), ()))[1]):
+            parts.append(values[:count])
+            self._rest, count = values[count:], count - len(parts[-1])
+        return joined(parts)

@@ -14,7 +14,7 @@ from caffetools._parallel import CHUNK_BYTES
 from caffetools._types import Buffer, Progress, StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
-from caffetools.db._store import MAX_KEY_BYTES, KeyRange, StoreReader, changed, closed
+from caffetools.db._store import MAX_KEY_BYTES, KeyRange, Records, StoreReader, changed, closed
 from caffetools.errors import DatabaseError
 
 _FEW_SHARDS = 50  # each keeps two files open
@@ -173,32 +173,10 @@ class ReaderViews:
 
     def chunks(
         self, max_bytes: int = CHUNK_BYTES, *, part: int | None = None, keys: KeyRange = (b"", None)
-    ) -> Iterator[list[tuple[Buffer, Buffer]]]:
-        """All records, in lists of about `max_bytes`. Keys may be views too."""
-        chunk: list[tuple[Buffer, Buffer]] = []
-        size = 0
-        start, stop = keys
+    ) -> Iterator[Records]:
+        """All records, in runs of about `max_bytes`. Keys may be views too."""
         stores = self._reader._stores if part is None else [self._reader._stores[part]]
-        records = itertools.chain.from_iterable(s.records(views=True, start=start) for s in stores)
-        # Views take no memory, so many can be taken at once on a guess of their size.
-        step, most = 1, 256 if self._reader.backend == "lmdb" else 1
-        while taken := list(itertools.islice(records, step)):
-            if stop is not None and bytes(taken[-1][0]) >= stop:
-                chunk += [record for record in taken if bytes(record[0]) < stop]
-                break
-            chunk += taken
-            size += sum([len(value) for _, value in taken]) + 512 * len(taken)
-            average = size // len(chunk)
-            if size >= max_bytes:
-                yield chunk
-                chunk, size = [], 0
-            step = min(most, (max_bytes - size) // average + 1)
-        if chunk:
-            yield chunk
-
-    def values(self, start: bytes) -> Iterator[Buffer]:
-        """The values from the key `start` on. The caller checks that it gets them all."""
-        return itertools.chain.from_iterable(store.values(start) for store in self._reader._stores)
+        return itertools.chain.from_iterable(store.chunks(max_bytes, keys) for store in stores)
 
     def copy_pages(self, data_file: Path, progress: Progress) -> bool:
         """Copy a single LMDB without visiting its records. False if that cannot be done."""

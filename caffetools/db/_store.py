@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from caffetools._parallel import CHUNK_BYTES
 from caffetools._types import Buffer, Progress, StrPath
@@ -11,10 +12,16 @@ from caffetools.errors import DatabaseError
 
 MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend
 LMDB_MAGIC = bytes.fromhex("dec0efbe")
+RECORD_OVERHEAD = 512  # the bytes that a record counts for in a chunk, beside its value
 
 _END_BYTES = 64 << 10
 
 KeyRange = tuple[bytes, bytes | None]  # from the first, up to but without the second
+
+
+class Records(NamedTuple):
+    keys: Sequence[Buffer]
+    values: Sequence[Buffer]
 
 
 class Damage(Exception):
@@ -78,9 +85,18 @@ class StoreReader(ABC):
     def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
         """Every record from the key `start` on, or an error. `views` allows mapped pages."""
 
-    def values(self, start: bytes) -> Iterator[Buffer]:
-        """The values alone, maybe as views, for a caller that counts them itself."""
-        return (value for _, value in self.records(views=True, start=start))
+    def chunks(self, max_bytes: int, keys: KeyRange) -> Iterator[Records]:
+        """A range's records, maybe as views. A chunk ends once it has `max_bytes`."""
+        chunk, size = [], 0
+        for record in self.records(views=True, start=keys[0]):
+            if keys[1] is not None and bytes(record[0]) >= keys[1]:
+                break
+            chunk.append(record)
+            if (size := size + len(record[1]) + RECORD_OVERHEAD) >= max_bytes:
+                yield Records(*zip(*chunk, strict=True))
+                chunk, size = [], 0
+        if chunk:
+            yield Records(*zip(*chunk, strict=True))
 
     @abstractmethod
     def keys(self) -> Iterator[bytes]: ...

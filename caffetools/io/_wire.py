@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._spans import Spans
 from caffetools._types import Array, Buffer, Shape
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError
@@ -153,16 +154,16 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
     if not values or not (layout := _raw_layout(values[0])):
         return None
     shape, start, end = layout
-    lengths = set(map(len, values))
-    if min(lengths) <= end or max(lengths) > end + _LONGEST_TAIL:
+    spans = Spans.of(values)
+    lengths = spans.ends - spans.starts - end
+    shortest, longest = lengths.min(), lengths.max()
+    if shortest <= 0 or longest > _LONGEST_TAIL:
         return None
-    if len(lengths) == 1:
-        rows = np.frombuffer(b"".join(values), np.uint8).reshape(len(values), -1)
-        tails = rows[:, end:].copy().view(f"V{max(lengths) - end}").ravel().tolist()
+    rows = spans.heads(end + shortest)
+    if shortest == longest:
+        tails = rows[:, end:].copy().view(f"V{longest}").ravel().tolist()
     else:
-        heads = b"".join([value[:end] for value in values])
-        rows = np.frombuffer(heads, np.uint8).reshape(len(values), -1)
-        tails = [bytes(value[end:]) for value in values]
+        tails = list(map(bytes, Spans(spans.content, spans.starts + end, spans.ends)))
     labels = {}
     for tail in set(tails):
         labels[tail], encoded = _parse_tail(tail) or (0, True)

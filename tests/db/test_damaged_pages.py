@@ -10,6 +10,7 @@ import pytest
 from caffetools import DatabaseError
 from caffetools.db import Reader
 from caffetools.db._reader import ReaderViews
+from caffetools.db._store import StoreReader
 from tests.support import raw_datums, records, write_database
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -40,8 +41,25 @@ def test_a_sound_database_passes_however_it_was_edited(seed, count, lib_version)
     with Reader("db") as reader:
         views = ReaderViews(reader)
         pieces = [chunk for _, keys in views.split(16) for chunk in views.chunks(keys=keys)]
-        assert [record for chunk in pieces for record in chunk] == list(reader) == expected
+        assert records_in(pieces) == list(reader) == expected
         views.verify()
+
+
+@pytest.mark.parametrize("lib_version", [0, 1])
+@pytest.mark.parametrize(("seed", "count"), [(1, 8), (3, 600), (4, 3000)])
+def test_chunks_from_the_pages_are_those_of_a_cursor(seed, count, lib_version):
+    keys, draw = [key for key, _ in edited_database(seed, lib_version, count)], random.Random(seed)
+    with Reader("db") as reader:
+        (store,) = reader._stores
+        for _ in range(20):
+            start, stop = sorted(draw.choice(keys) + draw.choice([b"", b"\0"]) for _ in range(2))
+            asked = draw.choice([1, 9000, 1 << 20]), (start, draw.choice([stop, None]))
+            quick, plain = store.chunks(*asked), StoreReader.chunks(store, *asked)
+            assert [records_in([c]) for c in quick] == [records_in([c]) for c in plain]
+
+
+def records_in(chunks):
+    return [(bytes(k), bytes(v)) for chunk in chunks for k, v in zip(*chunk, strict=True)]
 
 
 def harmed(content, draw):
@@ -62,8 +80,7 @@ def harmed(content, draw):
 
 def in_pieces(reader, keys):
     views = ReaderViews(reader)
-    pieces = [views.chunks(keys=piece) for _, piece in views.split(8)]
-    return [(bytes(k), bytes(v)) for piece in pieces for chunk in piece for k, v in chunk]
+    return records_in(chunk for _, piece in views.split(8) for chunk in views.chunks(keys=piece))
 
 
 def by_key(reader, keys):

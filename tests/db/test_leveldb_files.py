@@ -39,7 +39,7 @@ def test_it_reads_what_leveldb_reads(seed):
         for key in [*known, *(bytes([a, b]) for a in b"\0abc\xff" for b in b"\0abc\xff")]:
             assert reader.get(key) == known.get(key)
         pieces = [chunk for _, keys in views.split(16) for chunk in views.chunks(keys=keys)]
-        assert [record for chunk in pieces for record in chunk] == expected
+        assert [record for chunk in pieces for record in zip(*chunk, strict=True)] == expected
         views.verify()
 
 

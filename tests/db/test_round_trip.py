@@ -159,7 +159,7 @@ def pieces_of(database, count):
     with Reader(database) as reader:
         views = ReaderViews(reader)
         return [
-            [bytes(key) for chunk in views.chunks(999, keys=keys) for key, _ in chunk]
+            [bytes(key) for chunk in views.chunks(999, keys=keys) for key in chunk.keys]
             for _, keys in views.split(count)
         ]
 

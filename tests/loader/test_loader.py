@@ -161,7 +161,7 @@ def test_large_images_behind_a_small_one_do_not_pile_up(monkeypatch):
     next(batches)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < 4 * large.size
+    assert held < 12 * large.size  # what the threads are decoding; all the results are 160
     assert sum(np.array_equal(data[0], large.transpose(2, 0, 1)) for data, _ in batches) == 40
 
 

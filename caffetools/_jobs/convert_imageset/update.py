@@ -183,9 +183,9 @@ def _count_records(database: Path) -> list[int] | None:
     count = total = 0
     try:
         with Reader(database) as reader:
-            for records in ReaderViews(reader).chunks():
-                count += len(records)
-                total += sum(checksum(*record) for record in records)
+            for keys, values in ReaderViews(reader).chunks():
+                count += len(keys)
+                total += sum(map(checksum, keys, values))
     except DatabaseError:
         return None
     return [count, total]

@@ -1,0 +1,56 @@
+"""Many byte strings as places in one buffer, so that NumPy can take them all at once."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from caffetools._types import Array, Buffer
+
+
+class Spans(Sequence[Buffer]):
+    def __init__(self, content: memoryview, starts: Array, ends: Array) -> None:
+        self.content, self.starts, self.ends = content, starts, ends
+
+    @classmethod
+    def of(cls, values: Sequence[Buffer]) -> Self:
+        """It copies them, unless they are Spans already."""
+        if isinstance(values, cls):
+            return values
+        offsets = np.cumsum([0, *map(len, values)])
+        return cls(memoryview(b"".join(values)), offsets[:-1], offsets[1:])
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Spans(self.content, self.starts[index], self.ends[index])
+        return self.content[self.starts.item(index) : self.ends.item(index)]
+
+    def __iter__(self) -> Iterator[Buffer]:
+        return map(self.content.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
+
+    def heads(self, width: int) -> Array:
+        """The first bytes of each, which none may lack, as N×width."""
+        content = np.frombuffer(self.content, np.uint8)
+        if (self.starts[0], self.ends[-1]) == (0, len(self) * width):  # there is nothing else
+            return content[: len(self) * width].reshape(-1, width)
+        return windows(content, self.starts, width)
+
+
+def joined(parts: Sequence[Sequence[Buffer]]) -> Sequence[Buffer]:
+    """One after the other, with no copy of their bytes."""
+    spans = [part for part in parts if isinstance(part, Spans)]
+    if len(spans) < len(parts) or len({id(part.content) for part in spans}) != 1:
+        return [value for part in parts for value in part]
+    starts, ends = zip(*((part.starts, part.ends) for part in spans), strict=True)
+    return Spans(spans[0].content, np.concatenate(starts), np.concatenate(ends))
+
+
+def windows(content: Array, starts: Array, width: int) -> Array:
+    """`width` bytes from each start, as a row. Past the end come zeros."""
+    if starts.max() + width > len(content):
+        content = np.concatenate([content, np.zeros(width, np.uint8)])
+    every = np.ndarray(len(content) - width + 1, f"V{width}", content, strides=(1,))
+    return every[starts].view(np.uint8).reshape(-1, width)
