@@ -9,6 +9,8 @@ from caffetools._types import Array, Buffer
 
 
 class Spans(Sequence[Buffer]):
+    """`content` is a view of all of a bytes object or of a mapped file."""
+
     def __init__(self, content: memoryview, starts: Array, ends: Array) -> None:
         self.content, self.starts, self.ends = content, starts, ends
 
@@ -29,7 +31,10 @@ class Spans(Sequence[Buffer]):
         return self.content[self.starts.item(index) : self.ends.item(index)]
 
     def __iter__(self) -> Iterator[Buffer]:
-        return map(self.content.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
+        return map(self.content.__getitem__, self.slices())
+
+    def slices(self) -> Iterator[slice]:
+        return map(slice, self.starts.tolist(), self.ends.tolist())
 
     def heads(self, width: int) -> Array:
         """The first bytes of each, which none may lack, as N×width."""
@@ -37,6 +42,13 @@ class Spans(Sequence[Buffer]):
         if (self.starts[0], self.ends[-1]) == (0, len(self) * width):  # there is nothing else
             return content[: len(self) * width].reshape(-1, width)
         return windows(content, self.starts, width)
+
+
+def copies(values: Sequence[Buffer]) -> list[bytes]:
+    if isinstance(values, Spans):  # slices of the buffer's owner are bytes at once
+        owner: Any = values.content.obj
+        return list(map(owner.__getitem__, values.slices()))
+    return list(map(bytes, values))
 
 
 def joined(parts: Sequence[Sequence[Buffer]]) -> Sequence[Buffer]:

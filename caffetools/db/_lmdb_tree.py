@@ -1,7 +1,7 @@
-"""Checking an LMDB's pages before LMDB follows them: it has no checksums, and crashes on damage.
+"""Checking an LMDB's pages before they are followed: it has no checksums, and crashes on damage.
 
-The unit is a twig: a lowest branch page with its leaves. Each is checked once, when it is first
-needed.
+The unit is a twig: a lowest branch page with its leaves. Each is checked when it is needed, which
+also tells where its records lie.
 """
 
 import bisect
@@ -64,8 +64,6 @@ def read_meta(file: Descriptor) -> Meta | None:
 class Twig(NamedTuple):
     low: bytes  # its keys are from this one
     high: bytes | None  # up to this
-    records: int
-    largest: int  # the length of its longest value
 
 
 class _Nodes(NamedTuple):
@@ -87,6 +85,7 @@ class Tree:
     def __init__(self, file: Descriptor, meta: Meta, root: Root, *, thorough: bool = False) -> None:
         self._file, self._header, self._root = file, meta.header, root
         self._thorough = thorough
+        self._is_empty = not root.entries and root.page == 2**64 - 1
         self._integer_keys = root is meta.free
         self._page_size = meta.free.page_size
         self._page_count = min(meta.last_page + 1, os.fstat(file.number).st_size // self._page_size)
@@ -95,20 +94,9 @@ class Tree:
         self._recent: tuple[bytes, bytes | None, Array] = b"", b"", np.empty(0)
         self.is_checked = False
 
-    def twigs(self, start: bytes = b"") -> Iterator[Twig]:
-        """Each from the one that `start` lies in, once it is checked."""
-        key: bytes | None = start
-        records, ahead = 0, 1
-        while key is not None:
-            yield (twig := self.twig(key, ahead=ahead))
-            key, records = twig.high, records + twig.records
-            ahead = _further(ahead, twig)
-        if not start:
-            self._check_count(records)
-
     def places(self, keys: KeyRange) -> Iterator[Array]:
         """Where each key and value starts and ends in the file, as 4×N, for a range's twigs."""
-        key: bytes | None = keys[0]
+        key = None if self._is_empty else keys[0]
         records, ahead = 0, 1
         while key is not None and (keys[1] is None or key < keys[1]):
             low, high, found = self._recent  # neighbouring ranges share a twig
@@ -117,17 +105,15 @@ class Tree:
                 self._recent = low, high, found = self._check_twigs(pages, bounds)
             yield found
             key, records = high, records + found.shape[1]
-            ahead = _further(ahead, self._twigs[low])
+            # Twigs cost less when checked together, but a short read should not pay for many.
+            ahead = min(ahead + 1, _RECORDS_AT_ONCE * ahead // found.shape[1] + 1, _MOST_AHEAD)
         if keys == (b"", None):
-            self._check_count(records)
-
-    def _check_count(self, records: int) -> None:
-        if records != self._root.entries:
-            raise Miscount(records, self._root.entries)
-        self.is_checked = True
+            if records != self._root.entries:
+                raise Miscount(records, self._root.entries)
+            self.is_checked = True
 
     def check(self) -> None:
-        for _ in self.twigs():
+        for _ in self.places((b"", None)):
             pass
 
     def check_around(self, key: bytes | None) -> None:
@@ -149,11 +135,11 @@ class Tree:
                 return [places[len(places) * run // count][1] for run in range(1, count)]
         return None
 
-    def twig(self, key: bytes | None, *, before: bool = False, ahead: int = 1) -> Twig:
-        """If it is still to be checked, so many are checked together, which costs less."""
-        if not self._root.entries and self._root.page == 2**64 - 1:
-            return Twig(b"", None, 0, 0)
-        pages, bounds = self._descend(key, before, ahead)
+    def twig(self, key: bytes | None, *, before: bool = False) -> Twig:
+        """The one that `key` lies in, or the last, once it is checked."""
+        if self._is_empty:
+            return Twig(b"", None)
+        pages, bounds = self._descend(key, before, 1)
         if bounds[0] not in self._twigs:
             self._check_twigs(pages, bounds)
         return self._twigs[bounds[0]]
@@ -183,15 +169,12 @@ class Tree:
 
     def _check_twigs(self, pages: list[int], bounds: list[Any]) -> tuple[bytes, Any, Array]:
         """Their outer bounds, and their records' places."""
-        leaves, lows, first_leaves = np.array(pages), np.array(bounds[:-1]), np.arange(len(pages))
+        leaves, lows = np.array(pages), np.array(bounds[:-1])
         if self._root.depth > 1:
             branches = self._nodes(leaves, _BRANCH)
             leaves, inner = self._children(branches), self._sorted_keys(branches)
             inner = inner.astype(np.result_type(inner, lows))
-            lows, first_leaves = (
-                np.insert(inner, branches.first - first_leaves, lows),
-                branches.first,
-            )
+            lows = np.insert(inner, branches.first - np.arange(len(pages)), lows)
         nodes = self._nodes(leaves, _LEAF)
         keys = self._sorted_keys(nodes)
         in_place = lows <= keys[nodes.first]
@@ -202,10 +185,7 @@ class Tree:
         value_at = key_at + self._padded(nodes.key_size)
         if len(large := np.flatnonzero(nodes.flags == _ON_OVERFLOW)):
             value_at[large] = self._overflow_pages(nodes, large) * self._page_size + self._header
-        starts = nodes.first[first_leaves]
-        counts, largest = np.diff(starts, append=len(keys)), np.maximum.reduceat(nodes.size, starts)
-        for twig in map(Twig, bounds, bounds[1:], counts.tolist(), largest.tolist()):
-            self._twigs[twig.low] = twig
+        self._twigs.update(zip(bounds, map(Twig, bounds, bounds[1:]), strict=False))
         places = np.array([key_at, key_at + nodes.key_size, value_at, value_at + nodes.size])
         return bounds[0], bounds[-1], places
 
@@ -272,19 +252,32 @@ class Tree:
     def _overflow_pages(self, nodes: _Nodes, large: Array) -> Array:
         pointers = nodes.key_at[large] + self._padded(nodes.key_size[large])
         pages = windows(nodes.content, pointers, 8).view(np.int64).ravel()
-        counts = (nodes.size[large] + self._header - 1) // self._page_size + 1
+        counts = self._pages_for(nodes.size[large])
         inside = (pages >= 2) & (pages <= self._page_count - counts)
         _require(inside, nodes.page[large], "points past the end of the file")
         if self._thorough:
-            rows = windows(*self._read(pages, self._header), self._header)
-            stored = rows[:, -4:].view(np.uint32).ravel()
-            fits = (counts <= stored) & (stored <= self._page_count - pages)
-            sound = fits & self._are(rows, pages, _OVERFLOW)
-            _require(sound, pages, "is not the page that it should be")
+            self._check_headers(*self._read(pages, self._header), pages, counts)
             order = pages.argsort()
             apart = (pages + counts)[order][:-1] <= pages[order][1:]
             _require(apart, pages[order], "belongs to two records")
         return pages
+
+    def check_values(self, file: memoryview, starts: Array, ends: Array) -> None:
+        """The first page of each large one of these values, which are about to be read anyway."""
+        large = starts % self._page_size == self._header
+        if not self._thorough and large.any():
+            at, counts = starts[large] - self._header, self._pages_for((ends - starts)[large])
+            self._check_headers(np.frombuffer(file, np.uint8), at, at // self._page_size, counts)
+
+    def _pages_for(self, sizes: Array) -> Array:
+        return np.asarray((sizes + self._header - 1) // self._page_size + 1)
+
+    def _check_headers(self, content: Array, starts: Array, pages: Array, counts: Array) -> None:
+        rows = windows(content, starts, self._header)
+        stored = rows[:, -4:].view(np.uint32).ravel()
+        fits = (counts <= stored) & (stored <= self._page_count - pages)
+        sound = fits & self._are(rows, pages, _OVERFLOW)
+        _require(sound, pages, "is not the page that it should be")
 
     def _are(self, rows: Array, pages: Array, kind: int) -> Array:
         numbers = rows[:, :8].view(np.int64).ravel()
@@ -304,11 +297,6 @@ class Tree:
             return np.frombuffer(mapped, np.uint8, offset=skipped), (pages - first) * size
         content = b"".join([os.pread(descriptor, width, at) for at in (pages * size).tolist()])
         return np.frombuffer(content, np.uint8), np.arange(len(pages)) * width
-
-
-def _further(ahead: int, twig: Twig) -> int:
-    """How many twigs to check together next. A short read should not pay for many."""
-    return min(ahead + 1, _RECORDS_AT_ONCE // (twig.records + 1) + 1, _MOST_AHEAD)
 
 
 def _require(sound: Array, pages: Array, otherwise: str) -> None:

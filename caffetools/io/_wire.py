@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
-from caffetools._spans import Spans
+from caffetools._spans import Spans, copies
 from caffetools._types import Array, Buffer, Shape
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError
@@ -163,7 +163,7 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
     if shortest == longest:
         tails = rows[:, end:].copy().view(f"V{longest}").ravel().tolist()
     else:
-        tails = list(map(bytes, Spans(spans.content, spans.starts + end, spans.ends)))
+        tails = copies(Spans(spans.content, spans.starts + end, spans.ends))
     labels = {}
     for tail in set(tails):
         labels[tail], encoded = _parse_tail(tail) or (0, True)

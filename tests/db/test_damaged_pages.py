@@ -10,7 +10,6 @@ import pytest
 from caffetools import DatabaseError
 from caffetools.db import Reader
 from caffetools.db._reader import ReaderViews
-from caffetools.db._store import StoreReader
 from tests.support import raw_datums, records, write_database
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -49,13 +48,17 @@ def test_a_sound_database_passes_however_it_was_edited(seed, count, lib_version)
 @pytest.mark.parametrize(("seed", "count"), [(1, 8), (3, 600), (4, 3000)])
 def test_chunks_from_the_pages_are_those_of_a_cursor(seed, count, lib_version):
     keys, draw = [key for key, _ in edited_database(seed, lib_version, count)], random.Random(seed)
-    with Reader("db") as reader:
+    with Reader("db") as reader, Reader("db") as other:
+        assert list(reader.keys()) == keys
         (store,) = reader._stores
+        (unmapped,) = other._stores
+        unmapped._map = lambda: None  # as under `ulimit -v`
         for _ in range(20):
             start, stop = sorted(draw.choice(keys) + draw.choice([b"", b"\0"]) for _ in range(2))
             asked = draw.choice([1, 9000, 1 << 20]), (start, draw.choice([stop, None]))
-            quick, plain = store.chunks(*asked), StoreReader.chunks(store, *asked)
+            quick, plain = store.chunks(*asked), unmapped.chunks(*asked)
             assert [records_in([c]) for c in quick] == [records_in([c]) for c in plain]
+        assert list(reader) == list(other)
 
 
 def records_in(chunks):
