@@ -75,9 +75,10 @@ class Net:
 
     def reshape(self) -> None:
         """Bring the shapes of all blobs into line with those of the inputs."""
-        if self._feeder and self._source_shapes() != self._shapes:
-            self._stop_feeding()
-        self._follow(self._source_shapes())
+        self._take_in_shapes()
+        for name, tensor in self._runner.graph(self._shapes, self._whole).blobs.items():
+            if name not in self._shapes and self.blobs[name]._shape != tensor.shape:
+                self.blobs[name]._defer(tensor.shape, None)
 
     def forward(
         self,
@@ -100,7 +101,7 @@ class Net:
         if start is None or self._number(start) < 0:
             self._feed(is_given=bool(kwargs))
         elif self._number(start) == 0:
-            self.reshape()
+            self._take_in_shapes()
         first = 0 if start is None else max(0, self._number(start))
         last = len(self._model.net.layers) - 1 if end is None else self._number(end)
         if start is not None and end is not None and last < self._number(start):
@@ -163,20 +164,21 @@ class Net:
         """List the layers and blobs of a model. What the script already has of them stays."""
         self._model, self._runner = model, Runner(model)
         self._whole = range(len(model.net.layers))
-        self._shapes: dict[str, Dims] = {}
+        self._shapes = dict(shapes)
         graph = self._runner.graph(shapes, self._whole)
         for name in set(self.blobs) - set(graph.blobs):
             del self.blobs[name]
         for name, tensor in graph.blobs.items():
-            self.blobs.setdefault(name, Blob(tensor.shape))
-        self._follow(shapes)
+            blob = self.blobs.setdefault(name, Blob(tensor.shape))
+            if blob._shape != tensor.shape:
+                blob._defer(tensor.shape, None)
         if not hasattr(self, "params"):
             self._parameters = Parameters(model, graph.parameters)
             self.params = self._parameters.blobs
         self.inputs = list(model.net.inputs)
         self.outputs = list(dict.fromkeys([*model.net.outputs, *model.net.scores]))
         layers = [*model.net.sources, *model.net.layers]
-        self._layer_names = [layer.name for layer in layers]
+        self._layer_names, self._blob_names = [layer.name for layer in layers], list(self.blobs)
         self.layers = [Layer(layer.type, self.params.get(layer.name, [])) for layer in layers]
         self.layer_dict = dict(zip(self._layer_names, self.layers, strict=True))
         self.top_names = {layer.name: list(layer.top) for layer in layers}
@@ -185,13 +187,11 @@ class Net:
     def _source_shapes(self) -> dict[str, Dims]:
         return {name: self.blobs[name].shape for name in self._shapes}
 
-    def _follow(self, shapes: Mapping[str, Dims]) -> None:
-        if shapes != self._shapes:
-            graph = self._runner.graph(shapes, self._whole)
-            self._shapes = dict(shapes)
-            for name, tensor in graph.blobs.items():
-                if name not in shapes and self.blobs[name]._shape != tensor.shape:
-                    self.blobs[name]._defer(tensor.shape, None)
+    def _take_in_shapes(self) -> None:
+        """Only the layers that run need fit them: a pass may end before an InnerProduct."""
+        if self._feeder and self._source_shapes() != self._shapes:
+            self._stop_feeding()
+        self._shapes = self._source_shapes()
 
     def _number(self, layer: str) -> int:
         """Below 0 for the Input and data layers."""
@@ -214,7 +214,7 @@ class Net:
                 "pass the array to forward by that name."
             )
         self._awaits_data = False
-        self._follow(self._source_shapes())
+        self._shapes = self._source_shapes()
 
     def _stop_feeding(self) -> None:
         """The caller has taken over the input, so the labels and what reads them go."""
@@ -240,7 +240,7 @@ class Net:
         for layer in self._model.net.layers[span.start : span.stop] if span.start else ():
             inputs.update((blob, None) for blob in layer.bottom if blob not in made)
             made.update(layer.top)
-        Pass(self._runner, span, self.blobs, list(inputs)).run(wanted, kept=list(self._shapes))
+        Pass(self._runner, span, self.blobs, list(inputs)).run(wanted)
 
     def _check_runs(self, span: range) -> None:
         model, is_training = self._model, self._state.phase == proto.TRAIN

@@ -25,15 +25,12 @@ class Pass:
         self._later: list[str] = []
         self._fetches = 0
 
-    def run(self, wanted: Sequence[str], kept: Sequence[str]) -> None:
-        """Compute `wanted`, and the blobs that the script holds or read after the last pass.
-
-        The blobs in `kept` stay as they are, even if a layer works on them in place.
-        """
+    def run(self, wanted: Sequence[str]) -> None:
+        """Compute `wanted`, and the blobs that the script holds or read after the last pass."""
         made = {
             name: tensor
             for name, tensor in self.graph.blobs.items()
-            if name not in kept and tensor is not self.graph.inputs.get(name)
+            if tensor is not self.graph.inputs.get(name)
         }
         now = [name for name in made if name in wanted or _is_watched(self._blobs[name])]
         results = self._runner.run(self._inputs, self._span, now, chosen_gpu())

@@ -104,6 +104,30 @@ def test_a_pass_can_start_from_a_blob_that_was_changed(loaded, tiny):
     assert list(loaded.layer_dict) == ["input", "conv", "relu", "fc", "prob"]
 
 
+@pytest.mark.parametrize("start", [None, "conv"])
+def test_a_size_need_fit_only_the_layers_that_run(loaded, tiny, start):
+    loaded.blobs["data"].reshape(4, 3, 2, 5)
+    loaded.blobs["data"].data[...] = BATCH[..., :2, :5]
+    assert_close(loaded.forward(start=start, end="relu")["conv"], tiny.hidden(BATCH)[..., :2, :5])
+    with pytest.raises(FormatError, match="'fc' cannot run"):
+        loaded.forward()
+    loaded.blobs["data"].reshape(*BATCH.shape)
+    loaded.reshape()
+    assert [loaded.blobs[name].shape for name in loaded._blob_names[:2]] == [
+        (4, 3, 6, 6),
+        (4, 2, 6, 6),
+    ]
+
+
+def test_a_layer_can_work_in_place_on_the_input():
+    loaded = bare(net(layer("Power", "scale: 2", "a", "a"), layer("AbsVal"), a=BATCH.shape))
+    assert_close(loaded.forward(a=BATCH, end="Powera")["a"], 2 * BATCH)
+    assert_close(loaded.forward(start="AbsValout")["out"], 2 * BATCH)
+    assert_close(loaded.forward_all(["a"], a=BATCH)["a"], 2 * BATCH)
+    loaded.blobs["a"].data[...] = 1
+    assert loaded.forward()["out"].mean() == loaded.blobs["a"].data.mean() == 2
+
+
 def test_a_net_without_weights_copies_and_saves(tiny, caplog):
     empty = caffe.Net(tiny.files[0], caffe.TEST)
     shapes = {name: [blob.data.shape for blob in blobs] for name, blobs in empty.params.items()}
