@@ -110,7 +110,7 @@ def _without(labels: set[str], layers: Sequence[Layer]) -> list[Layer]:
 
 
 def _refuse_what_is_lacking(layers: Sequence[Layer], unknown: Unknown, path: StrPath) -> None:
-    """One message for all, with a line for each unknown type or option."""
+    """One message for all, on one line, since the commands escape line breaks."""
     types: dict[str, list[str]] = {}
     options = {name: [(line, "the net")] for name, line in unknown.get("", {}).items()}
     for layer in layers:
@@ -121,19 +121,20 @@ def _refuse_what_is_lacking(layers: Sequence[Layer], unknown: Unknown, path: Str
             script = f" {layer.python_param.module}.{layer.python_param.layer}"
             kind = f"'{layer.type}'{script if layer.type == 'Python' else ''}"
             types.setdefault(kind, []).append(f"'{layer.name}'")
-    causes = []
+    causes: list[tuple[int, str]] = []  # with its line, or 0
     for kind, owners in types.items():
         noun, verb = ("layer", "is") if len(owners) == 1 else ("layers", "are")
         subject = f"{noun} {first_few(owners)} {verb}"
-        causes.append(f"{path}: the {subject} of the type {kind}, which is not supported.")
+        causes.append((0, f"the {subject} of the type {kind}, which is not supported"))
     for dotted_name, uses in options.items():
         block, _, name = dotted_name.rpartition(".")
-        causes.append(
-            f"{path}:{uses[0][0]}: an option of {first_few([owner for _, owner in uses])} is not "
-            f'supported: {block or "our schema"} has no field named "{name}".'
-        )
+        option = f"an option of {first_few([owner for _, owner in uses])}"
+        reason = f'{block or "our schema"} has no field named "{name}"'
+        causes.append((uses[0][0], f"{option} is not supported: {reason}"))
     if causes:
-        raise FormatError("\n".join(causes))
+        (line, first), *others = causes
+        rest = "".join(f"; on line {at}, {cause}" if at else f"; {cause}" for at, cause in others)
+        raise FormatError(f"{path}{f':{line}' if line else ''}: {first}{rest}.")
 
 
 def _declared_inputs(

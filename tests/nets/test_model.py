@@ -154,11 +154,11 @@ def test_one_message_names_all_that_a_net_lacks():
     lacking += layer("Mix", "", "a", "m").replace(" }", " include { phase: TRAIN } }")
     with pytest.raises(FormatError) as raised:
         load(net(lacking))
-    assert str(raised.value).splitlines() == [
+    assert str(raised.value).split("; ") == [
         "net.prototxt: the layers 'Reorgx', 'Reorgy' are of the type 'Reorg', "
-        "which is not supported.",
-        "net.prototxt: the layer 'Pythonz' is of the type 'Python' m.L, which is not supported.",
-        "net.prototxt:6: an option of 'Poolingout' is not supported: pooling_param has no field "
+        "which is not supported",
+        "the layer 'Pythonz' is of the type 'Python' m.L, which is not supported",
+        "on line 6, an option of 'Poolingout' is not supported: pooling_param has no field "
         'named "hole".',
     ]
 
