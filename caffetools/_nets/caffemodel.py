@@ -28,7 +28,7 @@ def read_caffemodel(path: StrPath, content: bytes | None = None) -> dict[str, li
         layers = list(_layers(data))
         for name, blobs in layers:
             if blobs:
-                weights[name] = list(map(_array, blobs))
+                weights[name] = list(map(read_blob, blobs))
     except FormatError as error:
         raise FormatError(f"{path}: in the layer '{name}', {error}.") from None
     except ValueError:
@@ -55,7 +55,7 @@ def _grouped(message: memoryview) -> dict[int, list[memoryview]]:
     return fields
 
 
-def _array(blob: memoryview) -> Array:
+def read_blob(blob: memoryview) -> Array:
     fields = _grouped(blob)
 
     def number(key: int, default: int) -> int:

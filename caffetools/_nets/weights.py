@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from caffetools import proto
+from caffetools._nets.caffemodel import read_blob
 from caffetools._types import Array
 from caffetools._wording import first_few, shape_text
 from caffetools.errors import FormatError
@@ -48,6 +49,9 @@ class Weights:
             )
 
     def _fill(self, layer: proto.LayerParameter, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+        if layer.blobs:  # written out in the prototxt
+            blobs = [read_blob(memoryview(blob.SerializeToString())) for blob in layer.blobs]
+            return fit(blobs, shapes, "the prototxt")
         if any(math.prod(shape) >= 2**31 for shape in shapes):
             raise FormatError("its weights pass Caffe's limit of 2^31 values")
         first = _filler(layer, _FIRST_FILLERS, _FIRST_VALUES.get(layer.type, 0.0))

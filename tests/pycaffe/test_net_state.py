@@ -163,6 +163,14 @@ def test_a_layer_that_the_caffemodel_lacks_runs_only_once_it_is_written(tiny):
     assert_close(loaded.forward()["prob"], tiny(BATCH))
 
 
+def test_a_prototxt_can_hold_its_weights():
+    blobs = "blobs { shape { dim: 2 } data: [3, 5] } top:"
+    text = net(layer("Scale").replace("top:", blobs), a=(1, 2))
+    assert_close(bare(text).forward(a=[[1, 2]])["out"], [[3, 10]])
+    with pytest.raises(FormatError, match="weights of 4, but the prototxt has 2"):
+        bare(text.replace("[1, 2]", "[1, 4]"))
+
+
 def test_layers_share_a_blob_by_its_name():
     loaded = bare(FIXED["shared_weights"])
     loaded.params["InnerProductx"][0].data[...] = 1
