@@ -171,6 +171,11 @@ def test_a_prototxt_can_hold_its_weights():
         bare(text.replace("[1, 2]", "[1, 4]"))
 
 
+def test_mvn_gives_four_axes():
+    loaded = bare(one("MVN", "across_channels: true", a=(1, 2)))
+    assert_close(loaded.forward(a=[[1, 5]])["out"], np.reshape([-1, 1], (1, 2, 1, 1)))
+
+
 def test_layers_share_a_blob_by_its_name():
     loaded = bare(FIXED["shared_weights"])
     loaded.params["InnerProductx"][0].data[...] = 1

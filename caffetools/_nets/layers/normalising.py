@@ -82,10 +82,14 @@ def _moments(step: Step, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
 
 
 def mean_variance(step: Step) -> list[Tensor]:
-    settings = step.layer.mvn_param
-    if not (axes := list(range(1 if settings.across_channels else 2, len(step.bottom.shape)))):
-        return [step.add("Sub", step.bottom, step.bottom)]  # each value is its own mean
-    centred, variance = _moments(step, axes)
+    """Caffe's top has four axes, also after an InnerProduct."""
+    settings, shape = step.layer.mvn_param, step.bottom.shape
+    if missing := list(range(len(shape), 4)):
+        shape = (*shape, *[1] * len(missing))
+        step.bottoms = [step.add("Unsqueeze", step.bottom, missing, shape=shape)]
+    centred, variance = _moments(
+        step, list(range(1 if settings.across_channels else 2, len(shape)))
+    )
     if not settings.normalize_variance:
         return [centred]
     return [step.add("Div", centred, step.add("Add", step.add("Sqrt", variance), settings.eps))]
