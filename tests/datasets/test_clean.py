@@ -210,3 +210,10 @@ def test_a_text_recognition_dataset_does_not_lose_its_texts(cli):
     write_keyed("db", {b"image-1": jpeg(A).data, b"label-1": b"STOP", b"num-samples": b"1"})
     assert "CRNN's layout" in cli("clean", "db", "out", status=1).err
     assert not Path("out").exists()
+
+
+def test_listed_keys_are_excluded_also_where_the_list_spells_them_out(cli):
+    keys = [b"0_caf\xe9.jpg", b"1_a\tb", b"2_dir\\train\\x41.jpg", "3_\u202e".encode()]
+    write_keyed("db", dict(zip(keys, raw_datums(4), strict=True)))
+    Path("drop.txt").write_text(cli("inspect", "--list", "db").out)
+    assert caffetools.clean("db", dry_run=True, exclude="drop.txt").removed["excluded"] == 4

@@ -22,6 +22,9 @@ COLUMNS = ("key", "label", "reason", "detail")
 TABLE = file_kind("no table of rejects", ",".join(COLUMNS).encode() + rb"\r?\n")
 # A spreadsheet would run these as formulas. An apostrophe stops that, so one is doubled.
 _FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
+_SPELLED = re.compile(
+    r"\\(?:x[0-9a-f]{2}|u20[0-9a-f]{2}|[tnr])"
+)  # as inspect shows what is no text
 _HEADING_LINES = 3  # a title may come first
 
 
@@ -45,10 +48,16 @@ def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
     except csv.Error as error:
         raise FormatError(f"{display_name(path)} is no sound table: {error}.") from None
     # The first column of `inspect --list` will do too.
+    firsts = (unquote(line.strip().split("\t")[0].strip().rstrip(",;")) for line in entries)
     return [
-        [line.rstrip("\n"), unquote(line.strip().split("\t")[0].strip().rstrip(",;"))]
-        for line in entries
+        [line.rstrip("\n"), _SPELLED.sub(_character, first), first]
+        for line, first in zip(entries, firsts, strict=True)
     ]
+
+
+def _character(spelled: re.Match[str]) -> str:
+    character = spelled[0].encode().decode("unicode_escape")
+    return os.fsdecode(character.encode("latin-1")) if spelled[0][1] == "x" else character
 
 
 def _key_column(lines: list[str]) -> list[str] | None:
