@@ -217,3 +217,8 @@ def test_listed_keys_are_excluded_also_where_the_list_spells_them_out(cli):
     write_keyed("db", dict(zip(keys, raw_datums(4), strict=True)))
     Path("drop.txt").write_text(cli("inspect", "--list", "db").out)
     assert caffetools.clean("db", dry_run=True, exclude="drop.txt").removed["excluded"] == 4
+
+
+def test_pictures_of_cifar_get_the_warning_that_copy_gives(cli):
+    write_database("cifar10_test_lmdb", raw_datums(2))
+    assert "is RGB" in cli("clean", "cifar10_test_lmdb", "a.tar").err

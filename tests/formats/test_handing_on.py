@@ -240,7 +240,17 @@ def test_class_folders_name_the_classes_and_must_agree(cli):
     write_files("some", ["cat/1.png"])
     assert "--labels_file" in cli("copy", "all", "some", "mixed", status=1).err
     cli("copy", "all", "all", "a.parquet")
-    assert b'["bird", "cat"]' in pq.read_schema("a.parquet").metadata[b"huggingface"]
+    cli("clean", "all", "b.parquet")
+    for name in ("a.parquet", "b.parquet"):
+        assert b'["bird", "cat"]' in pq.read_schema(name).metadata[b"huggingface"]
+
+
+def test_the_names_of_old_classes_do_not_go_to_new_ones(cli):
+    write_files("all", ["bird/0.png", "cat/0.png"])
+    Path("names.txt").write_text("bird\ncat\n")
+    Path("swap.txt").write_text("0 1\n1 0\n")
+    cli("copy", "--relabel=swap.txt", "--labels_file=names.txt", "all", "a.parquet")
+    assert b"bird" not in pq.read_schema("a.parquet").metadata[b"huggingface"]
 
 
 def test_arrays_that_are_probably_misread_get_a_warning(cli):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from caffetools._formats.database import CRNN, DatabaseSource
+from caffetools._formats.files import warn_of_rgb
 from caffetools._formats.keys import noting_key_order
 from caffetools._formats.recognise import (
     dataset_format,
@@ -17,6 +18,7 @@ from caffetools._formats.sink import Sink, Writing, counting, drain
 from caffetools._formats.source import Reading, Source
 from caffetools._jobs.clean import rejects
 from caffetools._jobs.clean.verdicts import Verdicts
+from caffetools._jobs.copy.run import class_names
 from caffetools._jobs.copy.selection import in_one_pass
 from caffetools._jobs.inspect.copies import Group, images_of, incomparable
 from caffetools._jobs.inspect.survey import Depth, Survey, survey_of
@@ -83,7 +85,7 @@ def clean(options: CleanOptions) -> CleanReport:
         ]
         outputs = cleanup.enter_context(Outputs(*read, overwrite=options.overwrite))
         labels = sources.pop() if options.label_db else None
-        writing, sinks = Writing(outside=inputs, class_names=options.names_by_label), []
+        writing, sinks = Writing(outside=inputs, class_names=class_names(sources[:1], options)), []
         for source, path in ((sources[0], options.destination), (labels, options.label_dest)):
             if source is not None and path and not options.dry_run:
                 like, backend = source.format, options.backend
@@ -162,6 +164,8 @@ def _warn_of_what_stays(source: Source, survey: Survey, similar: bool) -> None:
 
 
 def _write(source: Source, kept: Array, sink: Sink, options: CleanOptions) -> None:
+    if sink.format in ("webdataset", "parquet"):
+        warn_of_rgb(source)
     advance = counting(options.progress, len(kept))
     chunks = in_one_pass(source, kept)
     sink.begin(len(kept))

@@ -108,7 +108,7 @@ def copy(options: CopyOptions) -> CopyReport:
         inputs = options.root, options.labels_file, options.relabel, *(p.files_like for p in parts)
         with Outputs(*inputs, overwrite=options.overwrite or appends) as outputs:
             like = str(backend_of(Path(destination))) if appends else source.format
-            names = _class_names(parts, options)
+            names = class_names(parts, options, relabels=bool(relabelling))
             writing = Writing(options.sources, class_names=names, shard_size=options.shard_size)
             sink = open_dataset_sink(
                 outputs, destination, writing, backend=options.backend, like=like
@@ -222,10 +222,13 @@ def _warn_of_changes(
         log.warning("%s: no record has the class %s.", relabelling.name, first_few(sorted(unseen)))
 
 
-def _class_names(parts: Sequence[Source], options: CopyOptions) -> Mapping[int, str] | None:
+def class_names(
+    parts: Sequence[Source], options: Reading, *, relabels: bool = False
+) -> Mapping[int, str] | None:
     """Those of --labels_file, or else of class folders, which each source numbers on its own."""
     if options.class_names:
-        return options.class_names.names
+        numbers_a_source = any(part.format in ("folder", "list", "parquet") for part in parts)
+        return None if relabels and numbers_a_source else options.class_names.names
     folders = [(part.name, part.class_folders) for part in parts if part.class_folders]
     names: dict[int, str] = {}
     numbers: dict[str, int] = {}
@@ -236,7 +239,7 @@ def _class_names(parts: Sequence[Source], options: CopyOptions) -> Mapping[int, 
                     f"{path} has other class folders than {folders[0][0]}, so their labels "
                     "would not agree. Name all the classes in --labels_file."
                 )
-    if options.relabel or len(folders) < len(parts) or "" in numbers:
+    if relabels or len(folders) < len(parts) or "" in numbers:
         return None
     return {label: os.fsencode(name).decode(errors="replace") for label, name in names.items()}
 
