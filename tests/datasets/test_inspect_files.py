@@ -111,3 +111,13 @@ def test_infinities_raise_no_numpy_warning(cli):
     write_database("db", [io.array_to_datum(values)])
     for arguments in (["mean.npy"], ["--index=0", "db"]):
         assert cli("inspect", "--json", *arguments).json["mean"] == [None]
+
+
+@pytest.mark.parametrize("labels", [("0.5", "0.5", "1.5"), ("1 2", "1 2", "1 3")])
+def test_a_lists_numbers_are_its_labels_when_the_images_are_compared(cli, labels):
+    write_files(".", ["a.png"])
+    for lines, conflicts in ((labels[:2], False), (labels, True)):
+        Path("list.txt").write_text("".join(f"a.png {label}\n" for label in lines))
+        report = cli("inspect", "--json", "--verify", "list.txt").json
+        assert report["identical"][0]["conflicts"] == conflicts
+        assert "Every label is 0." not in report["problems"]

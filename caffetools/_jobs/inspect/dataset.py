@@ -43,7 +43,7 @@ class Examined:
     report: DatasetReport
     source: Source
     survey: Survey
-    labels: Source | None  # a label database, or a list's masks
+    labels: Source | None  # a label database, or a list's masks or numbers
     examples: dict[int, list[int]]  # for each class of boxes or masks, records that show it
     repeats: Repeats | None = None
     leaks: list[Leak] = dataclasses.field(default_factory=list)
@@ -99,9 +99,9 @@ def _open_labels(
         return cleanup.enter_context(open_source(options.label_db, options, limit=source.limit))
     if source.format != "list":
         return None
-    from caffetools._jobs.inspect.listed_masks import listed_masks
+    from caffetools._jobs.inspect.listed_labels import listed_labels
 
-    return listed_masks(source)
+    return listed_labels(source)
 
 
 def _folder_names(source: Source) -> ClassNames | None:

@@ -87,7 +87,7 @@ def inspect_list(options: InspectOptions) -> ListReport:
         wide_labels=True,
         layout=options,
     )
-    kind = _label_kind(entries)
+    kind = label_kind(entries)
     labels = np.frombuffer(entries.labels, np.int32).astype(np.int64)
     counts = findings.histogram(labels) if kind == "class" else {}
     problems: list[str] = []
@@ -121,7 +121,7 @@ def _first_and_count(items: Iterator[_Item]) -> tuple[list[_Item], int]:
     return first, len(first) + sum(1 for _ in items)
 
 
-def _label_kind(entries: ImageList) -> str:
+def label_kind(entries: ImageList) -> str:
     if len(entries.masks):
         return "mask"
     if not entries.vector_size:

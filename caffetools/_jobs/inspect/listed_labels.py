@@ -1,9 +1,12 @@
-"""The second column of a list of `image mask` lines, as its label database would hold it."""
+"""The masks or the numbers in a list, as its label database would hold them."""
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from caffetools._formats.images import FileSource
 from caffetools._formats.source import Source
+from caffetools._jobs.inspect.files import label_kind
 from caffetools.errors import ImageError
 from caffetools.io._headers import exif_orientation
 from caffetools.io._images import turn
@@ -12,7 +15,7 @@ from caffetools.io._tiff import is_tiff
 from caffetools.io._wire import Record
 
 
-class ListedMasks(Source):
+class ListedLabels(Source):
     format = "list"
 
     def __init__(self, images: FileSource) -> None:
@@ -28,8 +31,11 @@ class ListedMasks(Source):
         return 0
 
     def parse(self, item: int) -> Record:
-        entries = self._images.entries
-        file = entries.root.read(entries.masks[self._images.order[item]])
+        entries, index = self._images.entries, self._images.order[item]
+        if size := entries.vector_size:
+            numbers = np.array(entries.vectors[index * size : (index + 1) * size], np.float32)
+            return Record(0, numbers.reshape(size, 1, 1), None)
+        file = entries.root.read(entries.masks[index])
         try:
             mask = class_numbers(file, [])
         except ImageError:  # a target in colour, or damage, which decoding it will name
@@ -37,5 +43,7 @@ class ListedMasks(Source):
         return Record(0, turn(mask, 0 if is_tiff(file) else exif_orientation(file))[None], None)
 
 
-def listed_masks(source: Source) -> Source | None:
-    return ListedMasks(source) if isinstance(source, FileSource) and source.entries.masks else None
+def listed_labels(source: Source) -> Source | None:
+    if isinstance(source, FileSource) and label_kind(source.entries) in ("mask", "numbers"):
+        return ListedLabels(source)
+    return None
