@@ -86,6 +86,12 @@ def test_relabel_maps_merges_and_drops_and_keeps_every_other_byte(cli):
     assert [v for _, v in records("new")] == [d.SerializeToString() + b"\x40\1" for d in stored]
 
 
+def test_relabel_says_that_it_leaves_masks_alone(cli):
+    write_database("masks", raw_datums(2, (1, 8, 8), classes=1))
+    Path("rules.txt").write_text("2 1\n")
+    assert "leaves masks" in cli("copy", "--relabel=rules.txt", "masks", "new").err
+
+
 @pytest.mark.parametrize("name", ["new", "a.tar", "a.npz"])
 def test_relabel_drops_before_a_split(name):
     write_database("db", raw_datums(9))

@@ -220,6 +220,8 @@ def _warn_of_changes(
     is_whole = not (options.wanted or any(options.bounds) or options.limit)
     if relabelling and is_whole and (unseen := relabelling.new.keys() - relabelling.seen):
         log.warning("%s: no record has the class %s.", relabelling.name, first_few(sorted(unseen)))
+        if relabelling.seen == {0}:
+            log.warning("Every label is 0. --relabel leaves masks and --label_db's values alone.")
 
 
 def class_names(
