@@ -121,3 +121,9 @@ def test_a_lists_numbers_are_its_labels_when_the_images_are_compared(cli, labels
         report = cli("inspect", "--json", "--verify", "list.txt").json
         assert report["identical"][0]["conflicts"] == conflicts
         assert "Every label is 0." not in report["problems"]
+
+
+def test_a_list_to_compare_with_says_why_it_has_no_image(cli):
+    write_files("photos", ["a.png"])
+    Path("list.txt").write_text("a.png 0\n")
+    assert "no such file" in cli("inspect", "--disjoint_from=list.txt", "photos", status=1).err

@@ -108,7 +108,8 @@ def incomparable(sources: Sequence[Source], surveys: Sequence[Survey], similar: 
     """Why two datasets cannot be compared. It warns of what weakens the comparison."""
     for source, survey in zip(sources, surveys, strict=True):
         if not survey.forms:
-            return f"{source.name} holds no image to compare."
+            why = "".join(f" ({bad.key}: {bad.cause})" for bad in survey.bad[:1])
+            return f"{source.name} holds no image to compare{why}."
         if unread := len(survey) - survey.forms.total():
             log.warning("%s: records without an image to compare: %d.", source.name, unread)
     ours, theirs = ({form.shape[1:] for form in survey.forms} for survey in surveys)
