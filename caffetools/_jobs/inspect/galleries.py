@@ -72,7 +72,7 @@ def _group(found: Examined, group: Group) -> str:
     pictures = _pictures(found, group._indices[:_MOST_IN_GROUP])
     heading = f"{group._size:,} records" + (", whose labels differ" if group.conflicts else "")
     if group._size > _MOST_IN_GROUP:
-        heading += f"; {group._size - _MOST_IN_GROUP:,} are left out"
+        heading += f"; {group._size - _MOST_IN_GROUP:,} left out"
     figures = (_described(found, picture) for picture in pictures)
     return _card(found, figures, heading, "conflict" if group.conflicts else "")
 
