@@ -108,7 +108,7 @@ def copy(options: CopyOptions) -> CopyReport:
         inputs = options.root, options.labels_file, options.relabel, *(p.files_like for p in parts)
         with Outputs(*inputs, overwrite=options.overwrite or appends) as outputs:
             like = str(backend_of(Path(destination))) if appends else source.format
-            names = _class_names(parts, options)
+            names = class_names(parts, options, relabels=bool(relabelling))
             writing = Writing(options.sources, class_names=names, shard_size=options.shard_size)
             sink = open_dataset_sink(
                 outputs, destination, writing, backend=options.backend, like=like
@@ -220,12 +220,17 @@ def _warn_of_changes(
     is_whole = not (options.wanted or any(options.bounds) or options.limit)
     if relabelling and is_whole and (unseen := relabelling.new.keys() - relabelling.seen):
         log.warning("%s: no record has the class %s.", relabelling.name, first_few(sorted(unseen)))
+        if relabelling.seen == {0}:
+            log.warning("Every label is 0. --relabel leaves masks and --label_db's values alone.")
 
 
-def _class_names(parts: Sequence[Source], options: CopyOptions) -> Mapping[int, str] | None:
+def class_names(
+    parts: Sequence[Source], options: Reading, *, relabels: bool = False
+) -> Mapping[int, str] | None:
     """Those of --labels_file, or else of class folders, which each source numbers on its own."""
     if options.class_names:
-        return options.class_names.names
+        numbers_a_source = any(part.format in ("folder", "list", "parquet") for part in parts)
+        return None if relabels and numbers_a_source else options.class_names.names
     folders = [(part.name, part.class_folders) for part in parts if part.class_folders]
     names: dict[int, str] = {}
     numbers: dict[str, int] = {}
@@ -236,7 +241,7 @@ def _class_names(parts: Sequence[Source], options: CopyOptions) -> Mapping[int, 
                     f"{path} has other class folders than {folders[0][0]}, so their labels "
                     "would not agree. Name all the classes in --labels_file."
                 )
-    if options.relabel or len(folders) < len(parts) or "" in numbers:
+    if relabels or len(folders) < len(parts) or "" in numbers:
         return None
     return {label: os.fsencode(name).decode(errors="replace") for label, name in names.items()}
 
