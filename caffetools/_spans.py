@@ -44,17 +44,30 @@ class Spans(Sequence[Buffer]):
         return windows(content, self.starts, width)
 
 
-def copies(values: Sequence[Buffer]) -> list[bytes]:
+def copies(values: Sequence[Buffer]) -> Iterator[bytes]:
     if isinstance(values, Spans):  # slices of the buffer's owner are bytes at once
         owner: Any = values.content.obj
-        return list(map(owner.__getitem__, values.slices()))
-    return list(map(bytes, values))
+        return map(owner.__getitem__, values.slices())
+    return map(bytes, values)
+
+
+def lengths(values: Sequence[Buffer]) -> Array:
+    if isinstance(values, Spans):
+        return np.asarray(values.ends - values.starts)
+    return np.fromiter(map(len, values), np.int64, len(values))
+
+
+def concatenated(values: Sequence[Buffer]) -> Buffer:
+    """Their bytes as one. Spans of one length are copied without the GIL."""
+    if isinstance(values, Spans) and not np.ptp(sizes := lengths(values)) and sizes[0]:
+        return values.heads(sizes[0]).ravel().data
+    return b"".join(values)
 
 
 def joined(parts: Sequence[Sequence[Buffer]]) -> Sequence[Buffer]:
     """One after the other, with no copy of their bytes."""
-    spans = [part for part in parts if isinstance(part, Spans)]
-    if len(spans) < len(parts) or len({id(part.content) for part in spans}) != 1:
+    spans = [part for part in parts if part and isinstance(part, Spans)]
+    if len(spans) < sum(map(bool, parts)) or len({id(part.content) for part in spans}) != 1:
         return [value for part in parts for value in part]
     starts, ends = zip(*((part.starts, part.ends) for part in spans), strict=True)
     return Spans(spans[0].content, np.concatenate(starts), np.concatenate(ends))

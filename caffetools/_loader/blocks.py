@@ -26,7 +26,8 @@ from caffetools.io._images import dense_planes
 _STACKED_VALUES = 20_000  # up to this size, Python's cost for each record outweighs a copy
 _TINY_RECORD_BYTES = 16 << 10  # up to this size, results are made as they are asked for
 _TINY_JOBS = 2  # more would only wait for the consumer
-_CACHED_BYTES = 256 << 10
+_CACHED_BYTES = 1 << 20
+_TINY_SPANS = 8  # in a task: each time that a thread takes the GIL back, the others may wait
 _DECODES_A_TASK = 64  # the first image's size says little about the others'
 _MOST_TASK_BYTES = 8 * CHUNK_BYTES
 
@@ -143,7 +144,7 @@ class _Work:
         if decoded or not self._has_data:
             self._span = min(self._span, _DECODES_A_TASK)
 
-        self.is_tiny = self._stacks and in_order and self._record_bytes <= _TINY_RECORD_BYTES
+        self.is_tiny = self._stacks and self._record_bytes <= _TINY_RECORD_BYTES
 
     def useful_jobs(self, jobs: int) -> int:
         return max(1, min(jobs, jobs * _MOST_TASK_BYTES // self._record_bytes))
@@ -189,7 +190,7 @@ class _Work:
         """Threads crop many records at once. The consumer makes floats of a cacheful at a time."""
         result_bytes = math.prod(self._shape) * self._dtype.itemsize
         block_size = batch_size * max(1, _CACHED_BYTES // result_bytes // batch_size)
-        span = block_size * max(1, 2 * self._span // block_size)
+        span = block_size * max(1, _TINY_SPANS * self._span // block_size)
         parts = (indices[start : start + span] for start in range(0, len(indices), span))
         tasks = ((part, draw_words(stream, len(part), self._words_each)) for part in parts)
 

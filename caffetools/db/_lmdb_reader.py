@@ -1,4 +1,4 @@
-"""Reading an LMDB, whose pages a Tree checks just before they are needed."""
+"""Reading an LMDB, whose pages a Tree checks just before LMDB comes to them."""
 
 import contextlib
 import fcntl
@@ -9,15 +9,13 @@ import sys
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
 import lmdb
 
-from caffetools._parallel import CHUNK_BYTES
-from caffetools._spans import copies
 from caffetools._staging import sync
 from caffetools._types import Buffer, Progress
 from caffetools.db._lmdb_scan import chunks_in_pages
@@ -30,14 +28,14 @@ from caffetools.db._store import (
     StoreReader,
     Watched,
     changed,
-    chunked,
     closed,
 )
 from caffetools.errors import DatabaseError
 
 Result = TypeVar("Result")
 
-_COPIED_BYTES = 256 << 10
+_BATCH_BYTES = 256 << 10
+_BATCH_RECORDS = 256
 
 # lmdb refuses to open one file twice in a process, so readers share by inode.
 _environments: dict[tuple[int, int], Any] = {}
@@ -104,51 +102,23 @@ class LmdbReader(StoreReader):
         return Tree(self._file, self._meta, self._meta.free, thorough=True)
 
     def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
-        def pairs(chunk: Records) -> Iterable[tuple[Buffer, Buffer]]:
-            return zip(*(chunk if views else map(copies, chunk)), strict=True)
-
-        return itertools.chain.from_iterable(self._scan(_COPIED_BYTES, (start, None), pairs))
-
-    def keys(self) -> Iterator[bytes]:
-        lists = self._scan(CHUNK_BYTES, (b"", None), lambda c: copies(c.keys), with_values=False)
-        return itertools.chain.from_iterable(lists)
+        return itertools.chain.from_iterable(self._batches(views, start))
 
     def chunks(self, max_bytes: int, keys: KeyRange) -> Iterator[Records]:
-        return self._scan(max_bytes, keys, lambda chunk: chunk)
+        """Straight from the checked pages: a cursor gives up the GIL for each record."""
+        tree, content = self._call(lambda: (self._tree, self._map()))
+        if not (tree and content and self.known_count):
+            yield from super().chunks(max_bytes, keys)
+            return
 
-    def _scan(
-        self,
-        max_bytes: int,
-        keys: KeyRange,
-        convert: Callable[[Records], Result],
-        *,
-        with_values: bool = True,
-    ) -> Iterator[Result]:
-        """From the checked pages if it can, since a cursor costs a microsecond a record."""
-
-        def begin() -> Iterator[Records]:
-            if self._tree and (content := self._map()):
-                return chunks_in_pages(self._tree, content, max_bytes, keys, with_values)
-            return chunked(self._walk(keys[0]), max_bytes, keys[1])
-
-        def take() -> Result | None:
+        def take() -> Records | None:
             if self._file.has_changed():
                 raise changed(self.name)
             return next(found, None)
 
-        found = map(convert, self._call(begin))
-        while result := self._call(take):
-            yield result
-
-    def _walk(self, start: bytes) -> Iterator[tuple[Buffer, Buffer]]:
-        if self._tree and not self._tree.is_checked:
-            self._tree.check()
-        cursor, count = self._begin(views=True).cursor(), 0
-        for record in cursor if not start or cursor.set_range(start) else ():
-            count += 1
-            yield record
-        if not start and count != self.known_count:
-            raise Miscount(count, self._meta.main.entries)
+        found = chunks_in_pages(tree, content, max_bytes, keys)
+        while records := self._call(take):
+            yield records
 
     def _map(self) -> memoryview | None:
         """The whole file, for as long as a view of it lives. None if there is no room for it."""
@@ -159,6 +129,39 @@ class LmdbReader(StoreReader):
                 return None
             self._mapped = weakref.ref(content)
         return content
+
+    def keys(self) -> Iterator[bytes]:
+        return itertools.chain.from_iterable(self._batches(False, b"", values=False))
+
+    def _batches(self, views: bool, start: bytes, **parts: bool) -> Iterator[list[Any]]:
+        def begin() -> Iterator[Any]:
+            cursor = self._begin(views).cursor()
+            if self._tree and self._tree.twig(start).low != start:  # it may step into the next
+                self._tree.check_around(start)
+            return cursor.iternext(**parts) if not start or cursor.set_range(start) else iter(())
+
+        def take() -> list[Any]:
+            if self._file.has_changed():
+                raise changed(self.name)
+            return list(itertools.islice(cursor, next(steps)))
+
+        cursor, count = self._call(begin), 0
+        steps = self._safe_steps(start, copies=not views and parts.get("values", True))
+        while batch := self._call(take):
+            count += len(batch)
+            yield batch
+        if not start and count != self.known_count:
+            raise self._explained(Miscount(count, self._meta.main.entries))
+
+    def _safe_steps(self, start: bytes, *, copies: bool) -> Iterator[int]:
+        """How many records a cursor may read next. They never add up to more than are checked."""
+        step = _BATCH_RECORDS if self._tree else 1
+        for twig in self._tree.twigs(start) if self._tree else ():
+            # LMDB touches every page of a value, so even views are taken only a little ahead.
+            step = min(step, (1 if copies else 4) * _BATCH_BYTES // (twig.largest + 1) + 1)
+            if twig.low >= start:  # else some of its records lie behind the cursor
+                yield from (min(step, left) for left in range(twig.records, 0, -step))
+        yield from itertools.repeat(step)
 
     def cuts(self, count: int) -> list[bytes] | None:
         return self._call(lambda: self._tree.cuts(count) if self._tree else None)

@@ -15,16 +15,16 @@ _CHECKED_AHEAD = 8  # chunks, since a check costs as much for a few values as fo
 
 
 def chunks_in_pages(
-    tree: Tree, file: memoryview, max_bytes: int, keys: KeyRange, with_values: bool
+    tree: Tree, file: memoryview, max_bytes: int, keys: KeyRange
 ) -> Iterator[Records]:
-    """The chunks that a cursor would give. Without `with_values` only the keys may be used."""
+    """The chunks that a cursor would give."""
 
     def records(places: Array) -> Records:
         return Records(Spans(file, places[0], places[1]), Spans(file, places[2], places[3]))
 
     def chunks(places: Array, ends: list[int]) -> Iterator[Records]:
         for index in range(len(ends) - 1):
-            if with_values and not index % _CHECKED_AHEAD:
+            if not index % _CHECKED_AHEAD:
                 stop = ends[min(index + _CHECKED_AHEAD, len(ends) - 1)]
                 tree.check_values(file, *places[2:, ends[index] : stop])
             yield records(places[:, ends[index] : ends[index + 1]])

@@ -1,7 +1,7 @@
-"""Checking an LMDB's pages before they are followed: it has no checksums, and crashes on damage.
+"""Checking an LMDB's pages before LMDB follows them: it has no checksums, and crashes on damage.
 
-The unit is a twig: a lowest branch page with its leaves. Each is checked when it is needed, which
-also tells where its records lie.
+The unit is a twig: a lowest branch page with its leaves. Each is checked when it is first needed.
+The check also tells where its records lie.
 """
 
 import bisect
@@ -64,6 +64,8 @@ def read_meta(file: Descriptor) -> Meta | None:
 class Twig(NamedTuple):
     low: bytes  # its keys are from this one
     high: bytes | None  # up to this
+    records: int
+    largest: int  # the length of its longest value
 
 
 class _Nodes(NamedTuple):
@@ -85,7 +87,6 @@ class Tree:
     def __init__(self, file: Descriptor, meta: Meta, root: Root, *, thorough: bool = False) -> None:
         self._file, self._header, self._root = file, meta.header, root
         self._thorough = thorough
-        self._is_empty = not root.entries and root.page == 2**64 - 1
         self._integer_keys = root is meta.free
         self._page_size = meta.free.page_size
         self._page_count = min(meta.last_page + 1, os.fstat(file.number).st_size // self._page_size)
@@ -94,9 +95,20 @@ class Tree:
         self._recent: tuple[bytes, bytes | None, Array] = b"", b"", np.empty(0)
         self.is_checked = False
 
+    def twigs(self, start: bytes = b"") -> Iterator[Twig]:
+        """Each from the one that `start` lies in, once it is checked."""
+        key: bytes | None = start
+        records, ahead = 0, 1
+        while key is not None:
+            yield (twig := self.twig(key, ahead=ahead))
+            key, records = twig.high, records + twig.records
+            ahead = _further(ahead, twig)
+        if not start:
+            self._check_count(records)
+
     def places(self, keys: KeyRange) -> Iterator[Array]:
         """Where each key and value starts and ends in the file, as 4×N, for a range's twigs."""
-        key = None if self._is_empty else keys[0]
+        key: bytes | None = keys[0]
         records, ahead = 0, 1
         while key is not None and (keys[1] is None or key < keys[1]):
             low, high, found = self._recent  # neighbouring ranges share a twig
@@ -105,15 +117,17 @@ class Tree:
                 self._recent = low, high, found = self._check_twigs(pages, bounds)
             yield found
             key, records = high, records + found.shape[1]
-            # Twigs cost less when checked together, but a short read should not pay for many.
-            ahead = min(ahead + 1, _RECORDS_AT_ONCE * ahead // found.shape[1] + 1, _MOST_AHEAD)
+            ahead = _further(ahead, self._twigs[low])
         if keys == (b"", None):
-            if records != self._root.entries:
-                raise Miscount(records, self._root.entries)
-            self.is_checked = True
+            self._check_count(records)
+
+    def _check_count(self, records: int) -> None:
+        if records != self._root.entries:
+            raise Miscount(records, self._root.entries)
+        self.is_checked = True
 
     def check(self) -> None:
-        for _ in self.places((b"", None)):
+        for _ in self.twigs():
             pass
 
     def check_around(self, key: bytes | None) -> None:
@@ -135,11 +149,11 @@ class Tree:
                 return [places[len(places) * run // count][1] for run in range(1, count)]
         return None
 
-    def twig(self, key: bytes | None, *, before: bool = False) -> Twig:
-        """The one that `key` lies in, or the last, once it is checked."""
-        if self._is_empty:
-            return Twig(b"", None)
-        pages, bounds = self._descend(key, before, 1)
+    def twig(self, key: bytes | None, *, before: bool = False, ahead: int = 1) -> Twig:
+        """If it is still to be checked, so many are checked together, which costs less."""
+        if not self._root.entries and self._root.page == 2**64 - 1:
+            return Twig(b"", None, 0, 0)
+        pages, bounds = self._descend(key, before, ahead)
         if bounds[0] not in self._twigs:
             self._check_twigs(pages, bounds)
         return self._twigs[bounds[0]]
@@ -169,12 +183,15 @@ class Tree:
 
     def _check_twigs(self, pages: list[int], bounds: list[Any]) -> tuple[bytes, Any, Array]:
         """Their outer bounds, and their records' places."""
-        leaves, lows = np.array(pages), np.array(bounds[:-1])
+        leaves, lows, first_leaves = np.array(pages), np.array(bounds[:-1]), np.arange(len(pages))
         if self._root.depth > 1:
             branches = self._nodes(leaves, _BRANCH)
             leaves, inner = self._children(branches), self._sorted_keys(branches)
             inner = inner.astype(np.result_type(inner, lows))
-            lows = np.insert(inner, branches.first - np.arange(len(pages)), lows)
+            lows, first_leaves = (
+                np.insert(inner, branches.first - first_leaves, lows),
+                branches.first,
+            )
         nodes = self._nodes(leaves, _LEAF)
         keys = self._sorted_keys(nodes)
         in_place = lows <= keys[nodes.first]
@@ -185,7 +202,10 @@ class Tree:
         value_at = key_at + self._padded(nodes.key_size)
         if len(large := np.flatnonzero(nodes.flags == _ON_OVERFLOW)):
             value_at[large] = self._overflow_pages(nodes, large) * self._page_size + self._header
-        self._twigs.update(zip(bounds, map(Twig, bounds, bounds[1:]), strict=False))
+        starts = nodes.first[first_leaves]
+        counts, largest = np.diff(starts, append=len(keys)), np.maximum.reduceat(nodes.size, starts)
+        for twig in map(Twig, bounds, bounds[1:], counts.tolist(), largest.tolist()):
+            self._twigs[twig.low] = twig
         places = np.array([key_at, key_at + nodes.key_size, value_at, value_at + nodes.size])
         return bounds[0], bounds[-1], places
 
@@ -297,6 +317,11 @@ class Tree:
             return np.frombuffer(mapped, np.uint8, offset=skipped), (pages - first) * size
         content = b"".join([os.pread(descriptor, width, at) for at in (pages * size).tolist()])
         return np.frombuffer(content, np.uint8), np.arange(len(pages)) * width
+
+
+def _further(ahead: int, twig: Twig) -> int:
+    """How many twigs to check together next. A short read should not pay for many."""
+    return min(ahead + 1, _RECORDS_AT_ONCE // (twig.records + 1) + 1, _MOST_AHEAD)
 
 
 def _require(sound: Array, pages: Array, otherwise: str) -> None:

@@ -14,7 +14,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 class Keys:
-    """Read only as far as they are needed, which spares a short use of a huge database.
+    """Read only as far as they are needed, since LMDB touches every record to list them.
 
     They are packed in two buffers: small, and not copied by a fork's reads.
     """

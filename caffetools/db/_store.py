@@ -24,22 +24,6 @@ class Records(NamedTuple):
     values: Sequence[Buffer]
 
 
-def chunked(
-    records: Iterable[tuple[Buffer, Buffer]], max_bytes: int, stop: bytes | None
-) -> Iterator[Records]:
-    """Those before the key `stop`. A chunk ends once it has `max_bytes`."""
-    chunk, size = [], 0
-    for record in records:
-        if stop is not None and bytes(record[0]) >= stop:
-            break
-        chunk.append(record)
-        if (size := size + len(record[1]) + RECORD_OVERHEAD) >= max_bytes:
-            yield Records(*zip(*chunk, strict=True))
-            chunk, size = [], 0
-    if chunk:
-        yield Records(*zip(*chunk, strict=True))
-
-
 class Damage(Exception):
     """What is wrong in a database's files. Its reader adds the database's name."""
 
@@ -102,8 +86,17 @@ class StoreReader(ABC):
         """Every record from the key `start` on, or an error. `views` allows mapped pages."""
 
     def chunks(self, max_bytes: int, keys: KeyRange) -> Iterator[Records]:
-        """A range's records, maybe as views of mapped pages."""
-        return chunked(self.records(views=True, start=keys[0]), max_bytes, keys[1])
+        """A range's records, maybe as views. A chunk ends once it has `max_bytes`."""
+        chunk, size = [], 0
+        for record in self.records(views=True, start=keys[0]):
+            if keys[1] is not None and bytes(record[0]) >= keys[1]:
+                break
+            chunk.append(record)
+            if (size := size + len(record[1]) + RECORD_OVERHEAD) >= max_bytes:
+                yield Records(*zip(*chunk, strict=True))
+                chunk, size = [], 0
+        if chunk:
+            yield Records(*zip(*chunk, strict=True))
 
     @abstractmethod
     def keys(self) -> Iterator[bytes]: ...

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
-from caffetools._spans import Spans, copies
+from caffetools._spans import Spans, copies, lengths
 from caffetools._types import Array, Buffer, Shape
 from caffetools._wording import shape_text
 from caffetools.errors import FormatError
@@ -155,15 +155,15 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
         return None
     shape, start, end = layout
     spans = Spans.of(values)
-    lengths = spans.ends - spans.starts - end
-    shortest, longest = lengths.min(), lengths.max()
+    tail_sizes = lengths(spans) - end
+    shortest, longest = tail_sizes.min(), tail_sizes.max()
     if shortest <= 0 or longest > _LONGEST_TAIL:
         return None
     rows = spans.heads(end + shortest)
     if shortest == longest:
         tails = rows[:, end:].copy().view(f"V{longest}").ravel().tolist()
     else:
-        tails = copies(Spans(spans.content, spans.starts + end, spans.ends))
+        tails = list(copies(Spans(spans.content, spans.starts + end, spans.ends)))
     labels = {}
     for tail in set(tails):
         labels[tail], encoded = _parse_tail(tail) or (0, True)

@@ -22,9 +22,8 @@ COLUMNS = ("key", "label", "reason", "detail")
 TABLE = file_kind("no table of rejects", ",".join(COLUMNS).encode() + rb"\r?\n")
 # A spreadsheet would run these as formulas. An apostrophe stops that, so one is doubled.
 _FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
-_SPELLED = re.compile(
-    r"\\(?:x[0-9a-f]{2}|u20[0-9a-f]{2}|[tnr])"
-)  # as inspect shows what is no text
+# How inspect shows what is no text.
+_SPELLED = re.compile(r"\\(?:x[0-9a-f]{2}|u20[0-9a-f]{2}|[tnr])")
 _HEADING_LINES = 3  # a title may come first
 
 

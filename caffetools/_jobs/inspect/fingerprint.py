@@ -3,13 +3,13 @@
 The records are hashed in blocks, so that every core takes part and small records cost one call.
 """
 
-import bisect
 import hashlib
-import itertools
-import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
 
 from caffetools._formats.source import Chunk
+from caffetools._spans import concatenated, joined, lengths
 from caffetools._types import Buffer
 
 _BLOCK_BYTES = 4 << 20
@@ -18,28 +18,27 @@ _BLOCK_RECORDS = 4096
 
 def blocks(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """The same records, cut where the definition says, whatever the backend or the shards."""
-    keys: list[Buffer] = []
-    values: list[Buffer] = []
-    ends = [0]  # where each pending value ends, after where the first starts
+    keys: Sequence[Buffer] = ()
+    values: Sequence[Buffer] = ()
     for chunk in chunks:
-        keys += chunk.keys
-        values += chunk.items
-        ends += itertools.accumulate(map(len, chunk.items), initial=ends.pop())
-        while True:
-            count = min(bisect.bisect_left(ends, ends[0] + _BLOCK_BYTES), _BLOCK_RECORDS)
-            if count > len(keys):
-                break
+        keys, values = joined([keys, chunk.keys]), joined([values, chunk.items])
+        while (count := _block_length(values)) <= len(keys):
             yield Chunk(chunk.codec, keys[:count], values[:count])
-            del keys[:count], values[:count], ends[:count]
+            keys, values = keys[count:], values[count:]
     if keys:
         yield Chunk(chunk.codec, keys, values)
 
 
+def _block_length(values: Sequence[Buffer]) -> int:
+    """More than there are, if they do not fill a block."""
+    return min(int(lengths(values).cumsum().searchsorted(_BLOCK_BYTES)) + 1, _BLOCK_RECORDS)
+
+
 def block_digest(block: Chunk) -> bytes:
     keys, values = block.keys, block.items
-    sizes = struct.pack(f"<{1 + 2 * len(keys)}I", len(keys), *map(len, keys), *map(len, values))
-    digest = hashlib.sha256(sizes + b"".join(keys))
-    for part in [b"".join(values)] if len(values) > 100 else values:
+    sizes = np.concatenate([[len(keys)], lengths(keys), lengths(values)]).astype("<u4")
+    digest = hashlib.sha256(sizes.tobytes() + concatenated(keys))
+    for part in [concatenated(values)] if len(values) > 100 else values:
         digest.update(part)
     return digest.digest()
 

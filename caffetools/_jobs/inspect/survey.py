@@ -18,6 +18,7 @@ from caffetools._jobs.inspect.findings import MOST_NAMED
 from caffetools._jobs.inspect.fingerprint import block_digest, blocks
 from caffetools._jobs.job import Report
 from caffetools._parallel import map_ordered
+from caffetools._spans import copies
 from caffetools._types import Array, Progress, Shape
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._record_facts import Form, form_of, format_of, pending_turn
@@ -144,7 +145,7 @@ class _BlockSurvey:
 
     def _note_keys(self) -> None:
         keys, part = self._block.keys, self._part
-        if (joined := b"\0".join([b"", *keys])).count(0) == len(keys):
+        if (joined := b"\0".join([b"", *copies(keys)])).count(0) == len(keys):
             part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
         if self._block.codec.holds_values:
             part.outer_keys = bytes(keys[0]), bytes(keys[-1])
