@@ -135,7 +135,7 @@ def refuse_unused(reading: Reading, paths: Sequence[StrPath], but: Collection[st
     for name in sorted({name for known in FORMATS.values() for name in known.uses} - set(but)):
         if getattr(reading, name) and not any(name in found.uses for found in formats):
             subject = f"{formats[0].noun} {paths[0]}"
-            raise OptionError(f"{name} does not apply to {subject}. Leave it out.")
+            raise OptionError(f"--{name} does not apply to {subject}. Leave it out.")
 
 
 def open_source(
