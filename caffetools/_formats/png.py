@@ -1,9 +1,10 @@
-"""Raw records as PNG files: of the size of OpenCV's, in two thirds of its time."""
+"""Raw records as PNG files: of the size of OpenCV's, in about half its time."""
 
 import functools
 import struct
 import zlib
 
+import cramjam
 import numpy as np
 
 from caffetools._types import Array
@@ -22,13 +23,16 @@ def png_files(batch: Array) -> list[bytes]:
         rows[:, :, 1 + place :: channels] = batch[:, channel]
     filtered = rows.copy()
     filtered[:, 1:, 1:] -= rows[:, :-1, 1:]
-    start, files = _start(channels, height, width), []
-    for image in filtered:
-        # Looking for runs pays in drawings and masks. In photos it only takes time.
-        is_flat = np.count_nonzero(image) < 0.6 * image.size
-        packer = zlib.compressobj(1, strategy=zlib.Z_RLE if is_flat else zlib.Z_HUFFMAN_ONLY)
-        files.append(start + _chunk(b"IDAT", packer.compress(image.data) + packer.flush()) + _END)
-    return files
+    start = _start(channels, height, width)
+    return [start + _chunk(b"IDAT", _compressed(image)) + _END for image in filtered]
+
+
+def _compressed(rows: Array) -> bytes:
+    """Looking for runs pays in drawings and masks. For photos, cramjam's fastest is as small."""
+    if np.count_nonzero(rows) >= 0.6 * rows.size:
+        return bytes(cramjam.zlib.compress(rows.tobytes(), level=1))
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    return packer.compress(rows.data) + packer.flush()
 
 
 @functools.lru_cache(16)
