@@ -16,6 +16,7 @@ from caffetools._types import Array
 from caffetools.errors import CaffeToolsError
 
 _CUDA = "CUDAExecutionProvider"
+_NEGLIGIBLE = 1e-24  # of the largest weight: far below what a sum in float32 can show
 _FATAL_ONLY = 4  # the rest reaches us as exceptions
 
 
@@ -35,7 +36,8 @@ class Session:
         # Handing the weights over as arrays spares three copies of them.
         weights: dict[str, Array] = {}
         model = to_onnx(graph, self._inputs, dict.fromkeys(places), weights)
-        self._weights = list(map(runtime.OrtValue.ortvalue_from_numpy, weights.values()))
+        arrays = map(_without_dead_weights, weights.values())
+        self._weights = list(map(runtime.OrtValue.ortvalue_from_numpy, arrays))
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = threads
@@ -83,6 +85,15 @@ class Session:
                 results[key] = array[: len(array) - missing * len(array) // size]
             passes.append(results)
         return {blob: np.concatenate([each[blob] for each in passes]) for blob in self._outputs}
+
+
+def _without_dead_weights(filters: Array) -> Array:
+    """Weight decay leaves values like 1e-35, whose denormal products stall Intel's processors."""
+    if filters.ndim < 4:
+        return filters
+    sizes = np.abs(filters)
+    dead = (sizes < _NEGLIGIBLE * min(sizes.max(), 1)) & (sizes > 0)
+    return np.where(dead, np.float32(0), filters) if dead.any() else filters
 
 
 def load_runtime() -> None:

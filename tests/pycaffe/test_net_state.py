@@ -171,6 +171,16 @@ def test_a_prototxt_can_hold_its_weights():
         bare(text.replace("[1, 2]", "[1, 4]"))
 
 
+@pytest.mark.parametrize("largest", [1, 1e-30])
+def test_only_weights_that_are_negligible_in_their_layer_count_as_zero(largest):
+    loaded = bare(one("Convolution", "num_output: 40 kernel_size: 1", a=(1, 40, 1, 1)))
+    filters = loaded.params["Convolutionout"][0].data
+    filters[...], filters[0] = 1e-33, largest
+    out = loaded.forward(a=np.ones((1, 40, 1, 1)))["out"].ravel()
+    assert np.allclose(out[:2], [40 * largest, 0 if largest == 1 else 4e-32], atol=0)
+    assert filters[1].min() > 0
+
+
 def test_mvn_gives_four_axes():
     loaded = bare(one("MVN", "across_channels: true", a=(1, 2)))
     assert_close(loaded.forward(a=[[1, 5]])["out"], np.reshape([-1, 1], (1, 2, 1, 1)))
