@@ -36,6 +36,7 @@ Result = TypeVar("Result")
 
 _BATCH_BYTES = 256 << 10
 _BATCH_RECORDS = 256
+_SMALL_RECORD_BYTES = 32 << 10
 
 # lmdb refuses to open one file twice in a process, so readers share by inode.
 _environments: dict[tuple[int, int], Any] = {}
@@ -105,9 +106,10 @@ class LmdbReader(StoreReader):
         return itertools.chain.from_iterable(self._batches(views, start))
 
     def chunks(self, max_bytes: int, keys: KeyRange) -> Iterator[Records]:
-        """Straight from the checked pages: a cursor gives up the GIL for each record."""
-        tree, content = self._call(lambda: (self._tree, self._map()))
-        if not (tree and content and self.known_count):
+        """Small records come straight from the pages: a cursor gives up the GIL for each."""
+        are_small = self._size < _SMALL_RECORD_BYTES * self._meta.main.entries
+        tree, content = self._call(lambda: (self._tree, self._map() if are_small else None))
+        if not (tree and content):
             yield from super().chunks(max_bytes, keys)
             return
 

@@ -8,6 +8,7 @@ import lmdb
 import pytest
 
 from caffetools import DatabaseError
+from caffetools._spans import Spans
 from caffetools.db import Reader
 from caffetools.db._reader import ReaderViews
 from caffetools.db._store import StoreReader
@@ -51,6 +52,7 @@ def test_chunks_from_the_pages_are_those_of_a_cursor(seed, count, lib_version):
     keys, draw = [key for key, _ in edited_database(seed, lib_version, count)], random.Random(seed)
     with Reader("db") as reader:
         (store,) = reader._stores
+        assert isinstance(next(store.chunks(1, (b"", None))).values, Spans)
         for _ in range(20):
             start, stop = sorted(draw.choice(keys) + draw.choice([b"", b"\0"]) for _ in range(2))
             asked = draw.choice([1, 9000, 1 << 20]), (start, draw.choice([stop, None]))
