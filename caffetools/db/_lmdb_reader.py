@@ -135,12 +135,13 @@ class LmdbReader(StoreReader):
     def keys(self) -> Iterator[bytes]:
         return itertools.chain.from_iterable(self._batches(False, b"", values=False))
 
-    def _batches(self, views: bool, start: bytes, **parts: bool) -> Iterator[list[Any]]:
+    def _batches(self, views: bool, start: bytes, *, values: bool = True) -> Iterator[list[Any]]:
         def begin() -> Iterator[Any]:
             cursor = self._begin(views).cursor()
             if self._tree and self._tree.twig(start).low != start:  # it may step into the next
                 self._tree.check_around(start)
-            return cursor.iternext(**parts) if not start or cursor.set_range(start) else iter(())
+            has_records = not start or cursor.set_range(start)
+            return cursor.iternext(values=values) if has_records else iter(())
 
         def take() -> list[Any]:
             if self._file.has_changed():
@@ -148,7 +149,7 @@ class LmdbReader(StoreReader):
             return list(itertools.islice(cursor, next(steps)))
 
         cursor, count = self._call(begin), 0
-        steps = self._safe_steps(start, copies=not views and parts.get("values", True))
+        steps = self._safe_steps(start, copies=not views and values)
         while batch := self._call(take):
             count += len(batch)
             yield batch

@@ -92,7 +92,6 @@ class Tree:
         self._page_count = min(meta.last_page + 1, os.fstat(file.number).st_size // self._page_size)
         self._branches: dict[tuple[int, Any, Any], tuple[list[int], list[Any]]] = {}
         self._twigs: dict[bytes | None, Twig] = {}
-        self._recent: tuple[bytes, bytes | None, Array] = b"", b"", np.empty(0)
         self.is_checked = False
 
     def twigs(self, start: bytes = b"") -> Iterator[Twig]:
@@ -111,13 +110,10 @@ class Tree:
         key: bytes | None = keys[0]
         records, ahead = 0, 1
         while key is not None and (keys[1] is None or key < keys[1]):
-            low, high, found = self._recent  # neighbouring ranges share a twig
-            if key < low or (high is not None and key >= high) or (low < key != keys[0]):
-                pages, bounds = self._descend(key, False, ahead)
-                self._recent = low, high, found = self._check_twigs(pages, bounds)
-            yield found
-            key, records = high, records + found.shape[1]
-            ahead = _further(ahead, self._twigs[low])
+            pages, bounds = self._descend(key, False, ahead)
+            yield (found := self._check_twigs(pages, bounds))
+            key, records = bounds[-1], records + found.shape[1]
+            ahead = _further(ahead, self._twigs[bounds[0]])
         if keys == (b"", None):
             self._check_count(records)
 
@@ -181,8 +177,8 @@ class Tree:
         self._branches[page, low, high] = self._children(nodes).tolist(), [low, *inner, high]
         return self._branches[page, low, high]
 
-    def _check_twigs(self, pages: list[int], bounds: list[Any]) -> tuple[bytes, Any, Array]:
-        """Their outer bounds, and their records' places."""
+    def _check_twigs(self, pages: list[int], bounds: list[Any]) -> Array:
+        """It returns their records' places."""
         leaves, lows, first_leaves = np.array(pages), np.array(bounds[:-1]), np.arange(len(pages))
         if self._root.depth > 1:
             branches = self._nodes(leaves, _BRANCH)
@@ -206,8 +202,7 @@ class Tree:
         counts, largest = np.diff(starts, append=len(keys)), np.maximum.reduceat(nodes.size, starts)
         for twig in map(Twig, bounds, bounds[1:], counts.tolist(), largest.tolist()):
             self._twigs[twig.low] = twig
-        places = np.array([key_at, key_at + nodes.key_size, value_at, value_at + nodes.size])
-        return bounds[0], bounds[-1], places
+        return np.array([key_at, key_at + nodes.key_size, value_at, value_at + nodes.size])
 
     def _children(self, branch: _Nodes) -> Array:
         children: Array = branch.size | branch.flags << 32

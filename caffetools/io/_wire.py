@@ -154,11 +154,11 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
     if not values or not (layout := _raw_layout(values[0])):
         return None
     shape, start, end = layout
-    spans = Spans.of(values)
-    tail_sizes = lengths(spans) - end
+    tail_sizes = lengths(values) - end
     shortest, longest = tail_sizes.min(), tail_sizes.max()
     if shortest <= 0 or longest > _LONGEST_TAIL:
         return None
+    spans = Spans.of(values)
     rows = spans.heads(end + shortest)
     if shortest == longest:
         tails = rows[:, end:].copy().view(f"V{longest}").ravel().tolist()

@@ -116,7 +116,8 @@ def test_no_damaged_page_kills_the_reader_or_loses_a_record_in_silence(seed):
             assert not is_copied
             assert pieces is None or len(pieces) != len(keys) or looked_up == pieces
         elif len(whole) == len(keys):  # else a meta page is damaged, and the older one serves
-            assert pieces == whole or not (pieces or is_copied)  # it checks more than a cursor
+            # A scan of the pages refuses more than a cursor does.
+            assert pieces == whole or (pieces is None and not is_copied)
             assert len(looked_up) == len(keys)
     assert noticed
 
