@@ -9,7 +9,7 @@ from benchmarks.harness import CAFFETOOLS, REFERENCE_TOOLS, RESIZE_256, Bench, M
 _DECODE_ONLY = """
 import sys, cv2
 from concurrent.futures import ThreadPoolExecutor
-from caffetools._parallel import resolve_jobs
+from caffetools._base.parallel import resolve_jobs
 cv2.setNumThreads(0)
 paths = [sys.argv[1] + line.rpartition(" ")[0] for line in open(sys.argv[2])]
 with ThreadPoolExecutor(resolve_jobs(None)) as pool:

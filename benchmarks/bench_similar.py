@@ -12,8 +12,8 @@ import numpy as np
 import caffetools
 from benchmarks.harness import CAFFETOOLS, Bench, measure, peak_megabytes, print_row, remove
 from caffetools import db, io
-from caffetools._types import Array
-from caffetools.io._wire import serialize_array
+from caffetools._base.types import Array
+from caffetools.io._records.wire import serialize_array
 
 _SIZES = (130_000, 1_300_000)
 _BATCH = 10_000

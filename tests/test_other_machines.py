@@ -12,8 +12,8 @@ from pathlib import Path
 import cv2
 import pytest
 
-from caffetools._machine import usable_cores
-from caffetools._parallel import map_ordered
+from caffetools._base.machine import usable_cores
+from caffetools._base.parallel import map_ordered
 from tests.support import picture, raw_datums, records, run_program, under_limits, write_database
 
 

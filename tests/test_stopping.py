@@ -13,8 +13,8 @@ from pathlib import Path
 import cv2
 import pytest
 
-from caffetools._parallel import map_ordered
-from tests.convert.running import conversion, wait_for_checkpoint, write_long_list
+from caffetools._base.parallel import map_ordered
+from tests.pipeline.running import conversion, wait_for_checkpoint, write_long_list
 from tests.support import picture, raw_datums, records, run_program, write_database
 
 APPEND = ("copy", "--append", "--renumber", "db", "all")

@@ -11,9 +11,9 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from caffetools._jobs.job import Report
-from caffetools._staging import published
-from caffetools._wording import log
+from caffetools._base.reports import Report
+from caffetools._base.staging import published
+from caffetools._base.wording import log
 from caffetools.errors import OptionError
 
 _PLAIN_PROGRESS_SECONDS = 10

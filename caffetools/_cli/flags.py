@@ -14,9 +14,9 @@ from typing import Any
 
 import click
 
+from caffetools._base.options import MAY_BE_EMPTY, Options, allowed
+from caffetools._base.types import StrPath
 from caffetools._cli.console import Console
-from caffetools._options import MAY_BE_EMPTY, Options, allowed
-from caffetools._types import StrPath
 
 _SHARED = {  # the help and the metavar of each flag that a field does not describe itself
     "backend": ("Fail unless the database is of this kind.  [default: detected]", None),

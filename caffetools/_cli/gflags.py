@@ -13,10 +13,10 @@ from typing import Any, NoReturn
 import click
 
 from caffetools import __version__, _commands
+from caffetools._base.reports import Report
+from caffetools._base.wording import log
 from caffetools._cli.console import Console
 from caffetools._cli.main import SETTINGS, cli, run_as_program
-from caffetools._jobs.job import Report
-from caffetools._wording import log
 from caffetools.errors import OptionError
 
 _GLOG_SWITCHES = (

@@ -13,12 +13,12 @@ from typing import Any, NoReturn
 import click
 
 from caffetools import __version__, _commands
+from caffetools._base.machine import allow_many_open_files
+from caffetools._base.staging import published
 from caffetools._cli import commands
 from caffetools._cli.console import Console
 from caffetools._cli.old_syntax import with_todays_flags
 from caffetools._cli.signals import Stopped, ignore_stop_signals, raise_on_stop_signals
-from caffetools._machine import allow_many_open_files
-from caffetools._staging import published
 from caffetools.errors import CaffeToolsError, OptionError
 
 SETTINGS: dict[str, Any] = {

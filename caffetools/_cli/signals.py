@@ -4,7 +4,7 @@ import signal
 import time
 from types import FrameType
 
-from caffetools._staging import published
+from caffetools._base.staging import published
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PATIENCE_SECONDS = 1.0

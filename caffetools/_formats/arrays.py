@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffetools._base.types import Array, Batch
+from caffetools._base.wording import first_few, log, shape_text, two_shapes
 from caffetools._formats.files import MAX_RECORD_BYTES, FileDataset, InputFile
 from caffetools._formats.sink import Sink
 from caffetools._formats.source import Chunk, Codec, Sample
-from caffetools._types import Array, Batch
-from caffetools._wording import first_few, log, shape_text, two_shapes
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._numbers import has_channels_last
-from caffetools.io._wire import Record, label_values, labelled
+from caffetools.io._records.wire import Record, label_values, labelled
 
 _CHUNK_BYTES = 1 << 20
 _MOST_LABELS = 4096  # more for one record are a mask or another target

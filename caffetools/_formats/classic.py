@@ -11,11 +11,11 @@ from typing import IO, Self
 
 import numpy as np
 
+from caffetools._base.types import Array, Batch, Buffer, StrPath
+from caffetools._base.wording import LFS_POINTER, is_lfs_pointer, log, shape_text
 from caffetools._formats.source import Chunk, Codec
-from caffetools._types import Array, Batch, Buffer, StrPath
-from caffetools._wording import LFS_POINTER, is_lfs_pointer, log, shape_text
 from caffetools.errors import FormatError
-from caffetools.io._wire import Record, parse_record, serialize_array, stack_raw
+from caffetools.io._records.wire import Record, parse_record, serialize_array, stack_raw
 
 _BATCH_BYTES = 1 << 20
 _MAX_IMAGE_BYTES = 1 << 28

@@ -4,17 +4,17 @@ import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from caffetools._base.outputs import Outputs
+from caffetools._base.types import Batch, Buffer, StrPath
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.sink import Sink
 from caffetools._formats.source import Chunk, Reading, Source, parsed_extras
-from caffetools._outputs import Outputs
-from caffetools._types import Batch, Buffer, StrPath
 from caffetools.db._numbering import Keys, Scan
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._store import KeyRange
 from caffetools.db._writer import DATABASE, open_store_writer
 from caffetools.errors import DatabaseError, FormatError
-from caffetools.io._wire import Record, parse_record, stack_raw, view_raw
+from caffetools.io._records.wire import Record, parse_record, stack_raw, view_raw
 
 _CHUNK_BYTES = 1 << 20  # a chunk is read several times, so it should stay in the cache
 _STACK_BELOW_BYTES = 32 << 10  # above this, copying records together costs more than it saves

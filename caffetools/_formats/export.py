@@ -9,19 +9,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from caffetools._base.outputs import Kind, Outputs, also_holds
+from caffetools._base.staging import Stage
+from caffetools._base.types import Buffer, StrPath
+from caffetools._formats.boxes.coco import CocoWriter
 from caffetools._formats.files import RecordFile, as_file
 from caffetools._formats.keys import without_number
+from caffetools._formats.label_maps import serialize_label_map
+from caffetools._formats.lists.lines import IMAGE_NAME_END
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk
-from caffetools._outputs import Kind, Outputs, also_holds
-from caffetools._staging import Stage
-from caffetools._types import Buffer, StrPath
 from caffetools.errors import FormatError
-from caffetools.io._annotations_coco import CocoWriter
-from caffetools.io._label_maps import serialize_label_map
-from caffetools.io._list_lines import IMAGE_NAME_END
-from caffetools.io._record_facts import form_of
-from caffetools.io._wire import Box, Record
+from caffetools.io._images.record_facts import form_of
+from caffetools.io._records.wire import Box, Record
 
 _MAX_PART_BYTES = 200
 _MAX_PATH_BYTES = 450  # so that the path fits in a key again

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffetools._base.outputs import ANY_FILE
+from caffetools._base.types import Array, Buffer
+from caffetools._base.wording import LFS_POINTER, is_lfs_pointer, log
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.png import png_files
 from caffetools._formats.source import Chunk, Source, parsed_extras
-from caffetools._outputs import ANY_FILE
-from caffetools._types import Array, Buffer
-from caffetools._wording import LFS_POINTER, is_lfs_pointer, log
 from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._file_kinds import kind_of_file
-from caffetools.io._images import MAX_PIXELS
-from caffetools.io._record_facts import OTHER_FORMAT, format_of
-from caffetools.io._wire import Record
+from caffetools.io._images.codecs import MAX_PIXELS
+from caffetools.io._images.record_facts import OTHER_FORMAT, format_of
+from caffetools.io._records.wire import Record
 
 DATASET_FILE = dataclasses.replace(ANY_FILE, is_dataset=True)  # it may be somebody's download
 MAX_RECORD_BYTES = 2**31 - 1

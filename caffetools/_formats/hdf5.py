@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from caffetools._extras import require
+from caffetools._base.extras import require
+from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
 from caffetools._formats.arrays import Arrays, ArraySink, ArraySource
 from caffetools._formats.files import DATASET_FILE, InputFile, OutputFile
 from caffetools._formats.sink import Writing
 from caffetools._formats.source import Reading
-from caffetools._outputs import Outputs, file_kind
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
 from caffetools.errors import FormatError
 from caffetools.io._text_files import read_lines
 

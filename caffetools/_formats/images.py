@@ -5,20 +5,27 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
+from caffetools._base.wording import log
 from caffetools._formats.keys import numbered_key
+from caffetools._formats.lists.folders import read_folder
+from caffetools._formats.lists.reading import ImageList, read_list
 from caffetools._formats.source import Reading, Sample, Source
-from caffetools._wording import log
 from caffetools.errors import ImageError
-from caffetools.io._archives import open_root
-from caffetools.io._folders import read_folder
+from caffetools.io._archives.roots import open_root
 from caffetools.io._image_files import Root
-from caffetools.io._images import NOT_FOR_CAFFE, Colour, decode, encode, planes_view, stack_planes
-from caffetools.io._lists import ImageList, read_list
-from caffetools.io._npy import NPY_MAGIC, npy_planes
+from caffetools.io._images.codecs import (
+    NOT_FOR_CAFFE,
+    Colour,
+    decode,
+    encode,
+    planes_view,
+    stack_planes,
+)
+from caffetools.io._images.npy import NPY_MAGIC, npy_planes
+from caffetools.io._images.recode import NOTICES, lost_parts
+from caffetools.io._images.resize import Resize
 from caffetools.io._numbers import has_channels_last
-from caffetools.io._recode import NOTICES, lost_parts
-from caffetools.io._resize import Resize
-from caffetools.io._wire import Record
+from caffetools.io._records.wire import Record
 
 
 @dataclasses.dataclass

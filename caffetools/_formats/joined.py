@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from caffetools._base.types import Buffer
 from caffetools._formats.source import Chunk, Sample, Source
-from caffetools._types import Buffer
-from caffetools.io._wire import Record
+from caffetools.io._records.wire import Record
 
 if TYPE_CHECKING:
-    from caffetools.io._images import Colour
+    from caffetools.io._images.codecs import Colour
 
 _ROWS = 128  # a sink may decode all of a chunk at once
 

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from caffetools._base.types import Buffer
+from caffetools._base.wording import log
 from caffetools._formats.source import Chunk
-from caffetools._types import Buffer
-from caffetools._wording import log
 from caffetools.db._store import MAX_KEY_BYTES
 from caffetools.errors import DatabaseError
 

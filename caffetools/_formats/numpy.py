@@ -14,13 +14,13 @@ from typing import IO, Any
 
 import numpy as np
 
+from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.types import Array, StrPath
 from caffetools._formats.arrays import Arrays, ArraySink, ArraySource
 from caffetools._formats.files import DATASET_FILE, InputFile
 from caffetools._formats.sink import Writing
 from caffetools._formats.source import Reading
-from caffetools._outputs import Outputs, file_kind
-from caffetools._types import Array, StrPath
-from caffetools.io._npy import NPY, write_npy_header
+from caffetools.io._images.npy import NPY, write_npy_header
 
 _NPZ = file_kind("no .npz file", rb"PK\x03\x04.{26}[^\0/]+\.npy")
 _PIECE_BYTES = 1 << 20

@@ -14,7 +14,10 @@ from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from caffetools._extras import require
+from caffetools._base.extras import require
+from caffetools._base.outputs import Outputs, naming_write_errors
+from caffetools._base.types import Buffer, StrPath
+from caffetools._base.wording import first_few, log
 from caffetools._formats.files import (
     DATASET_FILE,
     FileDataset,
@@ -25,11 +28,8 @@ from caffetools._formats.files import (
 from caffetools._formats.keys import key_at
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk, Reading
-from caffetools._outputs import Outputs, naming_write_errors
-from caffetools._types import Buffer, StrPath
-from caffetools._wording import first_few, log
 from caffetools.errors import FormatError
-from caffetools.io._wire import Record, labelled
+from caffetools.io._records.wire import Record, labelled
 
 _NOUN = "a Parquet file"
 _GROUP_BYTES, _GROUP_ROWS = 8 << 20, 4096

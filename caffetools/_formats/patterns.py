@@ -3,7 +3,7 @@
 import os
 import re
 
-from caffetools._wording import log
+from caffetools._base.wording import log
 from caffetools.errors import FormatError
 
 _NUMBER = re.compile(r"%(?:0([1-9]))?d(?=[^/]*$)")

@@ -7,7 +7,7 @@ import zlib
 import cramjam
 import numpy as np
 
-from caffetools._types import Array
+from caffetools._base.types import Array
 
 _COLOUR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
 _RED_FIRST = {1: [0], 3: [2, 1, 0], 4: [2, 1, 0, 3]}

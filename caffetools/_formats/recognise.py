@@ -12,21 +12,21 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from caffetools._base.outputs import Outputs, is_stream
+from caffetools._base.types import StrPath
+from caffetools._base.wording import log
 from caffetools._formats.database import DatabaseSink
+from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.patterns import is_pattern
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Reading, Source
-from caffetools._outputs import Outputs, is_stream
-from caffetools._types import StrPath
-from caffetools._wording import log
 from caffetools.db._detect import holds_databases, is_database
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, OptionError
-from caffetools.io._archives import is_archive
+from caffetools.io._archives.roots import is_archive
 from caffetools.io._file_kinds import kind_of_file
-from caffetools.io._list_lines import IMAGE_EXTENSIONS
 
 if TYPE_CHECKING:
-    from caffetools.io._resize import Resize
+    from caffetools.io._images.resize import Resize
 
 
 class Format(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from caffetools._formats.files import FileDataset
 from caffetools._formats.source import Reading
 from caffetools.errors import FormatError
-from caffetools.io._wire import IMAGE_START, Record, label_values, labelled
+from caffetools.io._records.wire import IMAGE_START, Record, label_values, labelled
 
 _MAGIC = b"\x0a\x23\xd7\xce"
 _FRAME = struct.Struct("<4sI")

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from caffetools._base.parallel import map_ordered
+from caffetools._base.types import Buffer, Progress, StrPath
+from caffetools._base.wording import log
 from caffetools._formats.source import Chunk
-from caffetools._parallel import map_ordered
-from caffetools._types import Buffer, Progress, StrPath
-from caffetools._wording import log
 from caffetools.errors import FormatError
 
 

@@ -8,15 +8,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
-from caffetools._options import flag
-from caffetools._types import Array, Batch, Buffer, Progress, StrPath, no_progress
+from caffetools._base.options import flag
+from caffetools._base.types import Array, Batch, Buffer, Progress, StrPath, no_progress
+from caffetools._formats.lists.class_names import ClassNames, read_class_names
+from caffetools._formats.lists.layout import ListLayout
 from caffetools.errors import FormatError
-from caffetools.io._class_names import ClassNames, read_class_names
-from caffetools.io._list_layout import ListLayout
-from caffetools.io._wire import Record, serialize_record
+from caffetools.io._records.wire import Record, serialize_record
 
 if TYPE_CHECKING:
-    from caffetools.io._images import Colour
+    from caffetools.io._images.codecs import Colour
 
 Result = TypeVar("Result")
 
@@ -75,7 +75,7 @@ class Codec(ABC):
         return serialize_record(self.checked(item))
 
     def sample(self, item: Any, colour: "Colour") -> Sample:
-        from caffetools.io._images import decoded_view
+        from caffetools.io._images.codecs import decoded_view
 
         record = self.parse(item)
         planes, damage = decoded_view(record, colour)

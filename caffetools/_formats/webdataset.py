@@ -12,6 +12,10 @@ from array import array
 from collections.abc import Iterator, Sequence
 from typing import IO
 
+from caffetools._base.machine import spare_open_files
+from caffetools._base.outputs import Outputs
+from caffetools._base.types import StrPath
+from caffetools._base.wording import log
 from caffetools._formats.files import (
     DATASET_FILE,
     MAX_RECORD_BYTES,
@@ -23,6 +27,7 @@ from caffetools._formats.files import (
     known_files,
 )
 from caffetools._formats.keys import key_at, without_number
+from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.patterns import (
     has_number,
     is_pattern,
@@ -33,16 +38,11 @@ from caffetools._formats.patterns import (
 from caffetools._formats.recognise import has_label_files
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Chunk, Reading, parsed_extras
-from caffetools._machine import spare_open_files
-from caffetools._outputs import Outputs
-from caffetools._types import StrPath
-from caffetools._wording import log
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
-from caffetools.io._archives import is_archive
-from caffetools.io._list_lines import IMAGE_EXTENSIONS
-from caffetools.io._npy import NPY_MAGIC, npy_planes
-from caffetools.io._tar import BLOCK, is_tar_header, tar_members
-from caffetools.io._wire import Record, labelled
+from caffetools.io._archives.roots import is_archive
+from caffetools.io._archives.tar import BLOCK, is_tar_header, tar_members
+from caffetools.io._images.npy import NPY_MAGIC, npy_planes
+from caffetools.io._records.wire import Record, labelled
 
 _SHARD_RECORDS, _SHARD_BYTES = 10_000, 10**9
 _RESERVED_FILES = 16

@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 
+from caffetools._base.options import flag
+from caffetools._base.types import StrPath
 from caffetools._jobs.job import job
-from caffetools._jobs.tensors import TensorOptions, TensorReport, write_tensors
-from caffetools._options import flag
+from caffetools._pipeline.tensors import TensorOptions, TensorReport, write_tensors
 from caffetools._transforms.augmenter import create_augmenter
-from caffetools._types import StrPath
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -4,19 +4,20 @@ import dataclasses
 import math
 from typing import Any
 
+from caffetools._base.options import flag
+from caffetools._base.outputs import Outputs
+from caffetools._base.reports import Report
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.sink import ErrorLimit
 from caffetools._formats.source import Reading, Source
-from caffetools._jobs.job import Report, job
-from caffetools._jobs.summing import Summing, Sums, log_processed, sum_records
-from caffetools._options import flag
-from caffetools._outputs import Outputs
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
+from caffetools._jobs.job import job
+from caffetools._pipeline.mean import Summing, Sums, log_processed, sum_records
 from caffetools.errors import DatabaseError, FormatError, OptionError
-from caffetools.io._images import Colour, forced_colour
+from caffetools.io._images.codecs import Colour, forced_colour
+from caffetools.io._images.resize import Resizing
 from caffetools.io._mean import MEAN, mean_format, serialize_mean
-from caffetools.io._resize import Resizing
 
 _MAX_PCA_CHANNELS = 16
 _CHANNEL_ORDERS = {1: "gray", 3: "BGR", 4: "BGRA"}

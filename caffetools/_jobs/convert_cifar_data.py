@@ -7,14 +7,15 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 
+from caffetools._base.options import Options, flag
+from caffetools._base.outputs import Outputs
+from caffetools._base.reports import Report
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
 from caffetools._formats.classic import as_chunks, cifar_batch
 from caffetools._formats.database import DatabaseSink
 from caffetools._formats.sink import counting, drain
-from caffetools._jobs.job import Report, job
-from caffetools._options import Options, flag
-from caffetools._outputs import Outputs
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
+from caffetools._jobs.job import job
 from caffetools.errors import FormatError
 
 _PARTS = {"train": [f"data_batch_{n}.bin" for n in range(1, 6)], "test": ["test_batch.bin"]}

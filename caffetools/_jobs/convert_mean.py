@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffetools._jobs.job import Report, job
-from caffetools._options import Options, flag, whole_numbers
-from caffetools._outputs import Outputs, refuse_overlap
-from caffetools._types import Array, StrPath
-from caffetools._wording import log, shape_text
+from caffetools._base.options import Options, flag, whole_numbers
+from caffetools._base.outputs import Outputs, refuse_overlap
+from caffetools._base.reports import Report
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log, shape_text
+from caffetools._jobs.job import job
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._mean import (
     MEAN,

@@ -4,15 +4,16 @@ import dataclasses
 import os
 from collections.abc import Iterable
 
+from caffetools._base.options import Options, flag
+from caffetools._base.outputs import Outputs
+from caffetools._base.reports import Report
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
 from caffetools._formats.classic import IdxFile, as_chunks, mnist_batches
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.recognise import open_dataset_sink
 from caffetools._formats.sink import Writing, counting, drain
-from caffetools._jobs.job import Report, job
-from caffetools._options import Options, flag
-from caffetools._outputs import Outputs
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
+from caffetools._jobs.job import job
 
 
 @dataclasses.dataclass

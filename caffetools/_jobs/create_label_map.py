@@ -4,21 +4,22 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from caffetools._jobs.job import Report, job
-from caffetools._options import Options, flag
-from caffetools._outputs import Outputs
-from caffetools._types import StrPath
-from caffetools.errors import FormatError
-from caffetools.io._annotations_coco import CocoFile
-from caffetools.io._image_files import extension_of
-from caffetools.io._label_maps import (
+from caffetools._base.options import Options, flag
+from caffetools._base.outputs import Outputs
+from caffetools._base.reports import Report
+from caffetools._base.types import StrPath
+from caffetools._formats.boxes.coco import CocoFile
+from caffetools._formats.label_maps import (
     BACKGROUND,
     LABEL_MAP,
     LabelItem,
     LabelMap,
     serialize_label_map,
 )
-from caffetools.io._list_lines import is_blank, unquote
+from caffetools._formats.lists.lines import is_blank, unquote
+from caffetools._jobs.job import job
+from caffetools.errors import FormatError
+from caffetools.io._image_files import extension_of
 from caffetools.io._text_files import display_name, read_lines
 
 

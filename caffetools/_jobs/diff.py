@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from caffetools import proto
+from caffetools._base.options import flag
+from caffetools._base.parallel import CHUNK_BYTES, map_ordered
+from caffetools._base.reports import Report
+from caffetools._base.types import Array, Progress, Shape, StrPath
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.source import Reading, Source
-from caffetools._jobs.job import Report, job
-from caffetools._options import flag
-from caffetools._parallel import CHUNK_BYTES, map_ordered
-from caffetools._types import Array, Progress, Shape, StrPath
+from caffetools._jobs.job import job
 from caffetools.errors import FormatError
-from caffetools.io._record_facts import format_of
-from caffetools.io._wire import Box, Record
+from caffetools.io._images.record_facts import format_of
+from caffetools.io._records.wire import Box, Record
 
 _BATCH_RECORDS = 1000
 _FILE_BYTES = 64 << 10  # a guess, for a record that is not read yet

@@ -4,17 +4,18 @@ import dataclasses
 import os
 import shlex
 
+from caffetools._base.options import flag
+from caffetools._base.outputs import Outputs
+from caffetools._base.reports import Report
+from caffetools._base.types import StrPath
+from caffetools._base.wording import log
 from caffetools._formats.export import ANNOTATIONS, BOX_LIST, LABEL_MAP, LIST, FolderSink
 from caffetools._formats.files import warn_of_rgb
 from caffetools._formats.keys import noting_key_order
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.sink import ErrorLimit, Writing, drain
 from caffetools._formats.source import Reading
-from caffetools._jobs.job import Report, job
-from caffetools._options import flag
-from caffetools._outputs import Outputs
-from caffetools._types import StrPath
-from caffetools._wording import log
+from caffetools._jobs.job import job
 from caffetools.errors import FormatError
 
 

@@ -4,15 +4,16 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 
-from caffetools._jobs.job import Report, job
+from caffetools._base.options import Options, flag, whole_numbers
+from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.reports import Report
+from caffetools._base.types import StrPath
+from caffetools._base.wording import log, shape_text
+from caffetools._jobs.job import job
 from caffetools._nets.graph import Graph
 from caffetools._nets.model import Model
 from caffetools._nets.onnx_model import OPSET, Declared, declared_inputs, to_onnx
 from caffetools._nets.sizes import free_size_graph
-from caffetools._options import Options, flag, whole_numbers
-from caffetools._outputs import Outputs, file_kind
-from caffetools._types import StrPath
-from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._messages import MAX_BINARY_BYTES
 

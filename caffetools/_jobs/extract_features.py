@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from caffetools._jobs.job import Report, job
+from caffetools._base.options import Options, flag
+from caffetools._base.outputs import Outputs
+from caffetools._base.reports import Report
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
+from caffetools._jobs.job import job
 from caffetools._loader.data_layers import batches, has_source
 from caffetools._nets.blob_names import find_blob
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
 from caffetools._nets.runtime import check_gpu
-from caffetools._options import Options, flag
-from caffetools._outputs import Outputs
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
 from caffetools.db._writer import DATABASE, open_store_writer
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._datum import array_to_datum

@@ -5,17 +5,18 @@ import os
 import re
 from pathlib import PureWindowsPath
 
+from caffetools._base.options import Options, flag
+from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.parallel import map_ordered
+from caffetools._base.reports import Report
+from caffetools._base.types import StrPath
+from caffetools._formats.lists.lines import is_blank, split_line
 from caffetools._formats.sink import ErrorLimit
-from caffetools._jobs.job import Report, job
-from caffetools._options import Options, flag
-from caffetools._outputs import Outputs, file_kind
-from caffetools._parallel import map_ordered
-from caffetools._types import StrPath
+from caffetools._jobs.job import job
 from caffetools.errors import FormatError
-from caffetools.io._archives import open_root
-from caffetools.io._headers import exif_orientation, read_header
-from caffetools.io._images import decode
-from caffetools.io._list_lines import is_blank, split_line
+from caffetools.io._archives.roots import open_root
+from caffetools.io._images.codecs import decode
+from caffetools.io._images.headers import exif_orientation, read_header
 from caffetools.io._text_files import display_name, read_lines
 
 _SIZES = file_kind("no list of sizes", rb"([^\n]+ [0-9]+ [0-9]+\n)+[^\n]*\Z")

@@ -7,20 +7,14 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
-from caffetools._jobs.job import Report, job
-from caffetools._options import Options, flag
-from caffetools._outputs import Kind, Outputs, check_place, naming_write_errors, refuse_overlap
-from caffetools._staging import Stage
-from caffetools._types import StrPath
-from caffetools._wording import first_few, log
-from caffetools.db._detect import is_database
-from caffetools.errors import CaffeToolsError, FormatError, OptionError
-from caffetools.io._annotations_voc import pair_annotations
-from caffetools.io._archives import open_root
-from caffetools.io._class_names import read_class_names
-from caffetools.io._folders import ClassFolder, read_folder
-from caffetools.io._image_files import Root
-from caffetools.io._label_maps import (
+from caffetools._base.options import Options, flag
+from caffetools._base.outputs import Kind, Outputs, check_place, naming_write_errors, refuse_overlap
+from caffetools._base.reports import Report
+from caffetools._base.staging import Stage
+from caffetools._base.types import StrPath
+from caffetools._base.wording import first_few, log
+from caffetools._formats.boxes.voc import pair_annotations
+from caffetools._formats.label_maps import (
     BACKGROUND,
     LabelItem,
     is_label_map,
@@ -28,7 +22,14 @@ from caffetools.io._label_maps import (
     serialize_label_map,
     with_background,
 )
-from caffetools.io._list_writing import list_line, write_class_names
+from caffetools._formats.lists.class_names import read_class_names
+from caffetools._formats.lists.folders import ClassFolder, read_folder
+from caffetools._formats.lists.writing import list_line, write_class_names
+from caffetools._jobs.job import job
+from caffetools.db._detect import is_database
+from caffetools.errors import CaffeToolsError, FormatError, OptionError
+from caffetools.io._archives.roots import open_root
+from caffetools.io._image_files import Root
 from caffetools.io._text_files import read_lines
 
 LABEL_MAP_NAME = "labelmap.prototxt"

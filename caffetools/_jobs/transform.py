@@ -5,16 +5,16 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from caffetools._base.options import flag
+from caffetools._base.types import StrPath
+from caffetools._base.wording import log
 from caffetools._formats.recognise import recognise
 from caffetools._jobs.job import job
-from caffetools._jobs.tensors import TensorOptions, TensorReport, write_tensors
 from caffetools._nets.transform_param import Preprocessing, read_preprocessing
-from caffetools._options import flag
+from caffetools._pipeline.tensors import TensorOptions, TensorReport, write_tensors
 from caffetools._transforms.data_transformer import DataTransformer
-from caffetools._types import StrPath
-from caffetools._wording import log
 from caffetools.errors import FormatError
-from caffetools.io._resize import Resizing
+from caffetools.io._images.resize import Resizing
 
 # A flag replaces the prototxt's whole choice among these.
 _ALTERNATIVES = ({"mean_file", "mean_value", "per_image_mean"}, {"force_color", "force_gray"})

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable
 
 from caffetools import proto
-from caffetools._jobs.job import Report, job
+from caffetools._base.options import Options
+from caffetools._base.outputs import Kind, Outputs, file_kind
+from caffetools._base.reports import Report
+from caffetools._base.types import StrPath
+from caffetools._jobs.job import job
 from caffetools._nets.upgrade import upgrade_net
-from caffetools._options import Options
-from caffetools._outputs import Kind, Outputs, file_kind
-from caffetools._types import StrPath
 from caffetools.errors import FormatError
 from caffetools.io._messages import read_proto_text
 

@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._base.parallel import CHUNK_BYTES, map_ordered
+from caffetools._base.types import Array, Batch
+from caffetools._base.wording import two_shapes
 from caffetools._formats.source import Source
-from caffetools._loader.memory import ArrayPool
+from caffetools._loader.array_pool import ArrayPool
 from caffetools._loader.preparation import Preparation
-from caffetools._parallel import CHUNK_BYTES, map_ordered
 from caffetools._transforms.arrays import gather
 from caffetools._transforms.recipe import Filler, Stream, draw_words
-from caffetools._types import Array, Batch
-from caffetools._wording import two_shapes
 from caffetools.errors import FormatError
-from caffetools.io._images import dense_planes
+from caffetools.io._images.codecs import dense_planes
 
 _STACKED_VALUES = 20_000  # up to this size, Python's cost for each record outweighs a copy
 _TINY_RECORD_BYTES = 16 << 10  # up to this size, results are made as they are asked for

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from caffetools import proto
+from caffetools._base.types import Array
 from caffetools._loader.loader import Loader
 from caffetools._nets.transform_param import layer_settings
 from caffetools._transforms.data_transformer import DataTransformer
-from caffetools._types import Array
 from caffetools.db._detect import is_database
 from caffetools.errors import FormatError
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from caffetools._base.types import Array, StrPath
 from caffetools._formats.source import Reading
 from caffetools._loader import pytorch
 from caffetools._loader.opening import open_resized
 from caffetools._loader.preparation import Preparation, Transform
 from caffetools._loader.targets import is_vector, read_labels
-from caffetools._types import Array, StrPath
 from caffetools.errors import FormatError, OptionError
 
 

@@ -4,19 +4,19 @@ import contextlib
 import math
 from collections.abc import Generator
 
+from caffetools._base.options import check_whole
+from caffetools._base.parallel import resolve_jobs
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
 from caffetools._formats.source import Reading, Source
+from caffetools._loader.array_pool import ArrayPool
 from caffetools._loader.blocks import Block, transformed_blocks
-from caffetools._loader.memory import ArrayPool
 from caffetools._loader.opening import open_resized
 from caffetools._loader.order import Order
 from caffetools._loader.preparation import Preparation, Transform
 from caffetools._loader.randomness import EpochStreams
 from caffetools._loader.targets import read_labels
-from caffetools._options import check_whole
-from caffetools._parallel import resolve_jobs
 from caffetools._transforms.recipe import check_seed, check_switches
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
 from caffetools.errors import OptionError
 
 

@@ -3,11 +3,11 @@
 import os
 from typing import Any
 
+from caffetools._base.options import check_whole
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.source import Reading, Source
-from caffetools._options import check_whole
 from caffetools.errors import OptionError
-from caffetools.io._resize import Resize
+from caffetools.io._images.resize import Resize
 
 
 def check_path(name: str, path: object) -> None:

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
+from caffetools._base.types import Array
 from caffetools._transforms.recipe import Stream
-from caffetools._types import Array
 
 _FOR_ORDER = 0
 

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
 from caffetools._formats.images import FileSource
 from caffetools._formats.source import Source
 from caffetools._loader import pytorch
@@ -12,12 +14,16 @@ from caffetools._loader.targets import LabelDatabase, is_vector, moved_boxes, mo
 from caffetools._transforms.augmenter import create_augmenter
 from caffetools._transforms.geometry import Size
 from caffetools._transforms.recipe import Recipe, check_switches
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._headers import exif_orientation
-from caffetools.io._images import Colour, decoded_view, dense_planes, forced_colour, turn_back
-from caffetools.io._wire import Record
+from caffetools.io._images.codecs import (
+    Colour,
+    decoded_view,
+    dense_planes,
+    forced_colour,
+    turn_back,
+)
+from caffetools.io._images.headers import exif_orientation
+from caffetools.io._records.wire import Record
 
 Transform = Callable[[Any], Any] | Recipe
 

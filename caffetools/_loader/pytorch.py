@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from caffetools._base.types import Array
+from caffetools._base.wording import shape_text
 from caffetools._transforms.arrays import dense_image
-from caffetools._types import Array
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 _TO_RGB = {1: cv2.COLOR_GRAY2RGB, 3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGB}

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log, shape_text
 from caffetools._formats.images import FileSource
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Reading, Source
 from caffetools._loader.opening import check_path
 from caffetools._transforms import arrays, geometry
 from caffetools._transforms.geometry import Size, View
-from caffetools._types import Array, StrPath
-from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._images import planes_view
-from caffetools.io._wire import Box
+from caffetools.io._images.codecs import planes_view
+from caffetools.io._records.wire import Box
 
 _KEYS_AT_ONCE = 50_000
 _MAKE_BOTH = "Make both in one run of convert_imageset --label_db."

@@ -2,9 +2,9 @@
 
 import difflib
 
+from caffetools._base.wording import first_few
 from caffetools._nets.graph import Graph
 from caffetools._nets.model import Model
-from caffetools._wording import first_few
 from caffetools.errors import OptionError
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from caffetools import proto
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import shape_text
 from caffetools._nets.wire import field, read_fields, read_varints
-from caffetools._types import Array, StrPath
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._base.types import Array
+from caffetools._base.wording import shape_text
 from caffetools._nets.weights import Weights
-from caffetools._types import Array
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 Dims = tuple[int, ...]

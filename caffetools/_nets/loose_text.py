@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf import text_format
 
-from caffetools._types import StrPath
+from caffetools._base.types import StrPath
 from caffetools.errors import FormatError
 from caffetools.io._messages import read_prototxt
 

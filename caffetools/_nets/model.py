@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 from typing import Self
 
 from caffetools import proto
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import shape_text
 from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.layers.windows import is_darknets_pooling, pooling_as_in_darknet
 from caffetools._nets.translate import Translation, translate
 from caffetools._nets.weights import Weights
-from caffetools._types import Array, StrPath
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 

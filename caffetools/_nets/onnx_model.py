@@ -4,10 +4,10 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from caffetools._base.types import Array
 from caffetools._nets.formulas import FLOAT, INT64
 from caffetools._nets.graph import SMALL_CONSTANT, Graph, Node
 from caffetools._nets.wire import field
-from caffetools._types import Array
 
 OPSET = 13  # old enough for nearly every runtime and converter
 _IR_VERSION = 7  # the one that came with that opset

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from caffetools._extras import require
+from caffetools._base.extras import require
+from caffetools._base.types import Array
 from caffetools._nets.graph import Graph, Key
 from caffetools._nets.onnx_model import declared_inputs, to_onnx
-from caffetools._types import Array
 from caffetools.errors import CaffeToolsError
 
 _CUDA = "CUDAExecutionProvider"

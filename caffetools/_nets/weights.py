@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from caffetools import proto
+from caffetools._base.types import Array
+from caffetools._base.wording import first_few, shape_text
 from caffetools._nets.caffemodel import read_blob
-from caffetools._types import Array
-from caffetools._wording import first_few, shape_text
 from caffetools.errors import FormatError
 
 _FIRST_FILLERS = ("weight_filler", "filler", "scale_filler", "slope_filler")

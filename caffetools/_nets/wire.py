@@ -7,12 +7,12 @@ the `onnx` package, which takes longer to import than most nets take to load, is
 import functools
 from collections.abc import Iterator
 
-from caffetools.io import _wire_fields
+from caffetools.io._records import wire_fields
 
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-varint = functools.lru_cache(4096)(_wire_fields.varint)
+varint = functools.lru_cache(4096)(wire_fields.varint)
 
 
 def field(number: int, value: int | str | bytes) -> bytes:

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from caffetools._types import Array
-from caffetools._wording import log, shape_text
+from caffetools._base.types import Array
+from caffetools._base.wording import log, shape_text
 from caffetools.errors import FormatError
-from caffetools.io._images import Colour, decoded_view, planes_view, to_image
-from caffetools.io._wire import datum_record, parse_record
+from caffetools.io._images.codecs import Colour, decoded_view, planes_view, to_image
+from caffetools.io._records.wire import datum_record, parse_record
 
 _VALUES = (bytes, bytearray, memoryview)
 _REMEDIES = {

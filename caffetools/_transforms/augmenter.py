@@ -12,14 +12,14 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from caffetools._options import check_whole
+from caffetools._base.options import check_whole
+from caffetools._base.types import Array, Shape, StrPath
+from caffetools._base.wording import log, shape_text
 from caffetools._transforms import arrays, colour, geometry
 from caffetools._transforms.recipe import Recipe, check_switches, finite_numbers
 from caffetools._transforms.stats import read_stats
-from caffetools._types import Array, Shape, StrPath
-from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._images import MAX_PIXELS
+from caffetools.io._images.codecs import MAX_PIXELS
 
 Values = bool | float | Sequence[float] | Array | None
 

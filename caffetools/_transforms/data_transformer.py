@@ -9,7 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from caffetools._options import check_whole
+from caffetools._base.options import check_whole
+from caffetools._base.types import Array, Batch, Shape, StrPath
+from caffetools._base.wording import log, shape_remedy, shape_text
 from caffetools._transforms import arrays
 from caffetools._transforms.geometry import Box, Size, View
 from caffetools._transforms.recipe import (
@@ -20,10 +22,8 @@ from caffetools._transforms.recipe import (
     draw_words,
     finite_numbers,
 )
-from caffetools._types import Array, Batch, Shape, StrPath
-from caffetools._wording import log, shape_remedy, shape_text
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._images import dense_planes, forced_colour
+from caffetools.io._images.codecs import dense_planes, forced_colour
 from caffetools.io._mean import read_mean
 
 _PHASES = {"train": "train", "test": "test", "0": "train", "1": "test"}  # Caffe's enum too

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from caffetools._types import Array
+from caffetools._base.types import Array
 from caffetools.errors import ImageError
-from caffetools.io._images import MAX_PIXELS
+from caffetools.io._images.codecs import MAX_PIXELS
 
 BY_DIRECTION, AT_RANDOM = 9, 10  # inter_method beyond OpenCV's own 0 to 4
 CROP_ATTEMPTS = 10

@@ -7,10 +7,10 @@ from typing import BinaryIO
 import cv2
 import numpy as np
 
-from caffetools._types import Array, StrPath
-from caffetools._wording import shape_text
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import shape_text
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._images import decode_file
+from caffetools.io._images.codecs import decode_file
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], "f")  # scikit-image's weights, not OpenCV's
 

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from caffetools._types import Array
+from caffetools._base.types import Array
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._images import MAX_PIXELS
+from caffetools.io._images.codecs import MAX_PIXELS
 
 
 def resize_image(im: ArrayLike, new_dims: Sequence[int], interp_order: int = 1) -> Array:

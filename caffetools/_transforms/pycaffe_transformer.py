@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caffetools._base.types import Array
+from caffetools._base.wording import shape_text
 from caffetools._transforms.pycaffe_images import centre_crop, ten_crops
 from caffetools._transforms.pycaffe_resize import resize_image
-from caffetools._types import Array
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError, OptionError
 
 

@@ -12,12 +12,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from caffetools._options import check_whole
+from caffetools._base.options import check_whole
+from caffetools._base.types import Array, Batch, Shape
+from caffetools._base.wording import log
 from caffetools._transforms.geometry import Size, View
-from caffetools._types import Array, Batch, Shape
-from caffetools._wording import log
 from caffetools.errors import OptionError
-from caffetools.io._images import Colour
+from caffetools.io._images.codecs import Colour
 
 Stream = np.random.RandomState  # classic MT19937, whose sequences NumPy never changes
 Filler = Callable[[slice, Array], None]  # writes the results of these rows into this array

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffetools._types import Array, StrPath
+from caffetools._base.types import Array, StrPath
 from caffetools.errors import FormatError
 from caffetools.io._messages import MAX_TEXT_BYTES, read_limited
 

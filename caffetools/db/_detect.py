@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from caffetools._outputs import DATABASE_FILE
-from caffetools._types import StrPath
-from caffetools._wording import LFS_POINTER, is_lfs_pointer
+from caffetools._base.outputs import DATABASE_FILE
+from caffetools._base.types import StrPath
+from caffetools._base.wording import LFS_POINTER, is_lfs_pointer
 from caffetools.db._shards import NOTE_NAME, shard_folders
 from caffetools.db._store import LMDB_MAGIC, StoreReader
 from caffetools.errors import DatabaseError, OptionError

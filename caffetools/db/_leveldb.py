@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from caffetools._extras import require
-from caffetools._staging import sync
-from caffetools._types import Buffer
+from caffetools._base.extras import require
+from caffetools._base.staging import sync
+from caffetools._base.types import Buffer
 from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError
 

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 import google_crc32c
 
-from caffetools._types import Buffer
+from caffetools._base.types import Buffer
 from caffetools.db._store import Damage, Descriptor
 
 Entry = tuple[bytes, int, Buffer]

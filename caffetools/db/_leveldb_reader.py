@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from caffetools._types import Buffer
+from caffetools._base.types import Buffer
 from caffetools.db._leveldb_files import Entry, Index, TableFile, read_log, read_manifest
 from caffetools.db._store import Damage, Descriptor, KeyRange, StoreReader, Watched, changed, closed
 from caffetools.errors import DatabaseError

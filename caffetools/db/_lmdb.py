@@ -11,8 +11,8 @@ from typing import Any
 
 import lmdb
 
-from caffetools._staging import write_durably
-from caffetools._types import Buffer
+from caffetools._base.staging import write_durably
+from caffetools._base.types import Buffer
 from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError
 

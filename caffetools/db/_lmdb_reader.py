@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 import lmdb
 
-from caffetools._staging import sync
-from caffetools._types import Buffer, Progress
+from caffetools._base.staging import sync
+from caffetools._base.types import Buffer, Progress
 from caffetools.db._lmdb_scan import chunks_in_pages
 from caffetools.db._lmdb_tree import Tree, read_meta
 from caffetools.db._store import (

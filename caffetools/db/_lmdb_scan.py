@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from caffetools._spans import Spans
-from caffetools._types import Array
+from caffetools._base.spans import Spans
+from caffetools._base.types import Array
 from caffetools.db._lmdb_tree import Tree
 from caffetools.db._store import RECORD_OVERHEAD, KeyRange, Records
 

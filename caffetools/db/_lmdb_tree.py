@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffetools._spans import windows
-from caffetools._types import Array
+from caffetools._base.spans import windows
+from caffetools._base.types import Array
 from caffetools.db._store import LMDB_MAGIC, Damage, Descriptor, KeyRange, Miscount
 
 _BRANCH, _LEAF, _OVERFLOW = 1, 2, 4

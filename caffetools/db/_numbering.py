@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffetools._spans import joined
-from caffetools._types import Buffer
+from caffetools._base.spans import joined
+from caffetools._base.types import Buffer
 from caffetools.db._reader import Reader, ReaderViews
 
 _CHUNK_BYTES = 1 << 20

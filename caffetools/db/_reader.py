@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
-from caffetools._arguments import as_bytes, check_path
-from caffetools._machine import allow_many_open_files
-from caffetools._parallel import CHUNK_BYTES
-from caffetools._types import Buffer, Progress, StrPath
+from caffetools._base.arguments import as_bytes, check_path
+from caffetools._base.machine import allow_many_open_files
+from caffetools._base.parallel import CHUNK_BYTES
+from caffetools._base.types import Buffer, Progress, StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
 from caffetools.db._store import MAX_KEY_BYTES, KeyRange, Records, StoreReader, changed, closed

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from caffetools._staging import write_durably
-from caffetools._wording import first_few
+from caffetools._base.staging import write_durably
+from caffetools._base.wording import first_few
 from caffetools.errors import DatabaseError
 
 NOTE_NAME = "caffetools-shard.json"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from caffetools._parallel import CHUNK_BYTES
-from caffetools._types import Buffer, Progress, StrPath
+from caffetools._base.parallel import CHUNK_BYTES
+from caffetools._base.types import Buffer, Progress, StrPath
 from caffetools.errors import DatabaseError
 
 MAX_KEY_BYTES = 511  # LMDB's limit, held on LevelDB too so that any database can change backend

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NoReturn, Self
 
-from caffetools._arguments import WrongType, as_bytes, check_path, wrong_type
-from caffetools._outputs import Kind, Outputs, also_holds
-from caffetools._staging import Stage
-from caffetools._types import StrPath
-from caffetools._wording import log
+from caffetools._base.arguments import WrongType, as_bytes, check_path, wrong_type
+from caffetools._base.outputs import Kind, Outputs, also_holds
+from caffetools._base.staging import Stage
+from caffetools._base.types import StrPath
+from caffetools._base.wording import log
 from caffetools.db._detect import check_backend_name, foreign_file, is_database
 from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError, OptionError

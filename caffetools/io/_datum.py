@@ -5,15 +5,15 @@ import os
 from numpy.typing import ArrayLike
 
 from caffetools import proto
-from caffetools._arguments import check_message, check_path, warn_of_slip, whole, wrong_type
-from caffetools._types import Array, StrPath
-from caffetools._wording import log, shape_text
+from caffetools._base.arguments import check_message, check_path, warn_of_slip, whole, wrong_type
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log, shape_text
 from caffetools.errors import FormatError, ImageError, OptionError
-from caffetools.io import _images
 from caffetools.io._image_files import read_file
+from caffetools.io._images import codecs
+from caffetools.io._images.resize import Resize
 from caffetools.io._numbers import FAILED_IMREAD, as_numbers, has_channels_last
-from caffetools.io._resize import Resize
-from caffetools.io._wire import datum_record, serialize_array
+from caffetools.io._records.wire import datum_record, serialize_array
 
 
 def read_image(path: StrPath, *, height: int = 0, width: int = 0, color: bool = True) -> Array:
@@ -34,17 +34,17 @@ def read_image_to_datum(
     number = _label(label)
     file, image = _read(path, height, width, color)
     if not encoding:
-        return _raw_datum(_images.to_planes(image), number)
+        return _raw_datum(codecs.to_planes(image), number)
     if not isinstance(encoding, str):
         raise wrong_type("encoding", 'an extension such as "jpg"', encoding)
     encoding = encoding.lower().lstrip(".")
-    _images.check_encoding(encoding)
+    codecs.check_encoding(encoding)
     if (
         height > 0
-        or not _images.extension_matches(os.fspath(path), encoding)
-        or (not color and _images.decode(file, "native").image.ndim == 3)
+        or not codecs.extension_matches(os.fspath(path), encoding)
+        or (not color and codecs.decode(file, "native").image.ndim == 3)
     ):
-        file = _images.encode(image, encoding)
+        file = codecs.encode(image, encoding)
     return proto.Datum(data=file, label=number, encoded=True)
 
 
@@ -56,7 +56,7 @@ def _read(path: StrPath, height: int, width: int, color: bool) -> tuple[bytes, A
         warn_of_slip(f"color is True or False, so {color!r:.40} counts as {bool(color)}.")
     if (height > 0) != (width > 0):
         raise OptionError(f"height and width go together; they are {height} and {width}.")
-    file, image = _images.decode_file(path, "color" if color else "gray")
+    file, image = codecs.decode_file(path, "color" if color else "gray")
     return file, Resize(height=height, width=width).apply(image)
 
 
@@ -90,7 +90,7 @@ def image_to_datum(image: Array, *, label: int | None = None) -> proto.Datum:
             f"image is {shape_text(image.shape)}, which looks like C×H×W, but is stored with "
             f"{image.shape[2]} channels. array_to_datum takes C×H×W."
         )
-    return _raw_datum(_images.to_planes(image), _label(label))
+    return _raw_datum(codecs.to_planes(image), _label(label))
 
 
 def array_to_datum(array: ArrayLike, *, label: int | None = None) -> proto.Datum:
@@ -120,8 +120,8 @@ def datum_to_array(
 ) -> Array:
     """A Datum's values as a new C×H×W array. The force flags act on encoded Datums alone."""
     check_message("datum", datum, "Datum", "float_data")
-    colour = _images.forced_colour(force_color, force_gray)
-    planes, damage = _images.record_planes(datum_record(datum), colour)
+    colour = codecs.forced_colour(force_color, force_gray)
+    planes, damage = codecs.record_planes(datum_record(datum), colour)
     if damage:
         log.warning("The encoded Datum with label %d: %s", datum.label, damage)
     return planes if planes.flags.writeable else planes.copy()
@@ -131,7 +131,7 @@ def datum_to_image(
     datum: proto.Datum, *, force_color: bool = False, force_gray: bool = False
 ) -> Array:
     """A Datum's values as an H×W×C image, or H×W when it has one channel."""
-    return _images.to_image(datum_to_array(datum, force_color=force_color, force_gray=force_gray))
+    return codecs.to_image(datum_to_array(datum, force_color=force_color, force_gray=force_gray))
 
 
 def decode_datum(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from caffetools._types import StrPath
+from caffetools._base.types import StrPath
 from caffetools.errors import ImageError
 
 MAX_FILE_BYTES = 1 << 30

@@ -9,18 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
-from caffetools._arguments import check_message, check_path, warn_of_slip
-from caffetools._outputs import Kind, write_file
-from caffetools._staging import Stage
-from caffetools._types import Array, StrPath
-from caffetools._wording import log, shape_text
+from caffetools._base.arguments import check_message, check_path, warn_of_slip
+from caffetools._base.outputs import Kind, write_file
+from caffetools._base.staging import Stage
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log, shape_text
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._file_kinds import kind_of_file
 from caffetools.io._image_files import extension_of
+from caffetools.io._images.npy import NPY_MAGIC, parse_npy
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
-from caffetools.io._npy import NPY_MAGIC, parse_npy
 from caffetools.io._numbers import as_numbers, has_channels_last
-from caffetools.io._wire import serialize_blob
+from caffetools.io._records.wire import serialize_blob
 
 PICTURE_EXTENSIONS = ("png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "ppm", "pgm")
 _LEGACY_DIMS = ("num", "channels", "height", "width")
@@ -65,7 +65,7 @@ def read_mean(path: StrPath) -> Array:
         if content.startswith(NPY_MAGIC) or mean_format(path) == "npy":
             mean = parse_npy(content)
         elif mean_format(path) in PICTURE_EXTENSIONS:
-            from caffetools.io._images import decode, to_planes
+            from caffetools.io._images.codecs import decode, to_planes
 
             mean = to_planes(decode(content, "native").image)
         else:
@@ -144,7 +144,7 @@ def serialize_mean(mean: ArrayLike, file_format: str) -> bytes:
         np.save(buffer, planes)
         return buffer.getvalue()
 
-    from caffetools.io._images import decode, encode, to_image
+    from caffetools.io._images.codecs import decode, encode, to_image
 
     image = to_image(np.rint(np.nan_to_num(planes)).clip(0, 255).astype(np.uint8))
     with contextlib.suppress(ImageError):
@@ -183,7 +183,7 @@ def crop_mean(mean: Array, height: int, width: int) -> Array:
 
 def resize_mean(mean: Array, height: int, width: int) -> Array:
     """Bilinear, as convert_imageset resizes the images that a mean is made of."""
-    from caffetools.io._resize import Resize
+    from caffetools.io._images.resize import Resize
 
     resize = Resize(height=height, width=width)
     return np.stack([resize.apply(np.ascontiguousarray(plane)) for plane in mean])

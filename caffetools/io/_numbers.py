@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from caffetools._arguments import warn_of_slip
-from caffetools._types import Array
+from caffetools._base.arguments import warn_of_slip
+from caffetools._base.types import Array
 from caffetools.errors import FormatError
 
 FAILED_IMREAD = "cv2.imread returns None for a file that it cannot read."

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from caffetools._types import StrPath
-from caffetools._wording import LFS_POINTER, is_lfs_pointer
+from caffetools._base.types import StrPath
+from caffetools._base.wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._file_kinds import kind_of_file
 
@@ -25,7 +25,7 @@ def _open(path: StrPath) -> BinaryIO:
     try:
         return open(path, "rb")
     except NotADirectoryError:
-        from caffetools.io._archives import read_inside
+        from caffetools.io._archives.roots import read_inside
 
         if (member := read_inside(path)) is None:
             raise

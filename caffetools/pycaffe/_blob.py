@@ -8,8 +8,8 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caffetools._base.types import Array
 from caffetools._nets.graph import Dims
-from caffetools._types import Array
 from caffetools.pycaffe._absent import no_training
 
 

@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caffetools._base.types import Array, StrPath
 from caffetools._transforms.pycaffe_transformer import Transformer, preprocess_crops
-from caffetools._types import Array, StrPath
 from caffetools.errors import FormatError
 from caffetools.pycaffe._net import Net
 

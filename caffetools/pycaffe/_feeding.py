@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._base.types import Array
+from caffetools._base.wording import shape_text
 from caffetools._nets.deploy import DeployNet
 from caffetools._nets.graph import Dims
-from caffetools._types import Array
-from caffetools._wording import shape_text
 from caffetools.errors import OptionError
 from caffetools.pycaffe._mode import random_seed
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import first_few, log, shape_text
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
-from caffetools._types import Array, StrPath
-from caffetools._wording import first_few, log, shape_text
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
 from caffetools.pycaffe._absent import no_training
 from caffetools.pycaffe._blob import Blob

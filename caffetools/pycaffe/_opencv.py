@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import proto
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
 from caffetools._nets.graph import Key, Step, Tensor
 from caffetools._nets.layers.shapes import crop
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
 from caffetools._nets.runtime import Session, check_gpu
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
 from caffetools.pycaffe._opencv_names import custom_layers
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.types import Array, StrPath
 from caffetools._nets.caffemodel import read_caffemodel, serialize_caffemodel
 from caffetools._nets.model import Model
 from caffetools._nets.weights import fit
-from caffetools._outputs import Outputs, file_kind
-from caffetools._types import Array, StrPath
 from caffetools.errors import FormatError
 from caffetools.io._messages import MAX_BINARY_BYTES
 from caffetools.pycaffe._blob import Blob

@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Mapping, Sequence
 
+from caffetools._base.types import Array
 from caffetools._nets.graph import Key
 from caffetools._nets.runner import Runner
-from caffetools._types import Array
 from caffetools.pycaffe._blob import Blob
 from caffetools.pycaffe._mode import chosen_gpu
 

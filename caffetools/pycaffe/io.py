@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools import io as _io
+from caffetools._base.types import Array
 from caffetools._transforms.pycaffe_images import load_image, oversample
 from caffetools._transforms.pycaffe_resize import resize_image
 from caffetools._transforms.pycaffe_transformer import Transformer
-from caffetools._types import Array
 from caffetools.pycaffe.proto import caffe_pb2
 
 __all__ = [

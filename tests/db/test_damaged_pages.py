@@ -8,7 +8,7 @@ import lmdb
 import pytest
 
 from caffetools import DatabaseError
-from caffetools._spans import Spans
+from caffetools._base.spans import Spans
 from caffetools.db import Reader
 from caffetools.db._reader import ReaderViews
 from caffetools.db._store import StoreReader

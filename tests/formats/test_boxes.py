@@ -7,8 +7,8 @@ import pytest
 from pycocotools.coco import COCO
 
 import caffetools
-from caffetools.io._wire import parse_record
-from tests.datasets.samples import annotated_with, image_file
+from caffetools.io._records.wire import parse_record
+from tests.jobs.samples import annotated_with, image_file
 from tests.support import picture, raw_datums, records, turned_jpeg, write_database
 
 BOXES = [[(2, 0.25, 0.5, 0.5, 1, True), (2, 0, 0, 1 / 3, 0.1), (1, 0.5, 0, 1, 0.5)], []]

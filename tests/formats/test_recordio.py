@@ -10,8 +10,8 @@ import caffetools
 from caffetools import FormatError
 from caffetools._formats.recordio import RecordIoSource
 from caffetools._formats.source import Reading
-from tests.datasets.samples import image_file
 from tests.formats.samples import MAGIC, recordio
+from tests.jobs.samples import image_file
 from tests.support import datums
 
 _WRITE = """

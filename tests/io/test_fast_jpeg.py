@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from caffetools.io._fast_jpeg import decode_sound_jpeg
+from caffetools.io._images.fast_jpeg import decode_sound_jpeg
 from tests.support import picture, turned_jpeg
 
 FLAGS = {"color": cv2.IMREAD_COLOR, "gray": cv2.IMREAD_GRAYSCALE, "native": cv2.IMREAD_UNCHANGED}

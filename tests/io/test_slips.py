@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from caffetools import CaffeToolsError, _arguments, io, proto
+from caffetools import CaffeToolsError, io, proto
 from tests.support import picture
 
 IMAGE = picture(0)
@@ -16,7 +16,7 @@ PLANES = IMAGE.transpose(2, 0, 1)
 
 @pytest.fixture(autouse=True)
 def files(in_scratch_folder, monkeypatch):
-    monkeypatch.setattr(_arguments, "_slips", {})
+    monkeypatch.setattr(arguments, "_slips", {})
     cv2.imwrite("a.png", IMAGE)
     io.write_mean("mean", PLANES)
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from caffetools import FormatError, proto
-from caffetools.io._boxes import serialize_annotated
-from caffetools.io._wire import (
+from caffetools.io._records.boxes import serialize_annotated
+from caffetools.io._records.wire import (
     Box,
     parse_record,
     parse_with_protobuf,
@@ -19,7 +19,7 @@ from caffetools.io._wire import (
     stack_raw,
     view_raw,
 )
-from tests.datasets.samples import image_file
+from tests.jobs.samples import image_file
 
 labels = st.integers(-(2**31), 2**31 - 1) | st.integers(0, 300)
 shapes = array_shapes(min_dims=3, max_dims=3, max_side=7)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from caffetools import CaffeToolsError
-from caffetools._extras import require
+from caffetools._base.extras import require
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from caffetools._base.wording import shape_text
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
 from caffetools._jobs.compute_image_mean import MeanOptions, MeanReport, compute_image_mean
-from caffetools._wording import shape_text
 
 
 @command_of(

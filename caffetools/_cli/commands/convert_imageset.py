@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from caffetools._base.wording import shape_text
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
 from caffetools._jobs.convert_imageset.options import ConvertOptions
 from caffetools._jobs.convert_imageset.run import ConvertReport, convert_imageset
-from caffetools._wording import shape_text
-from caffetools.io._recode import NOTICES
+from caffetools.io._images.recode import NOTICES
 
 
 @command_of(

@@ -1,10 +1,10 @@
 from typing import Any
 
+from caffetools._base.wording import shape_text
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
-from caffetools._jobs.tensors import TensorReport
 from caffetools._jobs.transform import TransformOptions, transform
-from caffetools._wording import shape_text
+from caffetools._pipeline.tensors import TensorReport
 
 
 @command_of(

@@ -1,5 +1,6 @@
 from typing import Any
 
+from caffetools._base.wording import first_few
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
 from caffetools._jobs.upgrade_net_proto_text import (
@@ -7,7 +8,6 @@ from caffetools._jobs.upgrade_net_proto_text import (
     UpgradeReport,
     upgrade_net_proto_text,
 )
-from caffetools._wording import first_few
 
 
 @command_of(

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffetools._base.types import Array
+from caffetools._base.wording import log, shape_text
 from caffetools._nets.blob_names import find_blob
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.model import Model
-from caffetools._types import Array
-from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError
 from caffetools.io._mean import crop_mean, mean_problems, resize_mean
 

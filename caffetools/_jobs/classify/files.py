@@ -8,17 +8,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from caffetools._base.types import Array
+from caffetools._base.wording import first_few, log, shape_text
 from caffetools._formats.images import FileSource
+from caffetools._formats.lists.folders import read_folder
+from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.recognise import open_source
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._transforms.pycaffe_images import load_image
-from caffetools._types import Array
-from caffetools._wording import first_few, log, shape_text
 from caffetools.errors import FormatError, ImageError
-from caffetools.io._folders import read_folder
 from caffetools.io._image_files import extension_of
-from caffetools.io._list_lines import IMAGE_EXTENSIONS
-from caffetools.io._npy import NPY_MAGIC
+from caffetools.io._images.npy import NPY_MAGIC
 
 
 class Images(NamedTuple):

@@ -4,6 +4,8 @@ import os
 
 import numpy as np
 
+from caffetools._base.types import Array
+from caffetools._base.wording import log, shape_text
 from caffetools._jobs.classify.feed import Feed, fitted_mean, image_graph, warn_of_small_crop
 from caffetools._jobs.classify.files import open_images
 from caffetools._jobs.classify.options import ClassifyOptions
@@ -12,8 +14,6 @@ from caffetools._nets.model import Model
 from caffetools._nets.transform_param import layer_settings
 from caffetools._transforms.pycaffe_images import with_channels
 from caffetools._transforms.pycaffe_transformer import Transformer, preprocess_crops
-from caffetools._types import Array
-from caffetools._wording import log, shape_text
 from caffetools.errors import OptionError
 from caffetools.io._mean import read_mean
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffetools._base.options import flag, whole_numbers
+from caffetools._base.types import StrPath
 from caffetools._formats.source import Reading
 from caffetools._jobs.classify.tally import OnResult
-from caffetools._options import flag, whole_numbers
-from caffetools._types import StrPath
 from caffetools.errors import OptionError
-from caffetools.io._images import MAX_PIXELS
+from caffetools.io._images.codecs import MAX_PIXELS
 
 
 @dataclasses.dataclass

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from caffetools._base.types import Array
+from caffetools._base.wording import log, shape_text
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import first_size
 from caffetools._jobs.classify.feed import Feed, fitted_mean, image_graph, warn_of_small_crop
@@ -16,8 +18,6 @@ from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
 from caffetools._nets.transform_param import layer_settings
 from caffetools._transforms.data_transformer import DataTransformer
-from caffetools._types import Array
-from caffetools._wording import log, shape_text
 from caffetools.errors import FormatError
 from caffetools.io._mean import read_mean
 

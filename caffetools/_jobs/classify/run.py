@@ -5,19 +5,20 @@ import math
 import os
 from typing import Any
 
+from caffetools._base.outputs import Outputs, is_stream, refuse_overlap
+from caffetools._base.parallel import map_ordered
+from caffetools._base.reports import Report
+from caffetools._base.types import Array
 from caffetools._formats.recognise import recognise, refuse_unused
 from caffetools._jobs.classify.images import image_feed
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._jobs.classify.records import record_feed
 from caffetools._jobs.classify.tally import Scoring
-from caffetools._jobs.job import Report, job
+from caffetools._jobs.job import job
 from caffetools._nets.model import Model
 from caffetools._nets.runtime import Session, check_gpu
-from caffetools._outputs import Outputs, is_stream, refuse_overlap
-from caffetools._parallel import map_ordered
-from caffetools._types import Array
 from caffetools.errors import OptionError
-from caffetools.io._npy import NPY, write_npy_header
+from caffetools.io._images.npy import NPY, write_npy_header
 
 
 @dataclasses.dataclass

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from caffetools._types import Array
-from caffetools._wording import log
-from caffetools.io._class_names import ClassNames
+from caffetools._base.types import Array
+from caffetools._base.wording import log
+from caffetools._formats.lists.class_names import ClassNames
 
 OnResult = Callable[[dict[str, Any]], object]
 

@@ -10,12 +10,12 @@ from typing import BinaryIO
 
 import numpy as np
 
+from caffetools._base.outputs import file_kind
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import first_few, log
+from caffetools._formats.lists.lines import is_blank, unquote
 from caffetools._formats.source import Source
-from caffetools._outputs import file_kind
-from caffetools._types import Array, StrPath
-from caffetools._wording import first_few, log
 from caffetools.errors import FormatError
-from caffetools.io._list_lines import is_blank, unquote
 from caffetools.io._text_files import display_name, read_lines
 
 COLUMNS = ("key", "label", "reason", "detail")

@@ -5,6 +5,14 @@ import dataclasses
 import sys
 from collections.abc import Sequence
 
+from caffetools._analysis.copies import Group, images_of, incomparable
+from caffetools._analysis.survey import Depth, Survey, survey_of
+from caffetools._analysis.targets import first_other_key, other_count
+from caffetools._base.options import flag
+from caffetools._base.outputs import Outputs
+from caffetools._base.reports import Report
+from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import log
 from caffetools._formats.database import CRNN, DatabaseSource
 from caffetools._formats.files import warn_of_rgb
 from caffetools._formats.keys import noting_key_order
@@ -19,15 +27,8 @@ from caffetools._formats.source import Reading, Source
 from caffetools._jobs.clean import rejects
 from caffetools._jobs.clean.verdicts import Verdicts
 from caffetools._jobs.copy.run import class_names
-from caffetools._jobs.copy.selection import in_one_pass
-from caffetools._jobs.inspect.copies import Group, images_of, incomparable
-from caffetools._jobs.inspect.survey import Depth, Survey, survey_of
-from caffetools._jobs.inspect.targets import first_other_key, other_count
-from caffetools._jobs.job import Report, job
-from caffetools._options import flag
-from caffetools._outputs import Outputs
-from caffetools._types import Array, StrPath
-from caffetools._wording import log
+from caffetools._jobs.job import job
+from caffetools._pipeline.selection import in_one_pass
 from caffetools.errors import FormatError, OptionError
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from caffetools._formats.source import Source
-from caffetools._jobs.inspect.copies import (
+from caffetools._analysis.copies import (
     Group,
     Grouping,
     conflicts_in,
@@ -13,8 +12,9 @@ from caffetools._jobs.inspect.copies import (
     keys_of,
     repeats_in,
 )
-from caffetools._jobs.inspect.survey import NO_LABEL, Survey
-from caffetools._types import Array
+from caffetools._analysis.survey import NO_LABEL, Survey
+from caffetools._base.types import Array
+from caffetools._formats.source import Source
 
 REASONS = ("excluded", "bad", "leak", "conflict", "duplicate", "similar")
 _KEPT = -1

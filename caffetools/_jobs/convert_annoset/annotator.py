@@ -3,17 +3,17 @@
 import hashlib
 import os
 
+from caffetools._base.types import Shape
+from caffetools._formats.boxes.annotations import Annotation, parse_annotation, to_boxes
+from caffetools._formats.boxes.coco import CocoFile
+from caffetools._formats.label_maps import LabelMap
+from caffetools._formats.lists.image_list import ImageList
 from caffetools._jobs.convert_annoset.options import AnnosetOptions
-from caffetools._types import Shape
 from caffetools.errors import FormatError
-from caffetools.io._annotations import Annotation, parse_annotation, to_boxes
-from caffetools.io._annotations_coco import CocoFile
-from caffetools.io._boxes import serialize_annotated
-from caffetools.io._headers import exif_orientation
 from caffetools.io._image_files import Stamp
-from caffetools.io._image_list import ImageList
-from caffetools.io._label_maps import LabelMap
-from caffetools.io._recode import Recoded
+from caffetools.io._images.headers import exif_orientation
+from caffetools.io._images.recode import Recoded
+from caffetools.io._records.boxes import serialize_annotated
 
 _NOT_TURNED = (
     "the image is stored without its EXIF rotation, so boxes drawn on the upright image are "

@@ -2,12 +2,12 @@
 
 import dataclasses
 
+from caffetools._base.options import flag
+from caffetools._base.types import StrPath
+from caffetools._formats.boxes.annotations import LABEL_TYPES
 from caffetools._jobs.convert_imageset.options import ConvertOptions
-from caffetools._options import flag
-from caffetools._types import StrPath
 from caffetools.errors import OptionError
-from caffetools.io._annotations import LABEL_TYPES
-from caffetools.io._resize import Resize
+from caffetools.io._images.resize import Resize
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -4,18 +4,18 @@ import contextlib
 import os
 from collections import Counter
 
+from caffetools._base.wording import first_few, log
+from caffetools._formats.boxes.coco import CocoFile, is_whole_coco
+from caffetools._formats.label_maps import BACKGROUND, LabelMap, read_label_map
+from caffetools._formats.lists.image_list import ImageList
 from caffetools._jobs.convert_annoset.annotator import BoxAnnotator
 from caffetools._jobs.convert_annoset.options import AnnosetOptions
 from caffetools._jobs.convert_imageset.plan import check_key_lengths, read_entries
 from caffetools._jobs.convert_imageset.run import ConvertReport, convert_entries, protect_inputs
 from caffetools._jobs.job import job
-from caffetools._wording import first_few, log
 from caffetools.errors import FormatError, ImageError, OptionError
-from caffetools.io._annotations_coco import CocoFile, is_whole_coco
-from caffetools.io._archives import open_root
+from caffetools.io._archives.roots import open_root
 from caffetools.io._image_files import Root, extension_of
-from caffetools.io._image_list import ImageList
-from caffetools.io._label_maps import BACKGROUND, LabelMap, read_label_map
 
 
 @job(AnnosetOptions)

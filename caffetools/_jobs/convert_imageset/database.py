@@ -7,8 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
+from caffetools._base.outputs import Outputs, naming_write_errors
+from caffetools._base.parallel import map_spans
+from caffetools._base.staging import Stage, sync
+from caffetools._base.wording import log
 from caffetools._formats.images import FileSource
-from caffetools._jobs.convert_imageset.checkpoint import (
+from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.records import Converter
+from caffetools._pipeline.checkpoint import (
     Checkpoint,
     checkpoint_path,
     describe_changes,
@@ -18,15 +24,9 @@ from caffetools._jobs.convert_imageset.checkpoint import (
     run_id,
     save_checkpoint,
 )
-from caffetools._jobs.convert_imageset.memory import MEMO
-from caffetools._jobs.convert_imageset.options import ConvertOptions
-from caffetools._jobs.convert_imageset.records import Converter
-from caffetools._jobs.convert_imageset.tally import Tally
-from caffetools._jobs.convert_imageset.update import Earlier, write_notes
-from caffetools._outputs import Outputs, naming_write_errors
-from caffetools._parallel import map_spans
-from caffetools._staging import Stage, sync
-from caffetools._wording import log
+from caffetools._pipeline.tally import Tally
+from caffetools._pipeline.update import Earlier, write_notes
+from caffetools._pipeline.update_index import MEMO
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._shards import ShardNote, read_note, write_note
 from caffetools.db._store import StoreWriter

@@ -3,13 +3,13 @@
 import dataclasses
 import re
 
+from caffetools._base.options import flag
+from caffetools._base.outputs import check_place
+from caffetools._base.types import StrPath
 from caffetools._formats.source import Reading
-from caffetools._options import flag
-from caffetools._outputs import check_place
-from caffetools._types import StrPath
 from caffetools.db._writer import DATABASE
 from caffetools.errors import OptionError
-from caffetools.io._recode import Recoding
+from caffetools.io._images.recode import Recoding
 
 
 @dataclasses.dataclass

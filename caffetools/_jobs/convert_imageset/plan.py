@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from caffetools._base.outputs import is_stream
+from caffetools._base.wording import log
 from caffetools._formats.images import FileSource
 from caffetools._formats.keys import DIGITS
+from caffetools._formats.lists.image_list import ImageList
+from caffetools._formats.lists.reading import Partner, read_list
 from caffetools._jobs.convert_imageset.options import ConvertOptions
-from caffetools._outputs import is_stream
-from caffetools._wording import log
 from caffetools.db._detect import is_database
 from caffetools.db._store import MAX_KEY_BYTES
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._image_files import nearest_on_disk
-from caffetools.io._image_list import ImageList
-from caffetools.io._lists import Partner, read_list
 
 _KEY_PREFIX_BYTES = DIGITS + 1
 _FILES_TO_TRY = 1000

@@ -8,22 +8,22 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from caffetools._analysis.pixel_sums import PixelSums
+from caffetools._base.parallel import CHUNK_BYTES
+from caffetools._base.types import Array, Shape
+from caffetools._base.wording import shape_text
 from caffetools._formats.images import FileSource
 from caffetools._formats.keys import numbered_key
-from caffetools._jobs.convert_imageset.memory import Memory, Recalled
+from caffetools._formats.lists.image_list import ImageList
 from caffetools._jobs.convert_imageset.options import ConvertOptions
-from caffetools._jobs.convert_imageset.tally import Tally, stamp_of
-from caffetools._jobs.sums import PixelSums
-from caffetools._parallel import CHUNK_BYTES
-from caffetools._types import Array, Shape
-from caffetools._wording import shape_text
+from caffetools._pipeline.tally import Tally, stamp_of
+from caffetools._pipeline.update_index import Memory, Recalled
 from caffetools.errors import FormatError, ImageError
-from caffetools.io import _images
 from caffetools.io._image_files import Stamp
-from caffetools.io._image_list import ImageList
-from caffetools.io._masks import mask_planes, target_planes
-from caffetools.io._recode import Recoded
-from caffetools.io._wire import serialize_array, serialize_encoded
+from caffetools.io._images import codecs
+from caffetools.io._images.masks import mask_planes, target_planes
+from caffetools.io._images.recode import Recoded
+from caffetools.io._records.wire import serialize_array, serialize_encoded
 
 _Line = tuple[
     int, bytes, tuple[Recoded, bytes] | FormatError, list[str], list[Stamp], Recalled | None
@@ -195,7 +195,7 @@ class Converter:
             except FormatError as error:
                 raise ImageError(f"{os.fsdecode(path)}: {error}") from None
             damage = damage or (image.damage and f"{os.fsdecode(path)}: {image.damage}")
-        planes = _images.stack_planes([np.asarray(image.content) for image in images], paths)
+        planes = codecs.stack_planes([np.asarray(image.content) for image in images], paths)
         return first._replace(content=planes, shape=planes.shape, damage=damage)
 
     def _value(
@@ -235,5 +235,5 @@ def _stored_bytes(content: Array | bytes) -> int:
 def _stored_planes(content: Array | bytes) -> Array:
     """The mean is of what is stored, after any loss."""
     if isinstance(content, bytes):
-        return _images.to_planes(_images.decode(content, "native").image)
+        return codecs.to_planes(codecs.decode(content, "native").image)
     return content

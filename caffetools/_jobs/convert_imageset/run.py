@@ -7,21 +7,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from caffetools._base.outputs import Outputs, refuse_overlap
+from caffetools._base.reports import Report, ShapeCount, shape_counts
+from caffetools._base.types import StrPath
+from caffetools._base.wording import log
 from caffetools._formats.images import FileSource
+from caffetools._formats.lists.reading import ImageList
 from caffetools._formats.recognise import FORMATS, format_named
-from caffetools._jobs.convert_imageset.checkpoint import identity
 from caffetools._jobs.convert_imageset.database import Conversion, finished_tally
 from caffetools._jobs.convert_imageset.options import ConvertOptions
 from caffetools._jobs.convert_imageset.plan import find_any_image, make_plan, read_entries, shard_of
 from caffetools._jobs.convert_imageset.records import Annotator, Converter
-from caffetools._jobs.convert_imageset.tally import REJECTS, Tally, Watch, require_records
-from caffetools._jobs.job import Report, ShapeCount, job, shape_counts
-from caffetools._jobs.summing import log_processed
-from caffetools._outputs import Outputs, refuse_overlap
-from caffetools._types import StrPath
-from caffetools._wording import log
+from caffetools._jobs.job import job
+from caffetools._pipeline.checkpoint import identity
+from caffetools._pipeline.mean import log_processed
+from caffetools._pipeline.tally import REJECTS, Tally, Watch, require_records
 from caffetools.errors import CaffeToolsError
-from caffetools.io._lists import ImageList
 from caffetools.io._mean import mean_format, serialize_mean
 
 
@@ -111,7 +112,7 @@ def convert_entries(
                 state = conversion.write(converter, settings, observe)
                 require_records(state.tally, options.database)
             else:
-                from caffetools._jobs.convert_imageset.shards import convert_to_shards
+                from caffetools._pipeline.shards import convert_to_shards
 
                 convert_to_shards(options, converter, settings, an_image=an_image, watch=watch)
         log_processed(0, watch.tally.written, 1000, final=True)

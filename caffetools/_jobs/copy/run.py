@@ -8,6 +8,11 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from caffetools._base.options import flag
+from caffetools._base.outputs import Outputs, check_place
+from caffetools._base.reports import Report
+from caffetools._base.types import StrPath
+from caffetools._base.wording import first_few, log, shape_text
 from caffetools._formats.arrays import ArraySource
 from caffetools._formats.database import DatabaseSink, DatabaseSource
 from caffetools._formats.files import warn_of_rgb
@@ -23,15 +28,11 @@ from caffetools._formats.recognise import (
 )
 from caffetools._formats.sink import ErrorLimit, Sink, Writing, drain
 from caffetools._formats.source import Chunk, Reading, Source
-from caffetools._jobs.copy.recoding import Recipe, Recoded, RecodeOptions
-from caffetools._jobs.copy.relabelling import Relabelled, Relabelling
-from caffetools._jobs.copy.selection import Selection
 from caffetools._jobs.copy.shards import group_shards
-from caffetools._jobs.job import Report, job
-from caffetools._options import flag
-from caffetools._outputs import Outputs, check_place
-from caffetools._types import StrPath
-from caffetools._wording import first_few, log, shape_text
+from caffetools._jobs.job import job
+from caffetools._pipeline.recoding import Recipe, Recoded, RecodeOptions
+from caffetools._pipeline.relabelling import Relabelled, Relabelling
+from caffetools._pipeline.selection import Selection
 from caffetools.db._detect import backend_of, is_database
 from caffetools.db._reader import Reader
 from caffetools.db._shards import read_note, shard_folders

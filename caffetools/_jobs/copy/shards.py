@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from caffetools._types import StrPath
-from caffetools._wording import log
+from caffetools._base.types import StrPath
+from caffetools._base.wording import log
 from caffetools.db._detect import backend_of
 from caffetools.db._shards import in_shard_order, read_note, shard_folders
 from caffetools.errors import DatabaseError

@@ -5,11 +5,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from caffetools._formats.database import DatabaseSource
-from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Source
-from caffetools._jobs.inspect import findings
-from caffetools._jobs.inspect.copies import (
+from caffetools._analysis import findings
+from caffetools._analysis.copies import (
     Grouping,
     Repeats,
     conflicts_in,
@@ -19,14 +16,17 @@ from caffetools._jobs.inspect.copies import (
     repeats_in,
     shared_images,
 )
-from caffetools._jobs.inspect.findings import MOST_NAMED
+from caffetools._analysis.findings import MOST_NAMED
+from caffetools._analysis.survey import Depth, Survey, survey_of
+from caffetools._analysis.targets import first_other_key, other_count
+from caffetools._base.wording import first_few
+from caffetools._formats.database import DatabaseSource
+from caffetools._formats.lists.class_names import ClassNames
+from caffetools._formats.recognise import open_source
+from caffetools._formats.source import Source
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.inspect.summary import DatasetReport, summarise
-from caffetools._jobs.inspect.survey import Depth, Survey, survey_of
-from caffetools._jobs.inspect.targets import first_other_key, other_count
-from caffetools._wording import first_few
 from caffetools.errors import OptionError
-from caffetools.io._class_names import ClassNames
 
 
 class Leak(NamedTuple):

@@ -9,16 +9,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from caffetools._jobs.inspect import findings
-from caffetools._jobs.inspect.findings import MOST_NAMED
+from caffetools._analysis import findings
+from caffetools._analysis.findings import MOST_NAMED
+from caffetools._base.reports import Report
+from caffetools._base.types import Progress
+from caffetools._base.wording import first_few
+from caffetools._formats.lists.class_names import ClassNames
+from caffetools._formats.lists.reading import ImageList, read_list
 from caffetools._jobs.inspect.options import InspectOptions
-from caffetools._jobs.job import Report
-from caffetools._types import Progress
-from caffetools._wording import first_few
 from caffetools.errors import CaffeToolsError
-from caffetools.io._archives import is_archive
-from caffetools.io._class_names import ClassNames
-from caffetools.io._lists import ImageList, read_list
+from caffetools.io._archives.roots import is_archive
 from caffetools.io._mean import channel_means, mean_problems, read_mean
 
 _Item = TypeVar("_Item")

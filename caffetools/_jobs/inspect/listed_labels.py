@@ -8,11 +8,11 @@ from caffetools._formats.images import FileSource
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.files import label_kind
 from caffetools.errors import ImageError
-from caffetools.io._headers import exif_orientation
-from caffetools.io._images import turn
-from caffetools.io._masks import class_numbers
-from caffetools.io._tiff import is_tiff
-from caffetools.io._wire import Record
+from caffetools.io._images.codecs import turn
+from caffetools.io._images.headers import exif_orientation
+from caffetools.io._images.masks import class_numbers
+from caffetools.io._images.tiff import is_tiff
+from caffetools.io._records.wire import Record
 
 
 class ListedLabels(Source):

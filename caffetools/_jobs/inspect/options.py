@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from caffetools._analysis.findings import Expectations
+from caffetools._base.options import flag, whole_numbers
+from caffetools._base.types import Shape, StrPath
 from caffetools._formats.recognise import recognise, refuse_unused
 from caffetools._formats.source import Reading
-from caffetools._jobs.inspect.findings import Expectations
-from caffetools._options import flag, whole_numbers
-from caffetools._types import Shape, StrPath
 from caffetools.errors import OptionError
 
 _RECORD = {"backend", "key", "index", "sheet"}

@@ -6,16 +6,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from caffetools._base.reports import Report
+from caffetools._base.types import Array
+from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.source import Chunk, Source
 from caffetools._jobs.inspect.options import InspectOptions
-from caffetools._jobs.job import Report
-from caffetools._types import Array
 from caffetools.errors import DatabaseError, FormatError
-from caffetools.io._boxes import box_problem
-from caffetools.io._class_names import ClassNames
+from caffetools.io._images.record_facts import form_of, format_of
 from caffetools.io._mean import channel_means
-from caffetools.io._record_facts import form_of, format_of
-from caffetools.io._wire import Record
+from caffetools.io._records.boxes import box_problem
+from caffetools.io._records.wire import Record
 
 Draw = Callable[[Array], object]
 
@@ -90,8 +90,8 @@ def _parse(source: Source, item: Any, row: Row) -> Record:
 
 def show_record(source: Source, options: InspectOptions, draw: Draw | None) -> Detail:
     """One record by key or by index, decoded. `draw` gets its picture, at its own size."""
-    from caffetools.io._images import record_planes
-    from caffetools.io._sheet import viewable, with_boxes
+    from caffetools._report.drawing import viewable, with_boxes
+    from caffetools.io._images.codecs import record_planes
 
     chunk = _by_key(source, options.key) if options.index is None else _at(source, options.index)
     detail = Detail(os.fsdecode(bytes(chunk.keys[0])), _names=options.class_names)

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from caffetools._base.outputs import Outputs, file_kind
 from caffetools._formats.recognise import open_source
 from caffetools._jobs.inspect.dataset import inspect_dataset
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport, inspect_list, inspect_mean
@@ -9,7 +10,6 @@ from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.inspect.records import Detail, Rows, list_records, show_record
 from caffetools._jobs.inspect.summary import DatasetReport
 from caffetools._jobs.job import job
-from caffetools._outputs import Outputs, file_kind
 
 Inspection = DatasetReport | ListReport | MeanFileReport | Detail | Rows
 _PAGE = file_kind("no report of inspect", rb'<!DOCTYPE html>.{,200}"generator" content="caffetools')
@@ -33,7 +33,7 @@ def inspect(options: InspectOptions) -> Inspection:
         inputs = [options.path, *options.disjoint_from, *filter(None, [options.label_db])]
         draw = None
         if options.sheet:
-            from caffetools.io._sheet import open_picture
+            from caffetools._report.drawing import open_picture
 
             draw = open_picture(outputs, options.sheet, inputs)
         if mode == "one record":
@@ -48,11 +48,11 @@ def inspect(options: InspectOptions) -> Inspection:
             )
             return found.report
         if draw:
-            from caffetools._jobs.inspect.sheet import draw_dataset
+            from caffetools._report.contact_sheet import draw_dataset
 
             draw(draw_dataset(found, options.sheet_count or 24))
         if page:
-            from caffetools._jobs.inspect.page import page_of
+            from caffetools._report.page import page_of
 
             page.write(page_of(found, options).encode())
         outputs.publish()

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
+from caffetools._analysis import findings
+from caffetools._analysis.contents import IGNORED, Boxes, MaskClass, SeveralLabels
+from caffetools._analysis.copies import Group
+from caffetools._analysis.findings import Gaps
+from caffetools._analysis.fingerprint import fingerprint_of
+from caffetools._analysis.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
+from caffetools._base.reports import Report, ShapeCount, shape_counts
+from caffetools._base.wording import first_few
 from caffetools._formats.database import DatabaseSource
+from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.source import Source
-from caffetools._jobs.inspect import findings
-from caffetools._jobs.inspect.contents import IGNORED, Boxes, MaskClass, SeveralLabels
-from caffetools._jobs.inspect.copies import Group
-from caffetools._jobs.inspect.findings import Gaps
-from caffetools._jobs.inspect.fingerprint import fingerprint_of
-from caffetools._jobs.inspect.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
-from caffetools._jobs.job import Report, ShapeCount, shape_counts
-from caffetools._wording import first_few
 from caffetools.db._shards import read_note
-from caffetools.io._class_names import ClassNames
 
 
 @dataclasses.dataclass

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from caffetools import proto
+from caffetools._base.wording import shape_text
 from caffetools._nets.formulas import END, FLOAT, INT64, LOWEST, Term, grid, join, width_and_height
 from caffetools._nets.graph import Step, Tensor, image_shape
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 

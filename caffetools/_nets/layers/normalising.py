@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffetools import proto
+from caffetools._base.types import Array
 from caffetools._nets.graph import Step, Tensor, image_shape
 from caffetools._nets.phases import is_training
-from caffetools._types import Array
 from caffetools.errors import FormatError
 
 _SEGNET_FIELDS = {"scale_filler", "shift_filler", "bn_mode"}

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from caffetools._base.types import Array
+from caffetools._base.wording import shape_text
 from caffetools._nets.formulas import Term
 from caffetools._nets.graph import Step, Tensor, check_size
-from caffetools._types import Array
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 

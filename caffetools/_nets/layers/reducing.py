@@ -3,9 +3,9 @@
 import math
 
 from caffetools import proto
+from caffetools._base.wording import shape_text
 from caffetools._nets.formulas import END, FLOAT, INT64, Term, join
 from caffetools._nets.graph import Step, Tensor
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 _REDUCTIONS = {

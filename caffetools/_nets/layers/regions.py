@@ -6,10 +6,10 @@ import re
 import numpy as np
 
 from caffetools import proto
+from caffetools._base.wording import shape_text
 from caffetools._nets.formulas import DOUBLE, END, FLOAT, INT64, LOWEST, Term, grid
 from caffetools._nets.graph import Step, Tensor, check_size, image_shape
 from caffetools._nets.layers.detections import moved, suppress
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 _NUMBER = r"\d+(?:\.\d*)?"

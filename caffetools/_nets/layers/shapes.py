@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffetools._base.wording import shape_text
 from caffetools._nets.formulas import END, Term, join
 from caffetools._nets.graph import Dims, Step, Tensor
-from caffetools._wording import shape_text
 from caffetools.errors import FormatError
 
 

@@ -1,0 +1,1 @@
+"""What a dataset holds: its survey, its problems, look-alikes, fingerprint and pixel sums."""

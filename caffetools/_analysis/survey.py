@@ -1,0 +1,255 @@
+"""One pass over a dataset that gathers all there is to know, in a few bytes for each record."""
+
+import dataclasses
+import hashlib
+import itertools
+import os
+import re
+from array import array
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from caffetools._analysis.contents import Contents
+from caffetools._analysis.findings import MOST_NAMED
+from caffetools._analysis.fingerprint import block_digest, blocks
+from caffetools._base.parallel import map_ordered
+from caffetools._base.reports import Report
+from caffetools._base.spans import copies
+from caffetools._base.types import Array, Progress, Shape
+from caffetools._formats.keys import lacks_zeros
+from caffetools._formats.source import Chunk, Codec, Source
+from caffetools.errors import FormatError, ImageError
+from caffetools.io._images.record_facts import Form, form_of, format_of, pending_turn
+from caffetools.io._records.wire import Record
+
+DIGEST_BYTES = 16
+NO_LABEL = 2**31  # in place of the label of a record that is no Datum
+_FIRST_BAD_KEYS = 10
+_KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each follow a NUL
+
+
+@dataclasses.dataclass
+class BadRecord(Report):
+    key: str
+    cause: str
+    _is_datum: bool
+    _index: int
+
+
+@dataclasses.dataclass
+class Survey:
+    """The findings on a run of records. `add` extends it by the next run."""
+
+    labels: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
+    key_numbers: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
+    forms: Counter[Form] = dataclasses.field(default_factory=Counter)
+    annotated: int = 0
+    not_datums: int = 0
+    bad_images: int = 0
+    bad: list[BadRecord] = dataclasses.field(default_factory=list)
+    block_digests: bytearray = dataclasses.field(default_factory=bytearray)
+    image_digests: bytearray = dataclasses.field(default_factory=bytearray)  # zeros: no image
+    likenesses: bytearray = dataclasses.field(default_factory=bytearray)
+    contents: Contents = dataclasses.field(default_factory=Contents)
+    outer_keys: tuple[bytes, bytes] = (b"", b"")  # of a database
+    unpadded: tuple[bytes, bytes] | None = None  # two keys in a row, such as 11 and 2
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def shapes(self) -> Counter[Shape]:
+        shapes: Counter[Shape] = Counter()
+        for form, count in self.forms.items():
+            shapes[form.shape] += count
+        return shapes
+
+    def digests(self) -> Array:
+        return np.frombuffer(self.image_digests, f"S{DIGEST_BYTES}")
+
+    def likeness_array(self) -> Array:
+        from caffetools._analysis.perceptual_hash import LIKENESS
+
+        return np.frombuffer(self.likenesses, LIKENESS)
+
+    def too_plain(self, indices: Array) -> int:
+        """How many of these images can be known only by their exact values."""
+        return int(np.count_nonzero(self.likeness_array()["tolerance"][indices] == 0))
+
+    def add(self, other: "Survey", most_bad_keys: int) -> None:
+        for record in other.bad:
+            record._index += len(self)
+        seam = self.outer_keys[1], other.outer_keys[0]
+        self.unpadded = self.unpadded or (seam if lacks_zeros(*seam) else other.unpadded)
+        self.outer_keys = self.outer_keys[0], other.outer_keys[1]
+        self.contents.add(other.contents, len(self))
+        for is_datum, so_far in ((False, self.not_datums), (True, self.bad_images)):
+            alike = [record for record in other.bad if record._is_datum == is_datum]
+            self.bad += alike[: max(0, most_bad_keys - so_far)]
+        self.labels += other.labels
+        self.key_numbers += other.key_numbers
+        self.forms.update(other.forms)
+        self.annotated += other.annotated
+        self.not_datums += other.not_datums
+        self.bad_images += other.bad_images
+        self.block_digests += other.block_digests
+        self.image_digests += other.image_digests
+        self.likenesses += other.likenesses
+
+
+class Depth(NamedTuple):
+    decode: bool = False  # and hash every image
+    fingerprint: bool = False
+    likenesses: bytearray | None = None  # where they go. Surveys that are compared share it.
+    most_bad: int | None = None  # records to name, of each kind; by default more if decoding
+
+
+def survey_of(source: Source, depth: Depth, progress: Progress, jobs: int | None) -> Survey:
+    def work(block: Chunk) -> Survey:
+        part = _BlockSurvey(block, depth).run()
+        if depth.fingerprint:
+            part.block_digests += block_digest(block)
+        return part
+
+    chunks = source.scan(progress)
+    tasks = blocks(chunks) if depth.fingerprint else chunks
+    whole = Survey() if depth.likenesses is None else Survey(likenesses=depth.likenesses)
+    # Headers alone are all Python's work, which more threads would only slow.
+    workers = jobs if depth.decode or depth.fingerprint else 1
+    with map_ordered(work, tasks, jobs=workers) as parts:
+        for part in parts:
+            whole.add(part, depth.most_bad or (MOST_NAMED if depth.decode else _FIRST_BAD_KEYS))
+    return whole
+
+
+class _BlockSurvey:
+    def __init__(self, block: Chunk, depth: Depth) -> None:
+        self._block, self._decodes, self._part = block, depth.decode, Survey()
+        self._thumbnails = None
+        if depth.likenesses is not None:
+            from caffetools._analysis.perceptual_hash import Thumbnails
+
+            self._thumbnails = Thumbnails(len(block))
+
+    def run(self) -> Survey:
+        self._note_keys()
+        if not self._note_stack():
+            for row in range(len(self._block)):
+                digest = self._note_record(row)
+                if self._decodes:
+                    self._part.image_digests += digest or bytes(DIGEST_BYTES)
+        if self._thumbnails:
+            self._part.likenesses += self._thumbnails.likenesses().tobytes()
+        return self._part
+
+    def _note_keys(self) -> None:
+        keys, part = self._block.keys, self._part
+        if (joined := b"\0".join([b"", *copies(keys)])).count(0) == len(keys):
+            part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
+        if self._block.codec.holds_values:
+            part.outer_keys = bytes(keys[0]), bytes(keys[-1])
+            numbers = np.frombuffer(part.key_numbers, np.int64)
+            if len(numbers) < len(keys) or (numbers[1:] < numbers[:-1]).any():
+                pairs = itertools.pairwise(map(bytes, keys))
+                part.unpadded = next((pair for pair in pairs if lacks_zeros(*pair)), None)
+
+    def _note_stack(self) -> bool:
+        """All records at once, if they are plain raw ones of one shape."""
+        codec, items, part = self._block.codec, self._block.items, self._part
+        stacked = codec.stack(items)
+        if not stacked or stacked[0][0].dtype != np.uint8:
+            return False
+        if not codec.holds_values and codec.extras(items):  # which a database's stack never has
+            return False
+        images, labels = stacked
+        part.forms[Form("raw", images[0].shape)] = len(images)
+        part.labels.fromlist(list(labels))
+        if len(images[0]) == 1 and not any(labels):
+            for row, planes in enumerate(images):
+                part.contents.count_mask(planes, row)
+        if self._decodes:
+            part.image_digests += b"".join(map(_digest, images))
+        if self._thumbnails:
+            for row, planes in enumerate(images):
+                self._thumbnails.put(row, planes)
+        return True
+
+    def _note_record(self, row: int) -> bytes | None:
+        """Count one record, and return its image's digest if it was decoded."""
+        codec, item, part = self._block.codec, self._block.items[row], self._part
+        try:
+            record = codec.parse(item)
+        except FormatError as error:
+            is_file = isinstance(error, ImageError)  # a listed file that cannot be read
+            part.labels.append(_label(codec, item) if is_file else NO_LABEL)
+            self._note_bad(row, str(error), part.labels[-1] != NO_LABEL)
+            return None
+        part.labels.append(record.label)
+        part.annotated += record.annotated
+        part.contents.count(record, self._block.keys[row], row)
+        try:
+            form, planes, damage = _examine(record, self._decodes)
+        except ImageError as error:
+            self._note_bad(row, str(error), True)
+            return None
+        part.forms[form] += 1
+        if codec.holds_values and is_beyond_caffe(form.format):
+            damage = damage or f"encoded as {form.format.upper()}, which Caffe cannot decode"
+        if damage:
+            self._note_bad(row, damage, True)
+        if planes is not None and not record.label and record.boxes is None:
+            part.contents.count_mask(planes, row)
+        if planes is None or not self._decodes:
+            return None
+        if self._thumbnails:
+            self._thumbnails.put(row, planes, pending_turn(record))
+        from caffetools.io._images.codecs import dense_planes
+
+        return _digest(dense_planes(planes))
+
+    def _note_bad(self, row: int, cause: str, is_datum: bool) -> None:
+        self._part.bad_images += is_datum
+        self._part.not_datums += not is_datum
+        key = os.fsdecode(bytes(self._block.keys[row]))
+        self._part.bad.append(BadRecord(key, cause, is_datum, row))
+
+
+def is_beyond_caffe(format_name: str) -> bool:
+    if format_name in ("raw", "float", "jpg", "png"):  # for which OpenCV need not load
+        return False
+    from caffetools.io._images.codecs import NOT_FOR_CAFFE
+
+    return format_name in NOT_FOR_CAFFE
+
+
+def _label(codec: Codec, item: Any) -> int:
+    try:
+        return codec.label(item)
+    except FormatError:
+        return NO_LABEL
+
+
+def _examine(record: Record, decode: bool) -> tuple[Form, Array | None, str | None]:
+    """Its form, its values unless those would need decoding, and any damage."""
+    if not decode:
+        return form_of(record), record.pixels, None
+    from caffetools.io._images.codecs import decoded_view
+
+    planes, damage = decoded_view(record, "native")
+    if planes.dtype.kind == "f" and not np.isfinite(planes).all():
+        damage = "holds NaN or infinity"
+    return Form(format_of(record), planes.shape), planes, damage
+
+
+def _digest(planes: Array) -> bytes:
+    """The same for bytes as for floats of their values, and for gray in one plane as in three."""
+    if planes.dtype != np.uint8:
+        with np.errstate(invalid="ignore"):
+            as_bytes = planes.astype(np.uint8)
+        planes = as_bytes if np.array_equal(as_bytes, planes) else planes
+    if len(planes) == 3 and planes[0].tobytes() == planes[1].tobytes() == planes[2].tobytes():
+        planes = planes[:1]
+    digest = hashlib.sha256(b"%d %d %d " % planes.shape)
+    digest.update(np.ascontiguousarray(planes).data)
+    return digest.digest()[:DIGEST_BYTES]

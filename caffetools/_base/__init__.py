@@ -1,0 +1,1 @@
+"""What every layer uses: options, outputs and staging, parallel maps, wording, shared types."""

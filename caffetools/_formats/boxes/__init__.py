@@ -1,0 +1,1 @@
+"""Annotation files, which give the boxes of the objects in an image."""

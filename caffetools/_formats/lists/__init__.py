@@ -1,0 +1,1 @@
+"""Image lists, class folders and the files that name classes."""

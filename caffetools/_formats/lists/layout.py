@@ -1,0 +1,17 @@
+"""The options that say where a list keeps its paths and labels."""
+
+import dataclasses
+
+from caffetools._base.options import Options, flag
+
+
+@dataclasses.dataclass(kw_only=True)
+class ListLayout(Options):
+    image_column: str | None = flag(
+        None, "Read the list as a table, with the paths in this column.", "NAME"
+    )
+    label_column: str | None = flag(
+        None, "The table's column of labels. Commas join several.", "NAME"
+    )
+    path_suffix: str | None = flag(None, "Add this, such as .jpg, to each listed path.", "TEXT")
+    stack: bool = flag(False, "Join the channels of a line's several images in one record.")

@@ -1,0 +1,1 @@
+"""From a source to a sink: selecting, recoding, counting, resuming and sharding."""

@@ -1,0 +1,228 @@
+"""--shards N: a folder of shards, written one after another here or side by side on a cluster."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+from caffetools._analysis.pixel_sums import PixelSums
+from caffetools._base.outputs import Outputs, check_replaceable
+from caffetools._base.staging import BusyError, Stage, publish
+from caffetools._base.types import Progress, no_progress
+from caffetools._base.wording import log
+from caffetools._formats.database import DatabaseSource
+from caffetools._formats.sink import ErrorLimit, TooManyErrors
+from caffetools._jobs.convert_imageset.database import Conversion, finished_tally
+from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._jobs.convert_imageset.plan import shard_of
+from caffetools._jobs.convert_imageset.records import Converter
+from caffetools._pipeline.checkpoint import describe_changes
+from caffetools._pipeline.mean import Summing, sum_records
+from caffetools._pipeline.tally import Tally, Watch, require_records
+from caffetools.db._shards import read_note, shard_folders
+from caffetools.db._writer import DATABASE
+from caffetools.errors import DatabaseError, FormatError
+from caffetools.io._mean import MEAN, mean_format, serialize_mean
+
+
+@dataclasses.dataclass(frozen=True)
+class _ShardTask:
+    options: ConvertOptions
+    converter: Converter
+    settings: dict[str, Any]
+
+
+def convert_to_shards(
+    options: ConvertOptions,
+    converter: Converter,
+    settings: dict[str, Any],
+    *,
+    an_image: Path,
+    watch: Watch,
+) -> None:
+    count, sums = options.shards or 1, PixelSums()
+    with Outputs(overwrite=options.overwrite) as cleanup:
+        stages = []
+        for path in options.databases:
+            stages.append(stage := Stage(path, keep_leftovers=True))
+            cleanup.callback(_release, stage, stage.target.exists())
+        mean = options.mean_file and cleanup.claim(options.mean_file, MEAN)
+        folders = [_folder_for_shards(stage, options, settings) for stage in stages]
+        tasks = [_task(options, converter, settings, folders, (i, count)) for i in range(count)]
+        must_see = [an_image, *(stage.folder for stage in stages)]
+        to_write = [path for task in tasks if not os.path.exists(path := task.options.database)]
+        results = _run(tasks, options.scheduler, must_see, len(converter.plan), options.progress)
+        for tally, shard_sums in cleanup.enter_context(contextlib.closing(results)):
+            try:
+                watch.observe(tally)
+                if watch.tally.done == len(converter.plan):
+                    require_records(watch.tally, options.database)
+            except FormatError:
+                # The folder must not pass for complete, but earlier runs' shards are not ours.
+                for shard in list(filter(os.path.exists, to_write))[-1:]:
+                    shutil.rmtree(shard)
+                raise
+            sums.merge(shard_sums)
+        ready = [stage for stage in stages if stage.output.exists()]
+        if mean:
+            mean.output.write_bytes(serialize_mean(sums.mean(), mean_format(mean.name)))
+            ready.append(mean)
+        if ready:
+            publish(ready[0], ready[1:])
+        for stage in stages:
+            stage.close()
+
+
+def _release(stage: Stage, existed: bool) -> None:
+    stage.close(keep=bool(shard_folders(stage.output)))
+    if not existed:
+        with contextlib.suppress(OSError):  # only if a failure left it empty
+            stage.target.rmdir()
+
+
+def _folder_for_shards(stage: Stage, options: ConvertOptions, settings: dict[str, Any]) -> Path:
+    """The output itself, unless that holds a database to replace once all shards are done."""
+    changes = _changes_since(stage.target, options, settings)
+    complete = len(shard_folders(stage.target)) == options.shards
+    if not _holds_only_shards(stage.target) or (options.overwrite and (changes or complete)):
+        check_replaceable(stage, DATABASE, options.overwrite)
+        if not _holds_only_shards(stage.output) or _changes_since(stage.output, options, settings):
+            stage.clear()
+        stage.output.mkdir(exist_ok=True)
+        return stage.output
+    if changes:
+        raise DatabaseError(
+            f"{stage.name} holds shards of another conversion: {changes}. "
+            "Pass --overwrite to replace them."
+        )
+    stage.clear()
+    return stage.target
+
+
+def _holds_only_shards(folder: Path) -> bool:
+    if not folder.is_dir():
+        return not folder.exists()
+    return set(folder.glob("[!.]*")) == set(shard_folders(folder))
+
+
+def _changes_since(folder: Path, options: ConvertOptions, settings: dict[str, Any]) -> str:
+    for shard in shard_folders(folder):
+        if note := read_note(shard):
+            before = {**note.details["settings"], "--shards": note.count}
+            if changes := describe_changes(before, {**settings, "--shards": options.shards}):
+                return changes
+            if shard.name != _shard_name(note.index, note.count):
+                return f"{shard.name} was not written by --shards"
+    return ""
+
+
+def _shard_name(index: int, count: int) -> str:
+    return f"shard-{index:05d}-of-{count:05d}"
+
+
+def _task(
+    options: ConvertOptions,
+    converter: Converter,
+    settings: dict[str, Any],
+    folders: list[Path],
+    shard: tuple[int, int],
+) -> _ShardTask:
+    database, *label_db = (str(folder / _shard_name(*shard)) for folder in folders)
+    plan = shard_of(converter.plan, *shard)
+    own_options = dataclasses.replace(
+        options,
+        database=database,
+        label_db=label_db[0] if label_db else None,
+        mean_file=None,
+        progress=no_progress,  # the caller's own may not pickle
+        shard=shard,
+        shards=None,
+        scheduler=None,
+        overwrite=True,  # one of a pair of shards may be there
+        resume=True,
+        jobs=1 if options.scheduler else options.jobs,  # Dask gives a task one thread
+    )
+    plan = plan.portable(None)[0] if options.scheduler else plan
+    return _ShardTask(
+        own_options, dataclasses.replace(converter, plan=plan, options=own_options), settings
+    )
+
+
+def _run(
+    tasks: list[_ShardTask],
+    scheduler: str | None,
+    must_see: list[Path],
+    total: int,
+    progress: Progress,
+) -> Generator[tuple[Tally, PixelSums]]:
+    if scheduler:
+        from caffetools._pipeline.cluster import Cluster
+
+        with contextlib.closing(Cluster(scheduler)) as cluster:
+            yield from cluster.map(
+                _write_shard, tasks, must_see=must_see, progress=lambda done: progress(done, total)
+            )
+    else:
+        for task in tasks:
+            yield _write_shard(task, _from_offset(progress, task.converter.plan.offset, total))
+
+
+def _from_offset(progress: Progress, offset: int, total: int) -> Progress:
+    return lambda done, _: progress(offset + done, total)
+
+
+def _write_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums]:
+    """Write a shard, or read the results back from one that is finished."""
+    size = len(task.converter.plan)
+    while not (finished := _finished_shard(task)):
+        try:
+            return _convert_shard(task, progress)
+        except BusyError:  # a task of an earlier run has not stopped yet
+            progress(0, size)
+            time.sleep(0.5)
+    progress(size, size)
+    return finished
+
+
+def _convert_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums]:
+    seen, limit = Tally(), ErrorLimit(task.options.max_errors)
+
+    def observe(step: Tally) -> None:
+        seen.merge(step)
+        progress(seen.done, len(task.converter.plan))
+        if limit.is_passed_by(seen.skipped_count + seen.damaged_count):
+            raise TooManyErrors
+
+    with Conversion(task.options) as conversion:
+        saved = conversion.saved
+        wanted = {**task.settings, "--mean_file": task.converter.with_mean}
+        if saved and (describe_changes(saved.settings, wanted) or _is_stale(saved.tally, task)):
+            conversion.saved = None
+        try:
+            state = conversion.write(task.converter, task.settings, observe)
+        except TooManyErrors:
+            return seen, PixelSums()  # the client names the bad images, and fails
+        conversion.publish(state)
+    return state.tally, state.sums
+
+
+def _is_stale(tally: Tally, task: _ShardTask) -> bool:
+    if changes := tally.changed_files(task.converter.plan):
+        log.warning("%s is converted again: %s.", task.options.database, changes)
+    return bool(changes)
+
+
+def _finished_shard(task: _ShardTask) -> tuple[Tally, PixelSums] | None:
+    options, required = task.options, task.converter.required
+    if not (tally := finished_tally(options, task.settings)) or _is_stale(tally, task):
+        return None
+    sums = PixelSums()
+    if task.converter.with_mean and required and tally.written:
+        with DatabaseSource(os.fspath(options.database)) as source:
+            summing = Summing(required.where, required.shape)
+            sums = sum_records(source, summing, jobs=options.jobs).pixels
+    return tally, sums

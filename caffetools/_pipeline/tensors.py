@@ -1,0 +1,131 @@
+"""What transform and augment share: a source, through a Loader, into the output that OUT names."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from caffetools._base.options import flag
+from caffetools._base.outputs import Outputs
+from caffetools._base.reports import Report
+from caffetools._base.types import Batch, StrPath
+from caffetools._formats.keys import DIGITS, numbered_key
+from caffetools._formats.numpy import NpySink
+from caffetools._formats.recognise import format_named, open_sink, open_source, refuse_unused
+from caffetools._formats.sink import Sink, drain
+from caffetools._formats.source import Chunk, Codec, Reading
+from caffetools._loader.blocks import Block
+from caffetools._loader.loader import Loader
+from caffetools._report.drawing import open_picture
+from caffetools._report.preview import PREVIEW_RECORDS, check_preview_size, draw_preview
+from caffetools._transforms.recipe import Recipe
+from caffetools.errors import FormatError, OptionError
+from caffetools.io._image_files import extension_of
+from caffetools.io._images.resize import Resize
+from caffetools.io._records.wire import Record
+
+
+@dataclasses.dataclass
+class TensorOptions(Reading):
+    source: StrPath
+    output: StrPath
+    _: dataclasses.KW_ONLY
+    seed: int | None = None
+    limit: int | None = None
+    backend: str | None = flag(
+        None, "Write a database of this kind, also as x.h5 or x.tar.  [default: lmdb]"
+    )
+    overwrite: bool = False
+    jobs: int | None = None
+
+
+@dataclasses.dataclass
+class TensorReport(Report):
+    output: str
+    format: str
+    count: int
+    shape: list[int] | None  # None if the shapes are mixed
+
+
+def write_tensors(
+    options: TensorOptions,
+    recipe: Recipe,
+    inputs: Iterable[StrPath | None],
+    *,
+    resize: Resize | None = None,
+    copies: int = 1,
+) -> TensorReport:
+    """`inputs` are the other files that were read, which the output must not replace."""
+    output, shapes = os.fspath(options.output), set[tuple[int, ...]]()
+    is_preview = format_named(output) == "image"
+    if is_preview and extension_of(output) != "png":
+        raise OptionError(f"{output}: a preview is a .png file.")
+    refuse_unused(options, [options.source])
+    limit = options.limit or (PREVIEW_RECORDS if is_preview else None)
+    read = options.source, options.root, options.labels_file, *inputs
+    with (
+        open_source(options.source, options, resize=resize, limit=limit) as source,
+        Outputs(*read, source.files_like, overwrite=options.overwrite) as outputs,
+    ):
+        sink = None if is_preview else open_sink(outputs, output, options.backend)
+        if not (total := len(source) * copies):
+            raise FormatError(f"{source.name} is empty: it has no records.")
+        if not sink:
+            recipe = recipe._for_display()
+        elif not isinstance(sink, NpySink):
+            recipe = recipe._in_stored_order()
+        epoch = Loader(source, transform=recipe, jobs=options.jobs)._blocks(copies)
+
+        def counted_blocks() -> Iterator[Block]:
+            done = 0
+            for block in outputs.enter_context(contextlib.closing(epoch)):
+                yield block
+                if len(shapes) < 2:
+                    shapes.update(map(block.shape, range(len(block) if block.misfits else 1)))
+                done += len(block)
+                options.progress(done, total)
+
+        if sink:
+            sink.begin(total)
+            drain(_chunks(counted_blocks(), sink, total if copies > 1 else 0), sink)
+            sink.finish()
+        else:
+            check_preview_size(total + len(source))
+            open_picture(outputs, output)(draw_preview(counted_blocks(), copies, recipe._colour))
+        outputs.publish()
+    shape = list(shapes.pop()) if len(shapes) == 1 else None
+    return TensorReport(output, sink.format if sink else "png", total, shape)
+
+
+class _Results(Codec):
+    """Its items are the rows of a block."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+
+    def parse(self, item: int) -> Record:
+        return Record(int(self._block.labels[item]), self._block[item], None)
+
+    def place(self, key: bytes, item: int) -> str:
+        return self._block.source.where(self._block.indices[item])
+
+    def stack(self, items: Sequence[int]) -> tuple[Batch, Sequence[int]] | None:
+        block = self._block
+        return None if block.misfits else (block.batch(0, len(block)), block.labels.data)
+
+
+def _chunks(blocks: Iterable[Block], sink: Sink, renumber: int) -> Iterator[Chunk]:
+    """Records keep their keys, unless there are `renumber` copies to keep in order."""
+    done, digits = 0, max(DIGITS, len(str(renumber - 1)))
+    for block in blocks:
+        source, indices = block.source, block.indices.tolist()
+        if not sink.needs_keys:
+            keys = [b""] * len(block)
+        elif renumber:
+            keys = [numbered_key(n, source.title(i), digits) for n, i in enumerate(indices, done)]
+        else:
+            keys = source.keys(indices)
+        done += len(block)
+        chunk = Chunk(_Results(block), keys, range(len(block)))
+        # Misfits may be huge, and are made one at a time.
+        yield from (chunk.select([row]) for row in chunk.items) if block.misfits else [chunk]

@@ -1,0 +1,1 @@
+"""Tar and zip files that are read in place, as if they were folders."""

@@ -1,0 +1,1 @@
+"""Image files: telling what they are, decoding, resizing and encoding them."""
