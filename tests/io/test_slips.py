@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from caffetools import CaffeToolsError, io, proto
+from caffetools._base import arguments
 from tests.support import picture
 
 IMAGE = picture(0)

@@ -11,6 +11,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from caffetools import convert_imageset, io
+from caffetools.io._images import codecs
 from tests.support import datums, picture, records, turned_jpeg
 
 CLASSES = np.random.RandomState(0).randint(0, 20, (6, 10)).astype(np.uint8)
