@@ -10,10 +10,10 @@ from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log, shape_text
 from caffetools._jobs.job import job
+from caffetools._nets.free_size import free_size_graph
 from caffetools._nets.graph import Graph
 from caffetools._nets.model import Model
 from caffetools._nets.onnx_model import OPSET, Declared, declared_inputs, to_onnx
-from caffetools._nets.sizes import free_size_graph
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._messages import MAX_BINARY_BYTES
 

@@ -7,9 +7,9 @@ from typing import TypeAlias
 from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few
-from caffetools._nets.definition import Unknown, read_net
 from caffetools._nets.graph import Dims
 from caffetools._nets.phases import image_layer, is_included
+from caffetools._nets.prototxt import Unknown, read_net
 from caffetools._nets.translate import SCORES, translation_of
 from caffetools.errors import FormatError
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from caffetools._base.types import Array
-from caffetools._nets.formulas import FLOAT, INT64
 from caffetools._nets.graph import SMALL_CONSTANT, Graph, Node
+from caffetools._nets.tensor_math import FLOAT, INT64
 from caffetools._nets.wire import field
 
 OPSET = 13  # old enough for nearly every runtime and converter

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 
 from caffetools._base.parallel import resolve_jobs
 from caffetools._base.types import Array
-from caffetools._nets.chains import Chain
 from caffetools._nets.graph import Dims, Graph, Key
 from caffetools._nets.model import Model
 from caffetools._nets.runtime import Session, load_runtime
+from caffetools._nets.window_chain import Chain
 
 _SESSIONS = 4  # kept at a time; each has a copy of the weights
 _GRAPHS = 64

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few, log
-from caffetools._nets.loose_text import Field, fill, read_fields
 from caffetools._nets.phases import image_layer, is_included
+from caffetools._nets.text_fields import Field, fill, read_fields
 from caffetools.errors import FormatError
 
 Layer: TypeAlias = proto.LayerParameter | proto.V1LayerParameter

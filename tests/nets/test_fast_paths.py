@@ -7,10 +7,10 @@ import pytest
 from google.protobuf import text_format
 
 from caffetools import FormatError, proto
-from caffetools._nets.chains import Chain
 from caffetools._nets.model import Model
 from caffetools._nets.quick_text import parse_plain
 from caffetools._nets.runtime import Session
+from caffetools._nets.window_chain import Chain
 from tests.nets.fork_cases import CASES, prepared
 from tests.nets.layer_cases import FIXED, layer, net, varied
 from tests.nets.tiny import assert_close

@@ -8,10 +8,10 @@ import numpy as np
 from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.formulas import FLOAT
 from caffetools._nets.graph import Dims, Step, Tensor
 from caffetools._nets.layers.normalising import scale_channels
 from caffetools._nets.phases import is_training
+from caffetools._nets.tensor_math import FLOAT
 from caffetools.errors import FormatError
 
 

@@ -6,8 +6,17 @@ import numpy as np
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.formulas import END, FLOAT, INT64, LOWEST, Term, grid, join, width_and_height
 from caffetools._nets.graph import Step, Tensor, image_shape
+from caffetools._nets.tensor_math import (
+    END,
+    FLOAT,
+    INT64,
+    LOWEST,
+    Term,
+    grid,
+    join,
+    width_and_height,
+)
 from caffetools.errors import FormatError
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from caffetools import proto
-from caffetools._nets.formulas import Term, grid, join, width_and_height
 from caffetools._nets.graph import Step, Tensor, check_size, image_shape
+from caffetools._nets.tensor_math import Term, grid, join, width_and_height
 from caffetools.errors import FormatError
 
 Prior = tuple[float, float, float, float]  # its centre's shift in pixels, its width and its height

@@ -6,8 +6,8 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.formulas import Term
 from caffetools._nets.graph import Step, Tensor, check_size
+from caffetools._nets.tensor_math import Term
 from caffetools.errors import FormatError
 
 

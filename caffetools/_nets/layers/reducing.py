@@ -4,8 +4,8 @@ import math
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.formulas import END, FLOAT, INT64, Term, join
 from caffetools._nets.graph import Step, Tensor
+from caffetools._nets.tensor_math import END, FLOAT, INT64, Term, join
 from caffetools.errors import FormatError
 
 _REDUCTIONS = {

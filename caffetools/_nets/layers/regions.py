@@ -7,9 +7,9 @@ import numpy as np
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.formulas import DOUBLE, END, FLOAT, INT64, LOWEST, Term, grid
 from caffetools._nets.graph import Step, Tensor, check_size, image_shape
 from caffetools._nets.layers.detections import moved, suppress
+from caffetools._nets.tensor_math import DOUBLE, END, FLOAT, INT64, LOWEST, Term, grid
 from caffetools.errors import FormatError
 
 _NUMBER = r"\d+(?:\.\d*)?"

@@ -1,8 +1,8 @@
 """The forks' layers that change an image's size."""
 
-from caffetools._nets.formulas import INT64, Term, join
 from caffetools._nets.graph import Step, Tensor, check_size, image_shape
 from caffetools._nets.layers.shapes import trim
+from caffetools._nets.tensor_math import INT64, Term, join
 from caffetools.errors import FormatError
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffetools._base.wording import shape_text
-from caffetools._nets.formulas import END, Term, join
 from caffetools._nets.graph import Dims, Step, Tensor
+from caffetools._nets.tensor_math import END, Term, join
 from caffetools.errors import FormatError
 
 

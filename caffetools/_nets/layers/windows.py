@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from caffetools import proto
-from caffetools._nets.formulas import FLOAT, LOWEST
 from caffetools._nets.graph import Dims, Step, Tensor, image_shape
+from caffetools._nets.tensor_math import FLOAT, LOWEST
 from caffetools.errors import FormatError
 
 

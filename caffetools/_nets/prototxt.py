@@ -6,8 +6,8 @@ from typing import Any
 from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._nets.caffemodel import read_caffemodel
-from caffetools._nets.loose_text import Field, fill, read_fields
 from caffetools._nets.quick_text import parse_plain
+from caffetools._nets.text_fields import Field, fill, read_fields
 from caffetools._nets.upgrade import upgrade_net
 from caffetools.errors import FormatError
 from caffetools.io._messages import read_proto_text, read_prototxt
