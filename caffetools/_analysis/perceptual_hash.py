@@ -11,6 +11,7 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools.io._images.codecs import to_image, turn
+from caffetools.io._images.viewing import viewable
 
 _SIDE = 32
 _WAVES = 12
@@ -54,8 +55,6 @@ class Thumbnails:
         if channels not in (1, 3, 4) or min(height, width) < _SHORTEST_SIDE:
             return
         if planes.dtype != np.uint8:
-            from caffetools._report.drawing import viewable  # which loads Pillow
-
             image = viewable(planes)
         elif channels == 1 or planes.flags.c_contiguous:
             image = to_image(planes)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from caffetools._analysis.copies import Group
 from caffetools._analysis.findings import class_title, size_text
+from caffetools._analysis.summary import DatasetReport
 from caffetools._base.wording import first_few, shape_text
 from caffetools._cli.console import counted, escape
 from caffetools._formats.lists.class_names import ClassNames
@@ -12,7 +13,6 @@ from caffetools._formats.recognise import format_named
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport
 from caffetools._jobs.inspect.records import BoxRow, Detail, Row
 from caffetools._jobs.inspect.run import Inspection
-from caffetools._jobs.inspect.summary import DatasetReport
 
 _MOST_ROWS = 20
 _BAR_WIDTH = 30

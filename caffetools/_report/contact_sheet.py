@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._analysis.examined import Examined
 from caffetools._analysis.findings import class_title
 from caffetools._analysis.survey import Survey
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.source import Source
-from caffetools._jobs.inspect.dataset import Examined
 from caffetools._report.drawing import (
     LARGEST_CELL,
     draw_sheet,
     shrink_to_cell,
-    viewable,
     with_boxes,
     with_mask,
 )
 from caffetools.errors import FormatError
+from caffetools.io._images.viewing import viewable
 from caffetools.io._records.wire import Box
 
 _CELL_WITH_BOXES = 300

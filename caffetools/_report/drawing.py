@@ -15,7 +15,7 @@ from caffetools._base.types import Array, StrPath
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools.errors import OptionError
 from caffetools.io._image_files import extension_of, read_file
-from caffetools.io._images.codecs import encode, to_image
+from caffetools.io._images.codecs import encode
 from caffetools.io._images.headers import read_header
 from caffetools.io._mean import PICTURE_EXTENSIONS
 from caffetools.io._records.wire import Box
@@ -67,24 +67,6 @@ def shrink_to_cell(image: Array, cell: int = LARGEST_CELL) -> Array:
         return image
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
-
-
-def levels_of(planes: Array) -> tuple[float, float]:
-    """The values to show as black and as white. Floats have no fixed range."""
-    if planes.dtype == np.uint8:
-        return 0, 255
-    finite = planes[np.isfinite(planes)]
-    return (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
-
-
-def viewable(planes: Array, levels: tuple[float, float] | None = None) -> Array:
-    """Any C×H×W values as a new 8-bit image: BGR without alpha, or else the first channel."""
-    shown = planes[: 3 if len(planes) in (3, 4) else 1]
-    if shown.dtype != np.uint8:
-        black, white = levels or levels_of(shown)
-        scaled = (shown.astype(float) - black) * (255 / (white - black or 1))
-        shown = np.rint(np.nan_to_num(scaled).clip(0, 255))
-    return to_image(np.array(shown, np.uint8, order="C"))
 
 
 def class_colour(label: int) -> tuple[int, int, int]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from caffetools._analysis.contents import EXAMPLES
 from caffetools._analysis.copies import Group, images_of
+from caffetools._analysis.examined import Examined, Leak
 from caffetools._analysis.findings import class_title
 from caffetools._base.wording import shape_text
-from caffetools._jobs.inspect.dataset import Examined, Leak
 from caffetools._report.contact_sheet import Picture, label_text, masks_of, pictures_of, spread
 from caffetools._report.markup import Budget, figure, note, section, tag, text
 

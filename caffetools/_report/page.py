@@ -9,11 +9,10 @@ import numpy as np
 
 from caffetools import __version__
 from caffetools._analysis.copies import images_of
+from caffetools._analysis.examined import Examined
 from caffetools._analysis.findings import class_title, size_text
+from caffetools._analysis.summary import DatasetReport
 from caffetools._base.wording import shape_text
-from caffetools._jobs.inspect.dataset import Examined
-from caffetools._jobs.inspect.options import InspectOptions
-from caffetools._jobs.inspect.summary import DatasetReport
 from caffetools._report import galleries
 from caffetools._report.contact_sheet import pictures_of, spread
 from caffetools._report.drawing import class_colour, mask_colour
@@ -41,7 +40,7 @@ _HEAD = f"""<!DOCTYPE html>
 """
 
 
-def page_of(found: Examined, options: InspectOptions) -> str:
+def page_of(found: Examined) -> str:
     report, name = found.report, text(found.source.name)
     panels = [
         section("Class balance", _balance(report)),
@@ -50,7 +49,7 @@ def page_of(found: Examined, options: InspectOptions) -> str:
     ]
     body = [
         tag("header", [tag("p", "caffetools inspect"), tag("h1", name)]),
-        _verdict(report, options),
+        _verdict(report),
         tag("dl", (tag("div", tag("dt", t) + tag("dd", text(f))) for t, f in _facts(report))),
         tag("div", panels, "panels"),
         tag("div", galleries.findings(found), "findings"),
@@ -62,7 +61,7 @@ def page_of(found: Examined, options: InspectOptions) -> str:
     return "\n".join([*head, tag("body", tag("main", body)), "</html>\n"])
 
 
-def _verdict(report: DatasetReport, options: InspectOptions) -> str:
+def _verdict(report: DatasetReport) -> str:
     if report.failures:
         kind, title = "failed", "Failed"
     elif count := len(report.problems):
@@ -71,8 +70,10 @@ def _verdict(report: DatasetReport, options: InspectOptions) -> str:
         kind, title = "sound", "No problems found"
     sentences = [tag("li", text(failure), "failure") for failure in report.failures]
     sentences += [tag("li", text(problem)) for problem in report.problems]
-    scope = f"The first {report.count:,} records were" if options.limit else "Every record was"
-    compared = "look-alikes" if options.similar else "identical images (not for look-alikes)"
+    scope = f"The first {report.count:,} records were" if report.limit else "Every record was"
+    compared = (
+        "look-alikes" if report.similar is not None else "identical images (not for look-alikes)"
+    )
     remarks = [f"{scope} decoded, and searched for {compared}."]
     if report.too_plain:
         remarks.append(

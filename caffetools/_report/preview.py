@@ -9,9 +9,10 @@ import numpy as np
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
 from caffetools._loader.blocks import Block
-from caffetools._report.drawing import draw_sheet, levels_of, shrink_to_cell, viewable
+from caffetools._report.drawing import draw_sheet, shrink_to_cell
 from caffetools.errors import OptionError
 from caffetools.io._images.codecs import Colour
+from caffetools.io._images.viewing import levels_of, viewable
 
 PREVIEW_RECORDS = 12  # unless --limit says otherwise
 MAX_PREVIEW_TILES = 1_000

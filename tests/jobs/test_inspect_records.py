@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from caffetools import io, proto
-from caffetools._report.drawing import draw_sheet, viewable
+from caffetools._report.drawing import draw_sheet
+from caffetools.io._images.viewing import viewable
 from tests.jobs.samples import encoded, write_keyed
 from tests.support import PROGRAMS, picture, raw_datums, write_database
 

@@ -1,9 +1,7 @@
 """Inspecting a whole dataset: the passes and checks that the options ask for."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from caffetools._analysis import findings
 from caffetools._analysis.copies import (
@@ -16,7 +14,9 @@ from caffetools._analysis.copies import (
     repeats_in,
     shared_images,
 )
+from caffetools._analysis.examined import Examined, Leak
 from caffetools._analysis.findings import MOST_NAMED
+from caffetools._analysis.summary import DatasetReport, summarise
 from caffetools._analysis.survey import Depth, Survey, survey_of
 from caffetools._analysis.targets import first_other_key, other_count
 from caffetools._base.wording import first_few
@@ -25,28 +25,7 @@ from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.options import InspectOptions
-from caffetools._jobs.inspect.summary import DatasetReport, summarise
 from caffetools.errors import OptionError
-
-
-class Leak(NamedTuple):
-    other: Source
-    total: int
-    here: list[int]  # indices, as many as are named
-    there: list[int]
-
-
-@dataclasses.dataclass
-class Examined:
-    """A report, with what it takes to picture its findings while the sources are open."""
-
-    report: DatasetReport
-    source: Source
-    survey: Survey
-    labels: Source | None  # a label database, or a list's masks or numbers
-    examples: dict[int, list[int]]  # for each class of boxes or masks, records that show it
-    repeats: Repeats | None = None
-    leaks: list[Leak] = dataclasses.field(default_factory=list)
 
 
 def inspect_dataset(

@@ -90,8 +90,9 @@ def _parse(source: Source, item: Any, row: Row) -> Record:
 
 def show_record(source: Source, options: InspectOptions, draw: Draw | None) -> Detail:
     """One record by key or by index, decoded. `draw` gets its picture, at its own size."""
-    from caffetools._report.drawing import viewable, with_boxes
+    from caffetools._report.drawing import with_boxes
     from caffetools.io._images.codecs import record_planes
+    from caffetools.io._images.viewing import viewable
 
     chunk = _by_key(source, options.key) if options.index is None else _at(source, options.index)
     detail = Detail(os.fsdecode(bytes(chunk.keys[0])), _names=options.class_names)

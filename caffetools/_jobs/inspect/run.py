@@ -2,13 +2,13 @@
 
 import contextlib
 
+from caffetools._analysis.summary import DatasetReport
 from caffetools._base.outputs import Outputs, file_kind
 from caffetools._formats.recognise import open_source
 from caffetools._jobs.inspect.dataset import inspect_dataset
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport, inspect_list, inspect_mean
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.inspect.records import Detail, Rows, list_records, show_record
-from caffetools._jobs.inspect.summary import DatasetReport
 from caffetools._jobs.job import job
 
 Inspection = DatasetReport | ListReport | MeanFileReport | Detail | Rows
@@ -54,6 +54,6 @@ def inspect(options: InspectOptions) -> Inspection:
         if page:
             from caffetools._report.page import page_of
 
-            page.write(page_of(found, options).encode())
+            page.write(page_of(found).encode())
         outputs.publish()
     return found.report
