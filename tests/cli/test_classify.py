@@ -286,3 +286,10 @@ def test_against_live_classify_py(classify, reference, flags):
     flags = [*flags, "--mean_file=mean.npy", "--images_dim=9,8", "--input_scale=0.5"]
     reference("classify", *TinyNet.flags, *flags, "batch.npy", "expected")
     assert_close(classify("batch.npy", *flags).scores, np.load("expected.npy"))
+
+
+def test_ten_crops_are_said_to_mirror(classify):
+    assert "five of them mirrored" in classify("a.png", "--images_dim=7,7").out
+    Path("val.txt").write_text("a.png 0\n")
+    assert "accuracy is over ten crops" in classify("val.txt", "--images_dim=7,7", "--quiet").err
+    assert classify("val.txt", *WHOLE).err == ""

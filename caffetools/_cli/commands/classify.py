@@ -7,7 +7,7 @@ from caffetools._base.reports import Report
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
 from caffetools._jobs.classify.options import ClassifyOptions
-from caffetools._jobs.classify.run import classify
+from caffetools._jobs.classify.run import ClassifyReport, classify
 
 
 @command_of(
@@ -28,13 +28,23 @@ def command(console: Console, flags: dict[str, Any]) -> None:
         raise click.UsageError("OUTPUT and --print_results cannot both go to stdout.")
     show = None if console.as_json else functools.partial(_print_result, console)
     report = classify(**flags, on_row=show)
-    nouns = ("value", "values") if flags["blob"] else ("class", "classes")
-    shape = f"{counted(report.count, 'row')} of {counted(report.classes, *nouns)}"
-    lines = [] if console.quiet else [f"Wrote {report.output}: {shape}."]
+    lines = [] if console.quiet else _summary(report, is_blob=bool(flags["blob"]))
     if report.top1_accuracy is not None:
         lines.append(f"Top-1 accuracy: {report.top1_accuracy:.2%}")
         lines.append(f"Top-5 accuracy: {report.top5_accuracy:.2%}")
     console.result(report, lines)
+
+
+def _summary(report: ClassifyReport, *, is_blob: bool) -> list[str]:
+    nouns = ("value", "values") if is_blob else ("class", "classes")
+    shape = f"{counted(report.count, 'row')} of {counted(report.classes, *nouns)}"
+    lines = [f"Wrote {report.output}: {shape}."]
+    if report._crops > 1:
+        lines.append(
+            "Each row is the mean over ten crops, five of them mirrored. Where a mirror changes "
+            "the class, as with digits or text, pass --center_only."
+        )
+    return lines
 
 
 def _print_result(console: Console, result: dict[str, Any]) -> None:

@@ -34,7 +34,8 @@ def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
         return _listed_images(options)
     if kind == "npy":
         batch = _map_batch(source, channels)[: options.limit]
-        if options.raw_scale is None and (highest := batch[:16].max()) > 2:
+        highest = batch[:16].max()
+        if options.raw_scale is None and highest > 2:
             log.warning(
                 "%s holds values up to %g, but images run from 0 to 1 and are then multiplied "
                 "by 255. For pixels up to 255, pass --raw_scale 1.",

@@ -1,54 +1,53 @@
 """Feeding images to a net as classify.py does: resized, cropped and preprocessed by pycaffe."""
 
-import os
-
-import numpy as np
-
 from caffetools._base.types import Array
 from caffetools._base.wording import log, shape_text
-from caffetools._jobs.classify.feed import Feed, fitted_mean, image_graph, warn_of_small_crop
+from caffetools._jobs.classify.feed import Feed, Prepared, graph_for
 from caffetools._jobs.classify.files import open_images
 from caffetools._jobs.classify.options import ClassifyOptions
+from caffetools._loader.feeding.framing import warn_of_small_crop
+from caffetools._loader.feeding.normalisation import mean_of_flags
 from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
 from caffetools._nets.transform_param import layer_settings
 from caffetools._transforms.pycaffe_images import with_channels
 from caffetools._transforms.pycaffe_transformer import Transformer, preprocess_crops
 from caffetools.errors import OptionError
-from caffetools.io._mean import read_mean
 
 _IMAGES_DIM = (256, 256)
 
 
 def image_feed(options: ClassifyOptions, kind: str, model: Model) -> Feed:
-    graph = image_graph(model, tuple(options.images_dim or ()), options.blob)
+    graph = graph_for(options, model, tuple(options.images_dim or ()))
     shape = graph.inputs[model.input].shape
-    size = _images_dim(options, shape[2:])
+    channels, crop = shape[1], shape[2:]
+    size = _images_dim(options, crop)
     transformer = _transformer(options, model.input, shape, size)
     _warn_of_data_layer(options, model)
-    images = open_images(options, kind, shape[1])
+    images = open_images(options, kind, channels)
     crops = 1 if options.center_only else 10
     # A net that works across its batch must see the same batches as in pycaffe.
     span = graph.batch if graph.fixed_by is not None else max(1, graph.images_per_pass // crops)
 
     def load(index: int) -> Array:
         image = images.load(index)
-        return with_channels(
-            with_channels(image, 1) if options.force_grayscale else image, shape[1]
-        )
+        if options.force_grayscale:
+            image = with_channels(image, 1)
+        return with_channels(image, channels)
 
-    def prepare(start: int) -> tuple[Array, Array | None]:
-        group = map(load, range(start, min(start + span, images.total)))
-        batch = preprocess_crops(transformer, model.input, group, size, shape[2:], crops > 1)
-        return batch, None if images.labels is None else images.labels[start:][
-            : len(batch) // crops
-        ]
+    def prepare(start: int) -> Prepared:
+        stop = min(start + span, images.total)
+        group = map(load, range(start, stop))
+        data = preprocess_crops(transformer, model.input, group, size, crop, crops > 1)
+        return Prepared(data, None if images.labels is None else images.labels[start:stop])
 
-    return Feed(graph, images.total, crops, images.name, range(0, images.total, span), prepare)
+    starts = range(0, images.total, span)
+    return Feed(graph, images.total, crops, images.name, options.class_names, starts, prepare)
 
 
 def _images_dim(options: ClassifyOptions, crop: Dims) -> Dims:
-    size, whole = tuple(options.images_dim or _IMAGES_DIM), f"--images_dim {crop[0]},{crop[1]}"
+    size = tuple(options.images_dim or _IMAGES_DIM)
+    whole = f"--images_dim {crop[0]},{crop[1]}"
     if size[0] < crop[0] or size[1] < crop[1]:
         raise OptionError(
             f"The net takes {shape_text(crop)} crops, but the images are resized to "
@@ -66,11 +65,8 @@ def _transformer(options: ClassifyOptions, blob: str, shape: Dims, size: Dims) -
     if swap and channels > 1:
         transformer.set_channel_swap(blob, swap)
     transformer.set_raw_scale(blob, options.raw_scale or 255)
-    if options.mean_file or options.mean_value:
-        values = np.array(options.mean_value or (), np.float32)[:, None, None]
-        mean = read_mean(options.mean_file) if options.mean_file else values
-        name = os.fspath(options.mean_file or "") or "--mean_value"
-        transformer.set_mean(blob, fitted_mean(mean, name, shape[1:], size, options.mean_fit))
+    if mean := mean_of_flags(options):
+        transformer.set_mean(blob, mean.fitted(shape[1:], size, options.mean_fit, quiet=False))
     if options.input_scale:
         transformer.set_input_scale(blob, options.input_scale)
     return transformer
@@ -84,7 +80,7 @@ def _warn_of_data_layer(options: ClassifyOptions, model: Model) -> None:
         if options.raw_scale not in (None, 255):
             flags.append("--raw_scale 255")
         flags.append(f"--input_scale {settings['scale']:.8g}")
-    if options.mean_file is None and not options.mean_value:
+    if not options.gives_mean:
         if path := settings.get("mean_file"):
             flags.append(f"--mean_file {path}")
         if values := settings.get("mean_value"):

@@ -3,22 +3,28 @@
 import dataclasses
 import math
 import os
-from typing import Any
+from typing import Any, BinaryIO
 
 from caffetools._base.outputs import Outputs, is_stream, refuse_overlap
 from caffetools._base.parallel import map_ordered
 from caffetools._base.reports import Report
 from caffetools._base.types import Array
-from caffetools._formats.recognise import recognise, refuse_unused
+from caffetools._base.wording import log
+from caffetools._formats.recognise import open_source, recognise, refuse_unused
+from caffetools._jobs.classify.feed import Feed
 from caffetools._jobs.classify.images import image_feed
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._jobs.classify.records import record_feed
-from caffetools._jobs.classify.tally import Scoring
+from caffetools._jobs.classify.scoring import Scoring
 from caffetools._jobs.job import job
+from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.model import Model
 from caffetools._nets.runtime import Session, check_gpu
 from caffetools.errors import OptionError
 from caffetools.io._images.npy import NPY, write_npy_header
+
+# What classify.py takes. An image whose name does not say so is recognised as a "mean".
+_IMAGE_KINDS = ("list", "folder", "image", "npy", "mean")
 
 
 @dataclasses.dataclass
@@ -30,6 +36,7 @@ class ClassifyReport(Report):
     top1_accuracy: float | None
     top5_accuracy: float | None
     results: list[dict[str, Any]] | None
+    _crops: int = 1  # of each input
 
     _only_if_set = ("results",)
 
@@ -37,47 +44,79 @@ class ClassifyReport(Report):
 @job(ClassifyOptions)
 def classify(options: ClassifyOptions) -> ClassifyReport:
     """Run a trained net, as Caffe's classify.py does."""
-    output, results = os.fspath(options.output), list[dict[str, Any]]()
-    if os.path.basename(output) in ("", ".", ".."):
-        raise OptionError(f"OUTPUT is a file, such as scores.npy, but '{output}' names a folder.")
-    if not is_stream(output) and not output.endswith(".npy"):
-        output += ".npy"  # as numpy.save does for classify.py
+    output = _output_name(os.fspath(options.output))
     files = options.model_def, options.pretrained_model, options.mean_file, options.labels_file
     refuse_overlap([output], [options.source, *files])
     refuse_unused(options, [options.source], but=["labels_file"])
     kind = recognise(options.source, options.list_encoding)
     if options.gpu:
         check_gpu()
-    names = options.class_names
+    results: list[dict[str, Any]] = []
     with Outputs(overwrite=options.overwrite) as outputs:
         model = Model(options.model_def, options.pretrained_model)
         if layer := model.net.data_layer:
             outputs.protect(layer.transform_param.mean_file)
-        if kind in ("list", "folder", "image", "npy", "mean"):  # the last: an image by another name
+        if kind in _IMAGE_KINDS:
             feed = image_feed(options, kind, model)
         else:
-            feed = outputs.enter_context(record_feed(options, model))
-        blob = feed.graph.outputs[0]
-        rows, *shape = feed.graph.blobs[blob].shape
-        classes = rows * math.prod(shape) // feed.graph.batch
-        keeps_shape = options.blob is not None and rows == feed.graph.batch
-        are_scores = options.blob is None or blob in model.net.outputs
+            source = open_source(options.source, options, limit=options.limit)
+            feed = record_feed(options, model, outputs.enter_context(source))
+        shape = _row_shape(feed.graph, keep_axes=options.blob is not None)
         on_result = (options.on_row or results.append) if options.print_results else None
-        tally = Scoring(classes, names, feed.name, on_result)
+        scoring = Scoring(math.prod(shape), feed.class_names, feed.name, on_result)
         file = outputs.open(output, NPY)
-        # Each worker runs whole passes alone, which is faster than sharing one, and repeatable.
-        session = Session(feed.graph, [blob], threads=1, gpu=0 if options.gpu else None)
+        write_npy_header(file, (feed.total, *shape))
+        _predict(options, model, feed, file, scoring)
+        outputs.publish()
+    scoring.warn_of_misfits()
+    if feed.crops > 1 and scoring.accuracy(1) is not None:
+        log.warning(
+            "The accuracy is over ten crops, five of them mirrored. "
+            "`caffetools evaluate` gives that of Caffe's TEST phase."
+        )
+    return ClassifyReport(
+        output=output,
+        blob=feed.graph.outputs[0],
+        count=scoring.done,
+        classes=math.prod(shape),
+        top1_accuracy=scoring.accuracy(1),
+        top5_accuracy=scoring.accuracy(5),
+        results=results or None,
+        _crops=feed.crops,
+    )
 
-        def predict(task: object) -> tuple[Array, Array | None]:
-            batch, labels = feed.prepare(task)
-            scores = session.run_all({model.input: batch})[blob]
-            return scores.reshape(-1, feed.crops, classes).mean(1), labels
 
-        write_npy_header(file, (feed.total, *(shape if keeps_shape else [classes])))
-        batches = outputs.enter_context(map_ordered(predict, feed.tasks, jobs=options.jobs))
+def _output_name(name: str) -> str:
+    if os.path.basename(name) in ("", ".", ".."):
+        raise OptionError(f"OUTPUT is a file, such as scores.npy, but '{name}' names a folder.")
+    if is_stream(name) or name.endswith(".npy"):
+        return name
+    return name + ".npy"  # as numpy.save does for classify.py
+
+
+def _row_shape(graph: Graph, *, keep_axes: bool) -> Dims:
+    """The shape of one input's result."""
+    shape = graph.blobs[graph.outputs[0]].shape
+    if keep_axes and shape[0] == graph.batch:
+        return shape[1:]
+    return (math.prod(shape) // graph.batch,)
+
+
+def _predict(
+    options: ClassifyOptions, model: Model, feed: Feed, file: BinaryIO, scoring: Scoring
+) -> None:
+    (blob,) = feed.graph.outputs
+    are_class_scores = blob in model.net.outputs
+    # Each worker runs whole passes alone, which is faster than sharing one, and repeatable.
+    session = Session(feed.graph, [blob], threads=1, gpu=options.device)
+
+    def predict(task: object) -> tuple[Array, Array | None]:
+        data, labels = feed.prepare(task)
+        scores = session.run_all({model.input: data})[blob]
+        return scores.reshape(len(data) // feed.crops, feed.crops, -1).mean(1), labels
+
+    with map_ordered(predict, feed.tasks, jobs=options.jobs) as batches:
         for scores, labels in batches:
             file.write(scores.astype("<f4").tobytes())
-            tally.add(scores, labels if are_scores else None)
-            options.progress(tally.done, feed.total)
-        outputs.publish()
-    return ClassifyReport(output, blob, **tally.report(), results=results or None)
+            scoring.add(scores, labels if are_class_scores else None)
+            options.progress(scoring.done, feed.total)

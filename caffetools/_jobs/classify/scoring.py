@@ -36,26 +36,32 @@ class Scoring:
         self._hits = np.zeros(min(_TOP, classes), int)  # how often the label came 1st, 2nd, ...
 
     def add(self, scores: Array, labels: Array | None) -> None:
-        sound = np.isfinite(scores).all(1)
-        is_ranked = labels is not None or self._on_result
-        best = np.argsort(-scores if is_ranked else scores[:, :0], kind="stable")[:, :_TOP]
-        if labels is not None:
-            self._hits += (best == labels[:, None])[sound].sum(0)
-            self._labelled += len(labels)
-            self._foreign_labels += int(((labels < 0) | (labels >= self._classes)).sum())
-        if self._on_result:
-            for row, numbers in enumerate(best.tolist()):
-                top = [
-                    {"class": number, "name": self._names.get(number), "score": score}
-                    for number, score in zip(numbers, scores[row, numbers].tolist(), strict=True)
-                ]
-                label = None if labels is None else int(labels[row])
-                name = self._input_name(self.done + row)
-                self._on_result({"input": name, "label": label, "top": top})
-        self._not_finite += int((~sound).sum())
+        is_finite = np.isfinite(scores).all(1)
+        if labels is not None or self._on_result:  # sorting a large blob for nothing is slow
+            best = np.argsort(-scores, kind="stable")[:, :_TOP]
+            if labels is not None:
+                self._hits += (best == labels[:, None])[is_finite].sum(0)
+                self._labelled += len(labels)
+                self._foreign_labels += int(((labels < 0) | (labels >= self._classes)).sum())
+            if self._on_result:
+                self._tell(self._on_result, scores, best, labels)
+        self._not_finite += int((~is_finite).sum())
         self.done += len(scores)
 
-    def report(self) -> dict[str, Any]:
+    def _tell(self, on_result: OnResult, scores: Array, best: Array, labels: Array | None) -> None:
+        for row, numbers in enumerate(best.tolist()):
+            top = [
+                {"class": number, "name": self._names.get(number), "score": score}
+                for number, score in zip(numbers, scores[row, numbers].tolist(), strict=True)
+            ]
+            label = None if labels is None else int(labels[row])
+            on_result({"input": self._input_name(self.done + row), "label": label, "top": top})
+
+    def accuracy(self, top: int) -> float | None:
+        """The share of the inputs whose label is among their `top` best classes."""
+        return int(self._hits[:top].sum()) / self._labelled if self._labelled else None
+
+    def warn_of_misfits(self) -> None:
         if self._foreign_labels:
             log.warning(
                 "%d of %d labels are not among the net's classes, 0 to %d, and count as misses.",
@@ -63,8 +69,3 @@ class Scoring:
             )
         if self._not_finite:
             log.warning("%d of %d results hold NaN or infinity.", self._not_finite, self.done)
-        report: dict[str, Any] = {"count": self.done, "classes": self._classes}
-        for rank in (1, _TOP):
-            hits = int(self._hits[:rank].sum())
-            report[f"top{rank}_accuracy"] = hits / self._labelled if self._labelled else None
-        return report

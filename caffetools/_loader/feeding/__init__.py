@@ -1,0 +1,1 @@
+"""Feeding a dataset's images to a trained net: what classify and evaluate share."""
