@@ -3,9 +3,10 @@
 import functools
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import TextIO
 
 from caffetools._base.types import StrPath
 from caffetools._base.wording import LFS_POINTER, is_lfs_pointer
@@ -14,12 +15,15 @@ from caffetools.io._file_kinds import kind_of_file
 
 MAX_LINE_CHARACTERS = 1 << 20
 
+# A byte order mark, the gaps between UTF-16's letters, or a run of zeros.
+_NO_LIST_OF_FIND = re.compile(rb"^(?:\xff\xfe|\xfe\xff|\0)|\0.\0.\0|\0\0", re.DOTALL)
+
 
 def display_name(path: StrPath) -> str:
     return "stdin" if os.fspath(path) == "-" else os.fspath(path)
 
 
-def _open(path: StrPath) -> BinaryIO:
+def _open(path: StrPath) -> io.BufferedReader:
     if os.fspath(path) == "-":
         return open(sys.stdin.fileno(), "rb", closefd=False)
     try:
@@ -29,20 +33,27 @@ def _open(path: StrPath) -> BinaryIO:
 
         if (member := read_inside(path)) is None:
             raise
-        return io.BytesIO(member)
+        return io.BufferedReader(io.BytesIO(member))
 
 
-def read_lines(path: StrPath, encoding: str | None) -> Iterator[str]:
-    """The lines of a file, or of stdin for `-`. Bytes that are not UTF-8 pass through."""
+def read_lines(path: StrPath, encoding: str | None, *, raw_ends: bool = False) -> Iterator[str]:
+    """The lines of a file, or of stdin for `-`. Bytes that are not UTF-8 pass through.
+
+    Each ends in a newline, whatever the file has, unless `raw_ends` keeps that for `csv`.
+    """
     name = display_name(path)
     errors = "strict" if encoding else "surrogateescape"
     try:
-        with _open(path) as raw, io.TextIOWrapper(raw, encoding or "utf-8-sig", errors) as file:
-            start = raw.peek(4096) if isinstance(raw, io.BufferedReader) else b""
+        with _open(path) as raw:
+            start = raw.peek(4096)
             if b"\0" in start and (noun := kind_of_file(start)):
                 raise FormatError(f"{name} is no text, but {noun}.")
+            ends_in_nul = _is_from_find(start)
+            newline = "" if raw_ends or ends_in_nul else None
+            file = io.TextIOWrapper(raw, encoding or "utf-8-sig", errors, newline)
             read_line = functools.partial(file.readline, MAX_LINE_CHARACTERS + 1)
-            for number, line in enumerate(iter(read_line, ""), 1):
+            lines = _nul_ended_lines(file) if ends_in_nul else iter(read_line, "")
+            for number, line in enumerate(lines, 1):
                 if "\0" in line:
                     raise FormatError(
                         f"{name}:{number} holds NUL bytes: it is UTF-16, as PowerShell writes, or "
@@ -59,3 +70,17 @@ def read_lines(path: StrPath, encoding: str | None) -> Iterator[str]:
         raise FormatError(f"{name} is not {encoding} text ({error}).") from None
     except LookupError:
         raise OptionError(f"--list_encoding: '{encoding}' is no known text encoding.") from None
+
+
+def _is_from_find(start: bytes) -> bool:
+    """Whether NUL bytes end the lines, as under `find -print0`."""
+    return start.count(b"\0") > start.count(b"\n") and not _NO_LIST_OF_FIND.search(start)
+
+
+def _nul_ended_lines(file: TextIO) -> Iterator[str]:
+    rest = ""
+    while len(rest) <= MAX_LINE_CHARACTERS and (block := file.read(1 << 16)):
+        *lines, rest = (rest + block).split("\0")
+        yield from (f"{line}\n" for line in lines)
+    if rest:
+        yield rest

@@ -210,3 +210,21 @@ def test_a_hash_without_a_space_is_ambiguous_in_a_label_file():
 
 def test_a_missing_file_of_an_unknown_kind_is_no_heading():
     assert read("a.heic,3\nb.jpg,17\n") == [(0, b"a.heic", 3), (1, b"b.jpg", 17)]
+
+
+def test_a_list_from_find_print0_is_read():
+    names = [b"./a.jpg", b"./my b, 2.jpg", b"./new\nline.jpg", b"./return\r.jpg"]
+    found = read(b".\0" + b"".join(name + b"\0" for name in names))
+    assert [path for _, path, _ in found] == names
+    assert read("a.jpg 3\0b.jpg 17\0") == CLEAN
+
+
+@pytest.mark.parametrize("content", ["a.jpg 3\n".encode("utf-16-le"), b"a.jpg 3\n\0\0\0\0"])
+def test_other_nul_bytes_are_refused(content):
+    with pytest.raises(FormatError, match="NUL bytes"):
+        read(content)
+
+
+@pytest.mark.parametrize("unit", ["a,", "1", "'"])
+def test_a_very_long_line_is_just_a_path(unit):
+    assert len(read(f"{unit * 200_000}x{unit}\n")) == 1

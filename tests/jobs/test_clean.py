@@ -222,3 +222,12 @@ def test_listed_keys_are_excluded_also_where_the_list_spells_them_out(cli):
 def test_pictures_of_cifar_get_the_warning_that_copy_gives(cli):
     write_database("cifar10_test_lmdb", raw_datums(2))
     assert "is RGB" in cli("clean", "cifar10_test_lmdb", "a.tar").err
+
+
+def test_keys_with_line_breaks_are_excluded_by_our_own_table():
+    keys = [b"a", b"b\rc", b"d\r\n\ne", b"f\n# g", b"\rh"]
+    with caffetools.db.Writer("db") as writer:
+        for key in sorted(keys):
+            writer.put(key, raw(A).SerializeToString())
+    caffetools.clean("db", dry_run=True, rejects="r.csv")
+    assert caffetools.clean("db", dry_run=True, exclude="r.csv").removed["excluded"] == 4

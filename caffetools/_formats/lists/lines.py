@@ -18,7 +18,7 @@ PLAIN_LINE = re.compile(rf"([^\s#\"'\ufeff][^\t\0]*{_EXTENSION}) (-?[0-9]{{1,9}}
 """Caffe's own form, which needs no further thought."""
 
 IMAGE_NAME_END = re.compile(rf"{_EXTENSION}(?=$|[\s,;|\"'])")
-NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 
 _QUOTED = re.compile(r"""(?:"((?:[^"]|"")+)"|'(.+?)'|“(.+?)”)(?=$|[\s,;|])""")
 _SEPARATORS = re.compile(r"[\s,;|]+")
@@ -59,14 +59,15 @@ def _split(text: str, exists: Exists) -> Line | None:
     return _split_entry(text, exists)
 
 
-def _split_entry(text: str, exists: Exists) -> Line:
+def _split_entry(text: str, exists: Exists, is_unquoted: bool = False) -> Line:
     *numbers, last = map(unquote, text.split("\t"))
     if len(numbers) > 1 and all(map(NUMBER.fullmatch, numbers)) and not NUMBER.fullmatch(last):
         return Line(last, " ".join(numbers[1:]))  # MXNet: index, labels, path
     if quoted := _QUOTED.match(text):
         path = quoted[1].replace('""', '"') if quoted[1] else quoted[2] or quoted[3]
-        if quoted.end() == len(text) and not re.search(rf"{_EXTENSION}$", path):
-            return _split_entry(path, exists)  # a spreadsheet quoted the whole line
+        is_whole_line = quoted.end() == len(text) and not re.search(rf"{_EXTENSION}$", path)
+        if is_whole_line and not is_unquoted:  # as a spreadsheet quotes it
+            return _split_entry(path, exists, is_unquoted=True)
         return _line(path, text[quoted.end() :])
     ends = [match.end() for match in IMAGE_NAME_END.finditer(text)]
     if len(ends) > 1:

@@ -34,7 +34,7 @@ Partner = Literal["mask", "annotation"]
 
 MAX_LINES = 100_000_000  # keys of more than eight digits would sort out of order
 _HEADING_LINES = 50
-_PATH_AND_LABEL = re.compile(r"(\S*[^\d\s,;]\S* |.*\.[A-Za-z]\w{1,4}[\s,;]+)-?\d+\s*")
+_PATH_AND_LABEL = re.compile(r"([\d,;]*+[^\d\s,;]\S*+ |.*\.[A-Za-z]\w{1,4}[\s,;]++)-?\d++\s*")
 
 
 def read_list(

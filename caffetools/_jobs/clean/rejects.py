@@ -39,19 +39,23 @@ def _cells(row: Sequence[object]) -> list[object]:
 
 def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
     """For each entry, the ways to read it. Of a table, the column headed `key` counts."""
-    lines = list(read_lines(path, encoding))
-    entries = [line for line in lines if not is_blank(line.strip()) and not line.startswith("# ")]
+    lines = list(read_lines(path, encoding, raw_ends=True))  # a quoted key may hold line breaks
+    entries = list(filter(_is_entry, lines))
     try:
-        if (cells := _key_column(entries)) is not None:
+        if (cells := _key_column(lines)) is not None:
             return [[cell.removeprefix("'"), cell.strip()] for cell in cells if cell]
     except csv.Error as error:
         raise FormatError(f"{display_name(path)} is no sound table: {error}.") from None
     # The first column of `inspect --list` will do too.
     firsts = (unquote(line.strip().split("\t")[0].strip().rstrip(",;")) for line in entries)
     return [
-        [line.rstrip("\n"), _SPELLED.sub(_character, first), first]
+        [line.rstrip("\r\n"), _SPELLED.sub(_character, first), first]
         for line, first in zip(entries, firsts, strict=True)
     ]
+
+
+def _is_entry(line: str) -> bool:
+    return not is_blank(line.strip()) and not line.startswith("# ")
 
 
 def _character(spelled: re.Match[str]) -> str:
@@ -60,11 +64,13 @@ def _character(spelled: re.Match[str]) -> str:
 
 
 def _key_column(lines: list[str]) -> list[str] | None:
-    for start, delimiter in itertools.product(range(min(len(lines), _HEADING_LINES)), ",;\t"):
-        titles = [title.strip(' "\n').lower() for title in lines[start].split(delimiter)]
-        if "key" in titles and (len(titles) > 1 or not start):
+    places = (at for at, line in enumerate(lines) if _is_entry(line))
+    heading = list(itertools.islice(places, _HEADING_LINES))
+    for start, delimiter in itertools.product(heading, ",;\t"):
+        titles = [title.strip(' "\r\n').lower() for title in lines[start].split(delimiter)]
+        if "key" in titles and (len(titles) > 1 or start == heading[0]):
             column, rows = titles.index("key"), csv.reader(lines[start + 1 :], delimiter=delimiter)
-            return [row[column] for row in rows if len(row) > column]
+            return [row[column] for row in rows if len(row) > column and _is_entry("".join(row))]
     return None
 
 
