@@ -133,7 +133,7 @@ def test_a_written_coco_file_gives_the_same_boxes_back(tmp_path_factory, boxes):
     coco.use(label_map)
     assert is_whole_coco(path.read_bytes())
     assert to_boxes(coco.annotation(b"images/a/1.jpg"), label_map, (393, 700))[0] == boxes
-    with pytest.raises(FormatError, match="2 images of this name"):
+    with pytest.raises(FormatError, match="several images of this name"):
         coco.annotation(b"1.jpg")
 
 

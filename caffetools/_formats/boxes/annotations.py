@@ -31,12 +31,17 @@ class Thing(NamedTuple):
     name: str | int  # a class's name, or its label itself
     corners: tuple[float, ...]  # xmin, ymin, xmax, ymax
     difficult: bool = False
+    category_id: str | None = None  # COCO's, where `name` is that category's
 
 
 class Annotation(NamedTuple):
     size: tuple[float, float] | None  # the height and width that it states
     things: list[Thing]
     is_exact: bool = False  # the corners need more than SSD's float32 arithmetic
+
+
+class UnknownClassError(FormatError):
+    """An object's class is not in the label map, through no fault of its image."""
 
 
 def parse_annotation(file: bytes, label_type: str) -> Annotation:
@@ -58,9 +63,12 @@ def parse_annotation(file: bytes, label_type: str) -> Annotation:
 
 
 def to_boxes(
-    annotation: Annotation, label_map: LabelMap | None, image_size: tuple[int, ...]
+    annotation: Annotation,
+    label_map: LabelMap | None,
+    image_size: tuple[int, ...],
+    drop_unknown: bool = False,
 ) -> tuple[list[Box], list[str]]:
-    """The boxes as SSD stores them, and warnings. An unknown class is a FormatError.
+    """The boxes as SSD stores them, and warnings. An unknown class is dropped, or an error.
 
     `image_size` is the height and width of the decoded image, before any resizing.
     """
@@ -75,8 +83,12 @@ def to_boxes(
     kind: Any = np.float64 if annotation.is_exact else np.float32
     sides = np.array([width, height, width, height], kind)
     for number, thing in enumerate(annotation.things, 1):
+        if (label := label_of(thing, label_map)) is None:
+            if drop_unknown:
+                continue
+            raise _unknown_class(thing, number, label_map)
         x0, y0, x1, y1 = (np.array(thing.corners, kind) / sides).astype(np.float32).tolist()
-        boxes.append(Box(_label(thing, number, label_map), x0, y0, x1, y1, thing.difficult))
+        boxes.append(Box(label, x0, y0, x1, y1, thing.difficult))
         if problem := box_problem(boxes[-1]):
             pixels = ", ".join(f"{corner:g}" for corner in thing.corners)
             warnings.append(f"object {number} ('{thing.name}' at {pixels}) is {problem}")
@@ -87,22 +99,25 @@ def _text(size: tuple[float, ...]) -> str:
     return f"width {round(size[1])} and height {round(size[0])}"
 
 
-def _label(thing: Thing, number: int, label_map: LabelMap | None) -> int:
+def label_of(thing: Thing, label_map: LabelMap | None) -> int | None:
+    """None if the map lacks its class."""
     if isinstance(thing.name, int):
-        if label_map and thing.name not in label_map.labels.values():
-            raise FormatError(
-                f"object {number} has the label {thing.name}, which is not in {label_map.file_name}"
-            )
-        return thing.name
+        return thing.name if label_map is None or label_map.has_label(thing.name) else None
     if label_map is None:
-        raise FormatError(f"object {number} is a '{thing.name}'. Pass --label_map_file")
-    if (label := label_map.labels.get(thing.name)) is None:
-        hint = " (it is not UTF-8 text)" if "\ufffd" in thing.name else ""
-        raise FormatError(
-            f"object {number} has the class '{thing.name}'{hint}, "
-            f"which is not in {label_map.file_name}"
-        )
-    return label
+        raise FormatError(f"it has the class '{thing.name}'. Pass --label_map_file")
+    if thing.category_id is None:
+        item = label_map.find(thing.name)
+    else:
+        item = label_map.find_category(thing.category_id, thing.name)
+    return item.label if item else None
+
+
+def _unknown_class(thing: Thing, number: int, label_map: LabelMap | None) -> UnknownClassError:
+    what = f"label {thing.name}" if isinstance(thing.name, int) else f"class '{thing.name}'"
+    if "\ufffd" in what:
+        what += " (it is not UTF-8 text)"
+    place = label_map.file_name if label_map else "the label map"
+    return UnknownClassError(f"object {number} has the {what}, which is not in {place}")
 
 
 def _number(value: object, what: str) -> float:
@@ -111,7 +126,8 @@ def _number(value: object, what: str) -> float:
     except (TypeError, ValueError, OverflowError):
         result = math.nan
     if not abs(result) < 1e9:
-        raise FormatError(f"{what} is {'missing' if value is None else f'{value!r}, not a number'}")
+        found = "missing" if value is None else f"{value!r:.80}, not a number"
+        raise FormatError(f"{what} is {found}")
     return result
 
 
@@ -144,9 +160,18 @@ def _xml_things(item: ElementTree.Element, index: int) -> Iterator[Thing]:
         yield Thing(name, corners, _TRUTH[difficult.lower()])
 
 
-def _from_json(text: str) -> Annotation:
+def parse_json(content: str | bytes, object_hook: Any = None) -> Any:
     try:
-        fields = json.loads(text)
+        return json.loads(content, object_hook=object_hook)
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise FormatError(f"not valid JSON ({error})") from None
+    except ValueError:  # Python refuses to read such an integer
+        raise FormatError("not sound JSON: it has a number of thousands of digits") from None
+
+
+def _from_json(text: str) -> Annotation:
+    fields = parse_json(text)
+    try:
         image = fields.get("image") or {}
         # COCO's test images have no `annotation`, and SSD stores them without boxes.
         if "annotation" not in fields and "image" not in fields:
@@ -154,8 +179,6 @@ def _from_json(text: str) -> Annotation:
         entries = enumerate(fields.get("annotation") or (), 1)
         things = [json_thing(entry, f"object {index}") for index, entry in entries]
         return Annotation(json_size(image), things)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise FormatError(f"not valid JSON ({error})") from None
     except (AttributeError, TypeError):
         raise FormatError("it is not an object with `image` and a list `annotation`") from None
 

@@ -11,12 +11,17 @@ from typing import IO, Any
 import numpy as np
 
 from caffetools._base.types import StrPath
+from caffetools._base.wording import first_few, log
 from caffetools._formats.boxes.annotations import (
     MAX_ANNOTATION_BYTES,
     Annotation,
+    Thing,
     json_size,
     json_thing,
+    label_of,
+    parse_json,
 )
+from caffetools._formats.boxes.path_index import PathIndex
 from caffetools._formats.label_maps import BACKGROUND, LabelItem, LabelMap
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import read_inside
@@ -42,36 +47,32 @@ class CocoFile:
         content = content or read_inside(path) or read_limited(path, MAX_BINARY_BYTES)
         self.digest = hashlib.sha256(content).hexdigest()
         try:
-            fields = json.loads(content, object_hook=_slim)
-            self._images = {_spelling(image["file_name"]): image for image in fields["images"]}
+            fields = parse_json(content, _slim)
+            self._images = list(fields["images"])
+            self.file_names = [_spelling(image["file_name"]) for image in self._images]
             self._categories = {str(c["id"]): str(c["name"]) for c in fields.get("categories", ())}
             self._entries = defaultdict(list)
-            for entry in fields["annotations"]:
+            for entry in fields.get("annotations") or ():
                 self._entries[str(entry["image_id"])].append(entry)
             ids = {str(image["id"]) for image in fields["images"]}
             self._is_exact = isinstance(info := fields.get("info"), dict) and "exact_boxes" in info
-        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
-            raise FormatError(f"{path} is not valid JSON ({error}).") from None
+        except FormatError as error:
+            raise FormatError(f"{path} is {error}.") from None
         except (KeyError, TypeError, AttributeError) as error:
             lack = f"it lacks {error}" if isinstance(error, KeyError) else "its layout differs"
             raise FormatError(f"{path} is no COCO instances file: {lack}.") from None
-        if not len(ids) == len(self._images) == len(fields["images"]):
+        if not len(ids) == len(set(self.file_names)) == len(self._images):
             raise FormatError(f"{path} has two images of one id or one file_name.")
-        names = (*self._images, *self._categories, *self._categories.values())
+        names = (*self.file_names, *self._categories, *self._categories.values())
         if broken := next(filter(_NO_TEXT.search, names), None):
             raise FormatError(f"{path} has the name {broken!a}, which is not text.")
         if stray := self._entries.keys() - ids:
             raise FormatError(
                 f"{path} annotates the image_id {min(stray)}, which it does not list."
             )
-        self._by_base_name: dict[str, list[str]] = defaultdict(list)
-        for name in self._images:
-            self._by_base_name[name.rpartition("/")[2]].append(name)
-        self._names: Mapping[str, str] = {}
-
-    @property
-    def file_names(self) -> list[str]:
-        return list(self._images)
+        if "annotations" not in fields:  # as in COCO's own files for its test images
+            log.warning("%s has no `annotations`, so its images have no boxes.", path)
+        self._index = PathIndex(name.encode() for name in self.file_names)
 
     def label_items(self) -> list[LabelItem]:
         """Its categories as SSD maps COCO's: named by their ids, and numbered from 1.
@@ -86,31 +87,29 @@ class CocoFile:
         )
 
     def use(self, label_map: LabelMap) -> None:
-        """A category is found by its id, as in SSD, unless the map knows all of them by name."""
-        shown = {item.display_name: item.name for item in label_map.items}
-        if len(shown) < len(label_map.items):
-            shown = {}
-        names = set(self._categories.values())
-        if len(names) == len(self._categories) and names <= shown.keys():
-            self._names = {number: shown[name] for number, name in self._categories.items()}
-        elif not self._categories.keys() & label_map.labels.keys():
-            self._names = self._categories
+        """Name, before any image is read, the classes in use that the map lacks."""
+        used = {
+            str(entry.get("category_id")) for found in self._entries.values() for entry in found
+        }
+        things = (self._named(Thing(category_id, ())) for category_id in sorted(used))
+        if unknown := [thing.name for thing in things if label_of(thing, label_map) is None]:
+            log.warning("%s lacks the classes %s.", label_map.file_name, first_few(unknown))
 
     def annotation(self, listed: bytes) -> Annotation:
         """That of a listed image, whose path may have more or fewer folders than `file_name`."""
-        path = _spelling(os.fsdecode(listed))
-        found = [
-            name
-            for name in self._by_base_name.get(path.rpartition("/")[2], ())
-            if f"/{path}".endswith(f"/{name}") or name.endswith(f"/{path}")
-        ]
-        if path not in found and len(found) != 1:
-            raise FormatError(f"it has {len(found) or 'no'} images of this name")
-        image = self._images[path if path in found else found[0]]
+        rows = self._index.find(listed)
+        if len(rows) != 1:
+            raise FormatError(f"it has {'several' if rows else 'no'} images of this name")
+        image = self._images[rows[0]]
         entries = enumerate(self._entries.get(str(image["id"]), ()), 1)
         things = (json_thing(entry, f"object {n}", self._is_exact) for n, entry in entries)
-        named = [t._replace(name=self._names.get(str(t.name), t.name)) for t in things]
-        return Annotation(json_size(image), named, self._is_exact)
+        return Annotation(json_size(image), list(map(self._named, things)), self._is_exact)
+
+    def _named(self, thing: Thing) -> Thing:
+        category_id = str(thing.name)
+        if category_id not in self._categories:
+            return thing
+        return thing._replace(name=self._categories[category_id], category_id=category_id)
 
 
 def _with_background(classes: Iterable[LabelItem]) -> list[LabelItem]:
