@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from caffetools._analysis.problems import Problem
 from caffetools._base.reports import Report
 from caffetools._base.types import Array, Buffer
 from caffetools._base.wording import first_few
@@ -17,7 +18,7 @@ from caffetools.io._records.wire import Box, Record
 
 EXAMPLES = 8  # of each class
 IGNORED = 255  # in a mask, by convention
-_MOST_BAD_BOXES = 1000
+_MOST_NOTED = 1000  # bad boxes, and records without boxes
 
 
 @dataclasses.dataclass
@@ -36,15 +37,48 @@ class Boxes(Report):
     difficult: int = 0
     bad_count: int = 0
     bad: list[BadBox] = dataclasses.field(default_factory=list)
+    _without: list[int] = dataclasses.field(default_factory=list)  # the first records with no box
+    _images_with_bad: int = 0
 
-    def problems(self) -> Iterator[str]:
+    def count(self, boxes: Sequence[Box], key: Buffer, index: int) -> None:
+        self.images += 1
+        if not boxes:
+            self.images_without += 1
+            self._without.append(index)
+        bad_before = self.bad_count
+        for box in boxes:
+            self.classes[box.label] += 1
+            self.difficult += box.difficult
+            if cause := box_problem(box):
+                self.bad_count += 1
+                self.bad.append(BadBox(os.fsdecode(bytes(key)), box.label, cause, index))
+        self._images_with_bad += self.bad_count > bad_before
+
+    def add(self, other: Self, start: int) -> None:
+        """`start` is the index of the other's first record."""
+        self.images += other.images
+        self.classes.update(other.classes)
+        self.images_without += other.images_without
+        self.difficult += other.difficult
+        self.bad_count += other.bad_count
+        self._images_with_bad += other._images_with_bad
+        for box in other.bad[: _MOST_NOTED - len(self.bad)]:
+            self.bad.append(dataclasses.replace(box, _index=start + box._index))
+        for index in other._without[: _MOST_NOTED - len(self._without)]:
+            self._without.append(start + index)
+
+    def problems(self) -> Iterator[Problem]:
         if self.bad_count:
-            causes = [f"{box.key}: {box.cause}" for box in self.bad]
-            yield f"Bad boxes: {self.bad_count:,} ({first_few(causes, self.bad_count)})."
+            causes = first_few([f"{box.key}: {box.cause}" for box in self.bad], self.bad_count)
+            yield Problem("bad_boxes", f"Bad boxes: {self.bad_count:,} ({causes}).")
         if not self.classes:
-            yield "No image has a box."
-        elif (lowest := min(self.classes)) <= 0:
-            yield f"Boxes have the label {lowest}, but SSD's classes start at 1: 0 is background."
+            yield Problem("no_boxes", "No image has a box.")
+        elif min(self.classes) <= 0:
+            yield Problem(
+                "background_boxes",
+                f"Boxes have the label {min(self.classes)}, but SSD's classes start at 1: "
+                "0 is background.",
+            )
 
 
 @dataclasses.dataclass
@@ -87,29 +121,37 @@ class Contents:
 
     def count(self, record: Record, key: Buffer, index: int) -> None:
         if record.boxes is not None:
-            self._count_boxes(record.boxes, key, index)
+            self.boxes.count(record.boxes, key, index)
+            self._note_example({box.label for box in record.boxes}, index)
         if record.boxes and pending_turn(record):
             self.turned_boxes += 1
         if record.labels:
-            labels = list(record.labels)
-            self._add_labels(SeveralLabels(len(labels), 1, labels, labels, labels))
-            self.odd_labels += not np.isfinite(labels).all()
+            self.count_numbers(list(record.labels))
         if record.dialect:
             self.dialects[record.dialect] += 1
         if record.more:
             self.more[record.more] += 1
 
-    def count_mask(self, planes: Array, index: int) -> None:
-        """Count it if it looks like a mask, as all before it did."""
-        if self.masks >= index and (pixels := pixels_by_class(planes)):
+    def count_numbers(self, numbers: list[float]) -> None:
+        self._add_labels(SeveralLabels(len(numbers), 1, numbers, numbers, numbers))
+        self.odd_labels += not np.isfinite(numbers).all()
+
+    def commonest_lengths(self) -> list[SeveralLabels]:
+        return sorted(self.several_labels.values(), key=lambda row: -row.count)
+
+    def count_mask(self, planes: Array, index: int) -> bool:
+        """Count it if it looks like a mask, and say whether it does."""
+        pixels = pixels_by_class(planes)
+        if pixels:
             self.masks += 1
             self.mask_pixels.update(pixels)
             self.mask_images.update(pixels.keys())
             self._note_example(pixels, index)
+        return bool(pixels)
 
-    def mask_classes(self, count: int) -> dict[int, MaskClass] | None:
-        """None unless all of the `count` records are masks."""
-        if self.masks < count or len(self.mask_pixels) < 2:
+    def mask_classes(self, sound_records: int) -> dict[int, MaskClass] | None:
+        """None unless all sound records are masks."""
+        if self.masks < sound_records or len(self.mask_pixels) < 2:
             return None
         return {
             n: MaskClass(self.mask_pixels[n], self.mask_images[n]) for n in sorted(self.mask_pixels)
@@ -117,14 +159,7 @@ class Contents:
 
     def add(self, other: Self, start: int) -> None:
         """`start` is the index of the other's first record."""
-        ours, theirs = self.boxes, other.boxes
-        ours.images += theirs.images
-        ours.classes.update(theirs.classes)
-        ours.images_without += theirs.images_without
-        ours.difficult += theirs.difficult
-        ours.bad_count += theirs.bad_count
-        for box in theirs.bad[: _MOST_BAD_BOXES - len(ours.bad)]:
-            ours.bad.append(dataclasses.replace(box, _index=start + box._index))
+        self.boxes.add(other.boxes, start)
         for labels in other.several_labels.values():
             self._add_labels(labels)
         self.odd_labels += other.odd_labels
@@ -138,22 +173,14 @@ class Contents:
             for index in indices:
                 self._note_example([label], start + index)
 
-    def _count_boxes(self, boxes: Sequence[Box], key: Buffer, index: int) -> None:
-        self.boxes.images += 1
-        self.boxes.images_without += not boxes
-        for box in boxes:
-            self.boxes.classes[box.label] += 1
-            self.boxes.difficult += box.difficult
-            if cause := box_problem(box):
-                self.boxes.bad_count += 1
-                self.boxes.bad.append(BadBox(os.fsdecode(bytes(key)), box.label, cause, index))
-        self._note_example({box.label for box in boxes}, index)
-
     def _add_labels(self, labels: SeveralLabels) -> None:
-        if (known := self.several_labels.setdefault(labels.length, labels)) is not labels:
-            known.add(labels)
+        if labels.length in self.several_labels:
+            self.several_labels[labels.length].add(labels)
+        else:
+            self.several_labels[labels.length] = labels
 
     def _note_example(self, labels: Iterable[int], index: int) -> None:
         for label in labels:
-            if len(indices := self.examples.setdefault(label, [])) < EXAMPLES:
+            indices = self.examples.setdefault(label, [])
+            if len(indices) < EXAMPLES:
                 indices.append(index)

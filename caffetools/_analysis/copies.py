@@ -94,10 +94,10 @@ def repeats_in(source: Source, survey: Survey, ours: Grouping, conflicts: Array)
 
 
 def shared_images(ours: Grouping, theirs: Grouping) -> tuple[Array, Array]:
-    """For each group that is in both datasets, its first index in either."""
-    _, here, there = np.intersect1d(ours.groups, theirs.groups, return_indices=True)
-    order = np.argsort(here)
-    return ours.indices[here[order]], theirs.indices[there[order]]
+    """Each of our records that has a copy among theirs, and the first such copy."""
+    groups, firsts = np.unique(theirs.groups, return_index=True)
+    leaked = np.flatnonzero(np.isin(ours.groups, groups))
+    return ours.indices[leaked], theirs.indices[firsts[groups.searchsorted(ours.groups[leaked])]]
 
 
 def keys_of(source: Source, indices: Array) -> list[str]:

@@ -13,8 +13,9 @@ from caffetools._analysis.contents import IGNORED, Boxes, MaskClass, SeveralLabe
 from caffetools._analysis.copies import Group
 from caffetools._analysis.findings import Gaps
 from caffetools._analysis.fingerprint import fingerprint_of
+from caffetools._analysis.problems import Problem, Verdict
 from caffetools._analysis.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
-from caffetools._base.reports import Report, ShapeCount, shape_counts
+from caffetools._base.reports import ShapeCount, shape_counts
 from caffetools._base.wording import first_few
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.lists.class_names import ClassNames
@@ -23,7 +24,7 @@ from caffetools.db._shards import read_note
 
 
 @dataclasses.dataclass
-class DatasetReport(Report):
+class DatasetReport(Verdict):
     kind: str  # database, or else as `backend`
     backend: str  # lmdb, leveldb, folder, list, ...
     count: int
@@ -49,15 +50,33 @@ class DatasetReport(Report):
     similar: list[Group] | None = None
     too_plain: int | None = None  # images that `similar` knows only by their exact values
     shared: dict[str, list[tuple[str, str]]] = dataclasses.field(default_factory=dict)
-    problems: list[str] = dataclasses.field(default_factory=list)
-    failures: list[str] = dataclasses.field(default_factory=list)  # of the checks asked for
     _names: ClassNames | None = None
+    _has_target_images: bool = False  # in a label database, so its own labels mean nothing
 
     def _classes(self) -> list[int]:
         """Those that a net would learn, ascending."""
         if self.mask_classes:
             return [label for label in self.mask_classes if label != IGNORED]
         return sorted(self.boxes.classes if self.boxes else self.labels)
+
+    def _empty_classes(self) -> list[int]:
+        """Those that have a name but no record. No box is background, and masks ignore 255."""
+        if self.limit or self.several_labels or self._has_target_images or not self._classes():
+            return []
+        in_use = self._classes()
+        if self.mask_classes:
+            in_use.append(IGNORED)
+        elif self.boxes:
+            in_use.append(0)
+        return findings.empty_classes(in_use, self._names)
+
+    def _class_counts(self) -> dict[int, int]:
+        """The records, boxes or pixels of each class, also of those that have none."""
+        if self.mask_classes:
+            counts = {label: row.pixels for label, row in self.mask_classes.items()}
+        else:
+            counts = dict(self.boxes.classes if self.boxes else self.labels)
+        return dict(sorted((counts | dict.fromkeys(self._empty_classes(), 0)).items()))
 
 
 def summarise(
@@ -87,21 +106,21 @@ def summarise(
         bad=survey.bad,
         fingerprint=fingerprint_of(bytes(survey.block_digests)) if fingerprint else None,
         boxes=contents.boxes if contents.boxes.images else None,
-        mask_classes=contents.mask_classes(len(survey)) if has_own_labels else None,
-        several_labels=sorted(contents.several_labels.values(), key=lambda row: -row.count),
+        mask_classes=survey.mask_classes() if has_own_labels else None,
+        several_labels=contents.commonest_lengths(),
         dialects=dict(contents.dialects.most_common()),
         more=dict(contents.more.most_common()),
         _is_unpadded=survey.unpadded is not None,
     )
-    report.problems += _record_problems(report)
-    report.problems += _content_problems(report, survey)
-    report.problems += findings.shape_problems(survey.shapes(), is_resized=bool(report.boxes))
+    report.note(_record_problems(report))
+    report.note(_content_problems(report, survey))
+    report.note(findings.shape_problems(survey.shapes(), is_resized=bool(report.boxes)))
     if report.boxes:
         report.boxes.classes = Counter(dict(sorted(report.boxes.classes.items())))
-        report.problems += report.boxes.problems()
+        report.note(report.boxes.problems())
     elif has_own_labels and not (survey.annotated or report.mask_classes or report.several_labels):
         reorder = None if source.format == "folder" else "copy --shuffle"  # a folder has no order
-        report.problems += findings.label_problems(labels, report.labels, reorder)
+        report.note(findings.label_problems(labels, report.labels, reorder))
     return report
 
 
@@ -113,38 +132,54 @@ def _key_gaps(survey: Survey, is_shard: bool) -> Gaps | None:
     return findings.gaps_in(numbers, int(numbers[0]) if is_shard else 0)
 
 
-def _record_problems(report: DatasetReport) -> Iterator[str]:
+def _record_problems(report: DatasetReport) -> Iterator[Problem]:
+    def keys(count: int, *, is_datum: bool) -> str:
+        named = [record.key for record in report.bad if record._is_datum == is_datum]
+        return f"{count:,} ({first_few(named, count)})"
+
     if not report.count:
-        yield "The database is empty."
-    for title, count, is_datum in (
-        ("Records that are no Datum", report.not_datums, False),
-        ("Bad images", report.bad_images, True),
-    ):
-        if count:
-            keys = [record.key for record in report.bad if record._is_datum == is_datum]
-            yield f"{title}: {count:,} ({first_few(keys, count)})."
+        yield Problem("empty", "The database is empty.")
+    if report.not_datums:
+        found = keys(report.not_datums, is_datum=False)
+        yield Problem("not_datums", f"Records that are no Datum: {found}.")
+    if report.bad_images:
+        yield Problem("bad_images", f"Bad images: {keys(report.bad_images, is_datum=True)}.")
     beyond = [name.upper() for name in report.formats if is_beyond_caffe(name)]
     if beyond and report.kind == "database":
-        remedy = "convert_imageset stores them raw, or as JPEG with --encode_type jpg"
-        yield f"Caffe cannot decode {' or '.join(beyond)} files. {remedy}."
+        yield Problem(
+            "unsupported_encoding",
+            f"Caffe cannot decode {' or '.join(beyond)} files. "
+            "convert_imageset stores them raw, or as JPEG with --encode_type jpg.",
+        )
 
 
-def _content_problems(report: DatasetReport, survey: Survey) -> Iterator[str]:
+def _content_problems(report: DatasetReport, survey: Survey) -> Iterator[Problem]:
+    contents = survey.contents
     for dialect, count in report.dialects.items():
-        yield f"Records that Caffe cannot read: {count:,}, each {dialect}."
+        yield Problem(
+            "foreign_records", f"Records that Caffe cannot read: {count:,}, each {dialect}."
+        )
     if report.several_labels and report.kind == "database" and not report.dialects:
-        yield "Records have several labels, of which Caffe's own Data layer reads only the last."
-    if survey.contents.odd_labels:
-        yield f"Records with a label that is NaN or infinite: {survey.contents.odd_labels:,}."
-    if survey.contents.turned_boxes:
-        yield (
-            f"Images with boxes and an EXIF rotation: {survey.contents.turned_boxes:,}. They are "
+        yield Problem(
+            "several_labels",
+            "Records have several labels, of which Caffe's own Data layer reads only the last.",
+        )
+    if contents.odd_labels:
+        yield Problem(
+            "non_finite_labels",
+            f"Records with a label that is NaN or infinite: {contents.odd_labels:,}.",
+        )
+    if contents.turned_boxes:
+        yield Problem(
+            "turned_boxes",
+            f"Images with boxes and an EXIF rotation: {contents.turned_boxes:,}. They are "
             "read unturned, so boxes drawn on the upright image are misplaced: see --sheet. "
-            "convert_annoset --quality 95 stores them upright."
+            "convert_annoset --quality 95 stores them upright.",
         )
     if survey.unpadded:
         earlier, later = map(os.fsdecode, survey.unpadded)
-        yield (
+        yield Problem(
+            "unpadded_keys",
             f"The keys' numbers lack leading zeros, so Caffe reads '{earlier}' before '{later}'. "
-            "copy --numeric_order writes the records in the order of their numbers."
+            "copy --numeric_order writes the records in the order of their numbers.",
         )

@@ -7,11 +7,12 @@ import os
 import re
 from array import array
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffetools._analysis.contents import Contents
+from caffetools._analysis.contents import Contents, MaskClass
 from caffetools._analysis.findings import MOST_NAMED
 from caffetools._analysis.fingerprint import block_digest, blocks
 from caffetools._base.parallel import map_ordered
@@ -44,6 +45,8 @@ class Survey:
 
     labels: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
     key_numbers: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
+    # Channels, height and width of each record, if they were asked for. Zeros: no image.
+    dimensions: "array[int]" = dataclasses.field(default_factory=lambda: array("i"))
     forms: Counter[Form] = dataclasses.field(default_factory=Counter)
     annotated: int = 0
     not_datums: int = 0
@@ -53,7 +56,8 @@ class Survey:
     image_digests: bytearray = dataclasses.field(default_factory=bytearray)  # zeros: no image
     likenesses: bytearray = dataclasses.field(default_factory=bytearray)
     contents: Contents = dataclasses.field(default_factory=Contents)
-    outer_keys: tuple[bytes, bytes] = (b"", b"")  # of a database
+    first_key: bytes = b""  # of a database
+    last_key: bytes = b""
     unpadded: tuple[bytes, bytes] | None = None  # two keys in a row, such as 11 and 2
 
     def __len__(self) -> int:
@@ -64,6 +68,17 @@ class Survey:
         for form, count in self.forms.items():
             shapes[form.shape] += count
         return shapes
+
+    def shape_array(self) -> Array:
+        """N×3."""
+        return np.frombuffer(self.dimensions, np.int32).reshape(-1, 3)
+
+    @property
+    def bad_count(self) -> int:
+        return self.not_datums + self.bad_images
+
+    def mask_classes(self) -> dict[int, MaskClass] | None:
+        return self.contents.mask_classes(len(self) - self.bad_count)
 
     def digests(self) -> Array:
         return np.frombuffer(self.image_digests, f"S{DIGEST_BYTES}")
@@ -80,15 +95,17 @@ class Survey:
     def add(self, other: "Survey", most_bad_keys: int) -> None:
         for record in other.bad:
             record._index += len(self)
-        seam = self.outer_keys[1], other.outer_keys[0]
-        self.unpadded = self.unpadded or (seam if lacks_zeros(*seam) else other.unpadded)
-        self.outer_keys = self.outer_keys[0], other.outer_keys[1]
+        if not self.unpadded:
+            seam = self.last_key, other.first_key
+            self.unpadded = seam if lacks_zeros(*seam) else other.unpadded
+        self.last_key = other.last_key
         self.contents.add(other.contents, len(self))
         for is_datum, so_far in ((False, self.not_datums), (True, self.bad_images)):
             alike = [record for record in other.bad if record._is_datum == is_datum]
             self.bad += alike[: max(0, most_bad_keys - so_far)]
         self.labels += other.labels
         self.key_numbers += other.key_numbers
+        self.dimensions += other.dimensions
         self.forms.update(other.forms)
         self.annotated += other.annotated
         self.not_datums += other.not_datums
@@ -99,10 +116,14 @@ class Survey:
 
 
 class Depth(NamedTuple):
+    """What a survey gathers beyond counts."""
+
     decode: bool = False  # and hash every image
     fingerprint: bool = False
     likenesses: bytearray | None = None  # where they go. Surveys that are compared share it.
     most_bad: int | None = None  # records to name, of each kind; by default more if decoding
+    shapes: bool = False  # of each record
+    of_targets: bool = False  # the records are a label database's, whose values are the labels
 
 
 def survey_of(source: Source, depth: Depth, progress: Progress, jobs: int | None) -> Survey:
@@ -117,15 +138,24 @@ def survey_of(source: Source, depth: Depth, progress: Progress, jobs: int | None
     whole = Survey() if depth.likenesses is None else Survey(likenesses=depth.likenesses)
     # Headers alone are all Python's work, which more threads would only slow.
     workers = jobs if depth.decode or depth.fingerprint else 1
+    most_bad = depth.most_bad or (MOST_NAMED if depth.decode else _FIRST_BAD_KEYS)
     with map_ordered(work, tasks, jobs=workers) as parts:
         for part in parts:
-            whole.add(part, depth.most_bad or (MOST_NAMED if depth.decode else _FIRST_BAD_KEYS))
+            whole.add(part, most_bad)
     return whole
+
+
+class _Image(NamedTuple):
+    """As much as is known of a record's image."""
+
+    shape: Shape = (0, 0, 0)
+    digest: bytes = bytes(DIGEST_BYTES)
 
 
 class _BlockSurvey:
     def __init__(self, block: Chunk, depth: Depth) -> None:
-        self._block, self._decodes, self._part = block, depth.decode, Survey()
+        self._block, self._depth, self._part = block, depth, Survey()
+        self._may_be_masks = True  # until one is none
         self._thumbnails = None
         if depth.likenesses is not None:
             from caffetools._analysis.perceptual_hash import Thumbnails
@@ -136,19 +166,22 @@ class _BlockSurvey:
         self._note_keys()
         if not self._note_stack():
             for row in range(len(self._block)):
-                digest = self._note_record(row)
-                if self._decodes:
-                    self._part.image_digests += digest or bytes(DIGEST_BYTES)
+                image = self._note_record(row)
+                if self._depth.decode:
+                    self._part.image_digests += image.digest
+                if self._depth.shapes:
+                    self._part.dimensions.extend(image.shape)
         if self._thumbnails:
             self._part.likenesses += self._thumbnails.likenesses().tobytes()
         return self._part
 
     def _note_keys(self) -> None:
         keys, part = self._block.keys, self._part
-        if (joined := b"\0".join([b"", *copies(keys)])).count(0) == len(keys):
+        joined = b"\0".join([b"", *copies(keys)])
+        if joined.count(0) == len(keys):
             part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
         if self._block.codec.holds_values:
-            part.outer_keys = bytes(keys[0]), bytes(keys[-1])
+            part.first_key, part.last_key = bytes(keys[0]), bytes(keys[-1])
             numbers = np.frombuffer(part.key_numbers, np.int64)
             if len(numbers) < len(keys) or (numbers[1:] < numbers[:-1]).any():
                 pairs = itertools.pairwise(map(bytes, keys))
@@ -158,57 +191,63 @@ class _BlockSurvey:
         """All records at once, if they are plain raw ones of one shape."""
         codec, items, part = self._block.codec, self._block.items, self._part
         stacked = codec.stack(items)
-        if not stacked or stacked[0][0].dtype != np.uint8:
+        if not stacked:
+            return False
+        images, labels = stacked
+        if images[0].dtype != np.uint8 or (self._depth.of_targets and is_vector(images[0].shape)):
             return False
         if not codec.holds_values and codec.extras(items):  # which a database's stack never has
             return False
-        images, labels = stacked
         part.forms[Form("raw", images[0].shape)] = len(images)
         part.labels.fromlist(list(labels))
-        if len(images[0]) == 1 and not any(labels):
+        if self._depth.shapes:
+            part.dimensions += array("i", images[0].shape) * len(images)
+        if not any(labels):
             for row, planes in enumerate(images):
-                part.contents.count_mask(planes, row)
-        if self._decodes:
+                if not part.contents.count_mask(planes, row):
+                    break
+        if self._depth.decode:
             part.image_digests += b"".join(map(_digest, images))
         if self._thumbnails:
             for row, planes in enumerate(images):
                 self._thumbnails.put(row, planes)
         return True
 
-    def _note_record(self, row: int) -> bytes | None:
-        """Count one record, and return its image's digest if it was decoded."""
+    def _note_record(self, row: int) -> _Image:
         codec, item, part = self._block.codec, self._block.items[row], self._part
         try:
             record = codec.parse(item)
         except FormatError as error:
             is_file = isinstance(error, ImageError)  # a listed file that cannot be read
             part.labels.append(_label(codec, item) if is_file else NO_LABEL)
-            self._note_bad(row, str(error), part.labels[-1] != NO_LABEL)
-            return None
+            self._note_bad(row, str(error), is_datum=part.labels[-1] != NO_LABEL)
+            return _Image()
         part.labels.append(record.label)
         part.annotated += record.annotated
         part.contents.count(record, self._block.keys[row], row)
         try:
-            form, planes, damage = _examine(record, self._decodes)
+            form, planes, damage = _examine(record, self._depth.decode)
         except ImageError as error:
-            self._note_bad(row, str(error), True)
-            return None
+            self._note_bad(row, str(error), is_datum=True)
+            return _Image()
         part.forms[form] += 1
         if codec.holds_values and is_beyond_caffe(form.format):
             damage = damage or f"encoded as {form.format.upper()}, which Caffe cannot decode"
         if damage:
-            self._note_bad(row, damage, True)
-        if planes is not None and not record.label and record.boxes is None:
-            part.contents.count_mask(planes, row)
-        if planes is None or not self._decodes:
-            return None
+            self._note_bad(row, damage, is_datum=True)
+        if planes is None:
+            return _Image(form.shape)
+        if self._depth.of_targets and is_vector(planes.shape):
+            part.contents.count_numbers(planes.ravel().tolist())
+        elif self._may_be_masks and not (damage or record.label) and record.boxes is None:
+            self._may_be_masks = part.contents.count_mask(planes, row)
+        if not self._depth.decode:
+            return _Image(form.shape)
         if self._thumbnails:
             self._thumbnails.put(row, planes, pending_turn(record))
-        from caffetools.io._images.codecs import dense_planes
+        return _Image(form.shape, _digest(_dense(planes)))
 
-        return _digest(dense_planes(planes))
-
-    def _note_bad(self, row: int, cause: str, is_datum: bool) -> None:
+    def _note_bad(self, row: int, cause: str, *, is_datum: bool) -> None:
         self._part.bad_images += is_datum
         self._part.not_datums += not is_datum
         key = os.fsdecode(bytes(self._block.keys[row]))
@@ -221,6 +260,17 @@ def is_beyond_caffe(format_name: str) -> bool:
     from caffetools.io._images.codecs import NOT_FOR_CAFFE
 
     return format_name in NOT_FOR_CAFFE
+
+
+def is_vector(shape: Sequence[int]) -> bool:
+    """Whether a label database's record of this shape holds numbers, and no mask or image."""
+    return sum(side > 1 for side in shape) <= 1
+
+
+def _dense(planes: Array) -> Array:
+    from caffetools.io._images.codecs import dense_planes
+
+    return dense_planes(planes)
 
 
 def _label(codec: Codec, item: Any) -> int:

@@ -66,19 +66,23 @@ def _same_labels(a: Record, b: Record) -> bool:
 
 def _same_boxes(ours: Sequence[Box], theirs: Sequence[Box]) -> bool:
     """In any order. A resized copy's corners were rounded to other pixels."""
+    if len(ours) != len(theirs):
+        return False
+    return ours == theirs or (_all_have_twins(ours, theirs) and _all_have_twins(theirs, ours))
 
-    def covered(box: Box, others: Sequence[Box]) -> bool:
-        return any(
-            other.label == box.label
-            and all(abs(a - b) <= _BOX_SLACK for a, b in zip(box[1:5], other[1:5], strict=True))
-            for other in others
-        )
 
-    return ours == theirs or (
-        len(ours) == len(theirs)
-        and all(covered(box, theirs) for box in ours)
-        and all(covered(box, ours) for box in theirs)
-    )
+def _all_have_twins(boxes: Sequence[Box], others: Sequence[Box]) -> bool:
+    """A box is compared only with those whose left edge is near its own, as there may be many."""
+    table = np.array([box[:5] for box in others])  # label, xmin, ymin, xmax, ymax
+    table = table[np.argsort(table[:, 1])]
+    lefts = table[:, 1].copy()
+    for box in boxes:
+        start, end = lefts.searchsorted([box.xmin - 2 * _BOX_SLACK, box.xmin + 2 * _BOX_SLACK])
+        with np.errstate(invalid="ignore"):  # a bad box may be infinite
+            distances = abs(table[start:end] - box[:5]).max(1)
+        if not (distances <= _BOX_SLACK).any():  # other labels are at least 1 apart
+            return False
+    return True
 
 
 def _same_values(a: Record, b: Record) -> bool:
@@ -91,8 +95,10 @@ def _same_values(a: Record, b: Record) -> bool:
         return False
     if a.label != b.label or len(ours) != len(theirs):
         return False
-    if np.array_equal(ours, theirs) or min(*ours.shape[1:], *theirs.shape[1:]) == 1:
-        return np.array_equal(ours, theirs)
+    if np.array_equal(ours, theirs):
+        return True
+    if min(*ours.shape[1:], *theirs.shape[1:]) == 1:
+        return False
     rows, columns = (
         ((np.arange(size) + 0.5) * other / size).astype(int)
         for size, other in zip(ours.shape[1:], theirs.shape[1:], strict=True)

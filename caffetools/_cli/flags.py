@@ -116,6 +116,8 @@ def _option(field: "dataclasses.Field[Any]") -> click.Option:
         path = click.Path if name in MAY_BE_EMPTY else _NamedPath
         settings |= {"type": path(readable=False), "multiple": Sequence[StrPath] in kinds}
         metavar = metavar or "FILE"
+    elif Sequence[str] in kinds:
+        settings["multiple"] = True
     elif sequence := next((kind for kind in (int, float) if Sequence[kind] in kinds), None):  # type: ignore[valid-type]
         settings["type"] = _Numbers(sequence, str(metavar))
         settings["default"] = default and ",".join(map(str, settings["default"]))

@@ -81,8 +81,8 @@ def pictures_of(
 def masks_of(found: Examined) -> Source | None:
     if not found.report.mask_classes:
         return None
-    if found.labels is not None:
-        return found.labels
+    if found.targets is not None:
+        return found.targets
     return found.source if found.survey.contents.masks == len(found.survey) else None
 
 

@@ -99,7 +99,7 @@ def test_disjoint_from_warns_when_it_cannot_fail(cli):
 
 
 def test_a_report_counts_all_but_names_only_so_many(cli, monkeypatch):
-    modules = "_analysis.survey", "_analysis.copies", "_jobs.inspect.dataset", "_jobs.inspect.files"
+    modules = "_analysis.survey", "_analysis.copies", "_jobs.inspect.copies", "_jobs.inspect.files"
     for module in modules:
         monkeypatch.setattr(f"caffetools.{module}.MOST_NAMED", 2)
     write_database("db", [*raw_datums(3) * 2, *[b"text"] * 3])
@@ -107,7 +107,7 @@ def test_a_report_counts_all_but_names_only_so_many(cli, monkeypatch):
     report = cli("inspect", "--json", "--verify", "--disjoint_from=db", "db", status=1).json
     assert len(report["bad"]) == len(report["shared"]["db"]) == 2 * len(report["identical"]) == 2
     assert "Records that repeat an earlier image: 3." in report["problems"]
-    assert [failure.split(": ")[1][0] for failure in report["failures"]] == ["3", "3"]
+    assert [failure.split(": ")[1][0] for failure in report["failures"]] == ["3", "6"]
     report = cli("inspect", "--json", "--root=.", "list.txt").json
     assert len(report["repeated"]) == len(report["missing"]) == 2
     assert "more than once: 3. Missing files: 6." in " ".join(report["problems"])

@@ -20,6 +20,7 @@ def test_a_mean(cli, name):
         "max": 23,
         "mean": [3.5, 11.5, 19.5],
         "problems": [],
+        "problem_names": [],
         "failures": [],
     }
     outcome = cli("inspect", "--expect_shape=3,4,2", name, status=1)

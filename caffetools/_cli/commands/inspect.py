@@ -15,8 +15,8 @@ from caffetools._jobs.inspect.run import inspect
 def command(console: Console, flags: dict[str, Any]) -> int:
     """Describe and check a database, a folder of images, a list or a mean file.
 
-    It points out what will hurt training. Only a failed --verify, --expect_... or --disjoint_from
-    makes the exit status 1. With --root, it finds the files that a list names but that are missing.
+    It points out what will hurt training. The exit status is 1 only if a check fails: --strict,
+    --verify, --expect_... or --disjoint_from. With --root, it finds a list's missing files.
     """
     if flags["html"] and not console.stdout_has_data:
         console.expect_output(flags["html"], binary=False)

@@ -11,6 +11,7 @@ import numpy as np
 
 from caffetools._analysis import findings
 from caffetools._analysis.findings import MOST_NAMED
+from caffetools._analysis.problems import Problem, Verdict
 from caffetools._base.reports import Report
 from caffetools._base.types import Progress
 from caffetools._base.wording import first_few
@@ -25,28 +26,27 @@ _Item = TypeVar("_Item")
 
 
 @dataclasses.dataclass
-class MeanFileReport(Report):
+class MeanFileReport(Verdict):
     kind: str
     shape: list[int]
     min: float
     max: float
     mean: list[float]
-    problems: list[str]
-    failures: list[str]
 
 
 @np.errstate(all="ignore")  # NaN and infinity are reported as a problem
 def inspect_mean(options: InspectOptions) -> MeanFileReport:
     mean = read_mean(options.path)
-    return MeanFileReport(
+    report = MeanFileReport(
         kind="mean",
         shape=list(mean.shape),
         min=mean.min().item(),
         max=mean.max().item(),
         mean=channel_means(mean),
-        problems=list(mean_problems(mean)),
-        failures=list(options.expect.unmet_shape(Counter([mean.shape]), 1)),
     )
+    report.note(Problem("bad_mean", sentence) for sentence in mean_problems(mean))
+    report.fail(options.expect.unmet_shape(Counter([mean.shape]), 1))
+    return report
 
 
 @dataclasses.dataclass
@@ -63,15 +63,13 @@ class Missing(Report):
 
 
 @dataclasses.dataclass
-class ListReport(Report):
+class ListReport(Verdict):
     kind: str
     count: int
     label_kind: str  # class, none, numbers or mask
     labels: dict[int, int]  # of classes only
     repeated: list[Repeated]
     missing: list[Missing] | None  # None without a root
-    problems: list[str]
-    failures: list[str]
     _names: ClassNames | None
 
 
@@ -90,30 +88,37 @@ def inspect_list(options: InspectOptions) -> ListReport:
     kind = label_kind(entries)
     labels = np.frombuffer(entries.labels, np.int32).astype(np.int64)
     counts = findings.histogram(labels) if kind == "class" else {}
-    problems: list[str] = []
+    report = ListReport("list", len(entries), kind, counts, [], None, class_names)
     if counts:
-        problems += findings.label_problems(labels, counts, "convert_imageset --shuffle")
-        problems += findings.nameless_labels(counts, class_names)
+        empty = findings.empty_classes(counts, class_names)
+        report.note(findings.label_problems(labels, counts, "convert_imageset --shuffle"))
+        report.note(findings.name_problems(counts, empty, class_names))
+    _find_repeated(entries, report)
+    if root is not None:
+        _find_missing(entries, report, options.progress)
+    report.fail([*expect.unmet_count(len(entries)), *expect.unmet_classes(counts)])
+    return report
 
-    repeated, repeats = _first_and_count(_repeated(entries))
-    if conflicts := [entry.path for entry in repeated if entry.conflicts]:
-        problems.append(f"Paths listed with different labels: {first_few(conflicts)}.")
-    if repeats:
-        problems.append(f"Paths listed more than once: {repeats:,}.")
-    missing, absent = (
-        (None, 0) if root is None else _first_and_count(_missing(entries, options.progress))
-    )
-    if missing:
-        first = os.fsdecode(entries.root.joined(os.fsencode(missing[0].path)))
-        index = entries.lines.index(missing[0].line)
-        hint = "" if entries.root.find(entries.paths[index]) else entries.missing_hint(index)
-        problems.append(
-            f"Missing files: {absent:,}. The first was looked for at {first}. {hint}".rstrip()
-        )
-    failures = [*expect.unmet_count(len(entries)), *expect.unmet_classes(counts)]
-    return ListReport(
-        "list", len(entries), kind, counts, repeated, missing, problems, failures, class_names
-    )
+
+def _find_repeated(entries: ImageList, report: ListReport) -> None:
+    report.repeated, count = _first_and_count(_repeated(entries))
+    if conflicts := [entry.path for entry in report.repeated if entry.conflicts]:
+        sentence = f"Paths listed with different labels: {first_few(conflicts)}."
+        report.note([Problem("conflicting_labels", sentence)])
+    if count:
+        report.note([Problem("repeated_paths", f"Paths listed more than once: {count:,}.")])
+
+
+def _find_missing(entries: ImageList, report: ListReport, progress: Progress) -> None:
+    report.missing, count = _first_and_count(_missing(entries, progress))
+    if not count:
+        return
+    first = report.missing[0]
+    place = os.fsdecode(entries.root.joined(os.fsencode(first.path)))
+    index = entries.lines.index(first.line)
+    hint = "" if entries.root.find(entries.paths[index]) else entries.missing_hint(index)
+    sentence = f"Missing files: {count:,}. The first was looked for at {place}. {hint}"
+    report.note([Problem("missing_files", sentence.rstrip())])
 
 
 def _first_and_count(items: Iterator[_Item]) -> tuple[list[_Item], int]:

@@ -8,7 +8,7 @@ from caffetools._formats.images import FileSource
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.files import label_kind
 from caffetools.errors import ImageError
-from caffetools.io._images.codecs import turn
+from caffetools.io._images.codecs import decode, turn
 from caffetools.io._images.headers import exif_orientation
 from caffetools.io._images.masks import class_numbers
 from caffetools.io._images.tiff import is_tiff
@@ -38,8 +38,10 @@ class ListedLabels(Source):
         file = entries.root.read(entries.masks[index])
         try:
             mask = class_numbers(file, [])
-        except ImageError:  # a target in colour, or damage, which decoding it will name
-            return Record(0, None, file)
+        except ImageError:
+            if damage := decode(file, "native").damage:
+                raise ImageError(damage) from None
+            return Record(0, None, file)  # a target in colour
         return Record(0, turn(mask, 0 if is_tiff(file) else exif_orientation(file))[None], None)
 
 

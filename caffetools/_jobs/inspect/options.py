@@ -1,11 +1,13 @@
 """What inspect is asked to do, and which of that applies to what."""
 
 import dataclasses
+import difflib
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from caffetools._analysis.findings import Expectations
+from caffetools._analysis.expectations import Expectations
+from caffetools._analysis.problems import PROBLEMS
 from caffetools._base.options import flag, whole_numbers
 from caffetools._base.types import Shape, StrPath
 from caffetools._formats.recognise import recognise, refuse_unused
@@ -15,12 +17,14 @@ from caffetools.errors import OptionError
 _RECORD = {"backend", "key", "index", "sheet"}
 _OF_ALL_RECORDS = {"expect_shape", "expect_fingerprint", "disjoint_from"}
 _CHECKS = {"expect_count", "expect_classes"}
+_STRICT = {"strict", "allow"}
 _FLAGS_OF = {
     "--list": {"backend", "list", "limit"},
     "one record": _RECORD,
     "a dataset": {
         *_RECORD,
         *_CHECKS,
+        *_STRICT,
         *_OF_ALL_RECORDS,
         "verify",
         "similar",
@@ -29,8 +33,8 @@ _FLAGS_OF = {
         "sheet_count",
         "limit",
     },
-    "a mean": {"expect_shape"},
-    "a list": _CHECKS,
+    "a mean": {"expect_shape", *_STRICT},
+    "a list": {*_CHECKS, *_STRICT},
 }
 
 
@@ -54,6 +58,10 @@ class InspectOptions(Reading):
         False, "Find resized, recompressed and brightened copies too, also for --disjoint_from."
     )
     label_db: StrPath | None = flag(None, "The database of its masks or labels.", "PATH")
+    strict: bool = flag(False, "Fail on any problem. With --verify, also on repeated images.")
+    allow: Sequence[str] = flag(
+        (), "Exempt this kind of problem from --strict. May be repeated.", "NAME"
+    )
     expect_count: int | None = flag(None, "Fail unless it has N records.")
     expect_shape: Sequence[int] | None = flag(None, "Fail on any other shape.", "C,H,W")
     expect_classes: int | None = flag(None, "Fail unless the labels are exactly 0 to N-1.")
@@ -73,6 +81,9 @@ class InspectOptions(Reading):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.allow = _problem_names(self.allow)
+        if self.allow and not self.strict:
+            raise OptionError("--allow needs --strict, without which problems do not fail.")
         shape = self.expect_shape and whole_numbers("expect_shape", self.expect_shape, 3)
         digits = self.expect_fingerprint and self.expect_fingerprint.strip().lower()
         if digits is not None and not re.fullmatch("[0-9a-f]{64}", digits):
@@ -109,3 +120,15 @@ class InspectOptions(Reading):
             raise OptionError("--sheet_count needs --sheet.")
         refuse_unused(self, [self.path, *self.disjoint_from], but=["labels_file"])
         return mode
+
+
+def _problem_names(given: object) -> list[str]:
+    """Each entry may hold several names with commas. A misspelled one would exempt nothing."""
+    entries = given if isinstance(given, list | tuple | set) else [given]
+    names = [name.strip().replace("-", "_") for entry in entries for name in str(entry).split(",")]
+    for name in names:
+        if name not in PROBLEMS:
+            close = difflib.get_close_matches(name, PROBLEMS, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"They are: {', '.join(PROBLEMS)}."
+            raise OptionError(f"--allow takes the names of problems, and {name!r} is none. {hint}")
+    return names

@@ -2,13 +2,16 @@
 
 import contextlib
 
+from caffetools._analysis.problems import Problem
 from caffetools._analysis.summary import DatasetReport
 from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.types import StrPath
 from caffetools._formats.recognise import open_source
+from caffetools._formats.source import Source
 from caffetools._jobs.inspect.dataset import inspect_dataset
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport, inspect_list, inspect_mean
 from caffetools._jobs.inspect.options import InspectOptions
-from caffetools._jobs.inspect.records import Detail, Rows, list_records, show_record
+from caffetools._jobs.inspect.records import Detail, Draw, Rows, list_records, show_record
 from caffetools._jobs.job import job
 
 Inspection = DatasetReport | ListReport | MeanFileReport | Detail | Rows
@@ -19,34 +22,35 @@ _PAGE = file_kind("no report of inspect", rb'<!DOCTYPE html>.{,200}"generator" c
 def inspect(options: InspectOptions) -> Inspection:
     """Describe and check a dataset, a mean file or an image list. See the report's `failures`."""
     mode = options.mode()
-    if mode == "a mean":
-        return inspect_mean(options)
-    if mode == "a list":
-        return inspect_list(options)
+    if mode in ("a mean", "a list"):
+        report = inspect_mean(options) if mode == "a mean" else inspect_list(options)
+        report.judge(options.strict, options.allow)
+        return report
     with (
         open_source(options.path, options, limit=options.limit, backend=options.backend) as source,
-        contextlib.ExitStack() as others,
         Outputs(options.labels_file, source.files_like, overwrite=options.overwrite) as outputs,
     ):
         if mode == "--list":
             return list_records(source, options)
-        inputs = [options.path, *options.disjoint_from, *filter(None, [options.label_db])]
-        draw = None
-        if options.sheet:
-            from caffetools._report.drawing import open_picture
+        if mode == "a dataset":
+            return _report_on_dataset(source, options, outputs)
+        detail = show_record(source, options, _open_sheet(options, outputs))
+        outputs.publish()
+        return detail
 
-            draw = open_picture(outputs, options.sheet, inputs)
-        if mode == "one record":
-            detail = show_record(source, options, draw)
-            outputs.publish()
-            return detail
-        page = options.html and outputs.open(options.html, _PAGE, outside=inputs)
+
+def _report_on_dataset(source: Source, options: InspectOptions, outputs: Outputs) -> DatasetReport:
+    """The drawing code loads OpenCV and Pillow, which a plain report does without."""
+    draw = _open_sheet(options, outputs)
+    page = options.html and outputs.open(options.html, _PAGE, outside=_datasets(options))
+    with contextlib.ExitStack() as others:
         found = inspect_dataset(source, options, others)
-        if draw and not found.report.labels:
-            found.report.failures.append(
-                f"{source.name} holds no Datum, so there is nothing to draw."
-            )
-            return found.report
+        report = found.report
+        report.judge(options.strict, options.allow)
+        if draw and not report.labels:
+            sentence = f"{source.name} holds no Datum, so there is nothing to draw."
+            report.fail([Problem("nothing_to_draw", sentence)])
+            return report
         if draw:
             from caffetools._report.contact_sheet import draw_dataset
 
@@ -55,5 +59,17 @@ def inspect(options: InspectOptions) -> Inspection:
             from caffetools._report.page import page_of
 
             page.write(page_of(found).encode())
-        outputs.publish()
-    return found.report
+    outputs.publish()
+    return report
+
+
+def _open_sheet(options: InspectOptions, outputs: Outputs) -> Draw | None:
+    if not options.sheet:
+        return None
+    from caffetools._report.drawing import open_picture
+
+    return open_picture(outputs, options.sheet, _datasets(options))
+
+
+def _datasets(options: InspectOptions) -> list[StrPath]:
+    return [options.path, *options.disjoint_from, *filter(None, [options.label_db])]
