@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from caffetools._base.file_sets import Member
 from caffetools._base.staging import Stage, publish
 from caffetools._base.types import StrPath
 from caffetools.errors import CaffeToolsError, OptionError
@@ -60,6 +61,7 @@ class Outputs(contextlib.ExitStack):
         self._kinds: dict[Stage, Kind] = {}
         self._places: dict[Path, str] = {}  # each output, and the folders above it
         self._retired: set[Stage] = set()
+        self._own_starts: dict[Member, bytes | None] = {}
         self._files = contextlib.ExitStack()
 
     def protect(self, *inputs: Input) -> None:
@@ -98,6 +100,39 @@ class Outputs(contextlib.ExitStack):
         """Have `publish` take away what is at `path`, if an output could replace it."""
         self._retired.add(self.claim(path, kind))
 
+    def claim_member(self, first: Stage, path: StrPath, own_start: bytes | None = None) -> Path:
+        """Where to build a further file of the set that starts with `first`, and lies beside it.
+
+        Without `overwrite` it replaces only a file whose first bytes match `own_start`.
+        """
+        output = first.folder / "members" / os.path.basename(path)
+        output.parent.mkdir(exist_ok=True)
+        self._add_member(first, path, output, own_start)
+        return output
+
+    def retire_member(self, first: Stage, path: StrPath) -> None:
+        """Have `publish` take away a file of the set that `first` replaces."""
+        self._add_member(first, path, None, None)
+
+    def _add_member(
+        self, first: Stage, path: StrPath, output: Path | None, own_start: bytes | None
+    ) -> None:
+        member = Member(os.fspath(path), Path(path).resolve(), output)
+        if other := self._places.get(member.target):
+            raise OptionError(f"The outputs {other} and {path} overlap.")
+        check_place(path, ANY_FILE)
+        if member.target.exists():
+            refuse_overlap([path], self._inputs)
+        if member.target.parent.stat().st_dev != first.folder.stat().st_dev:
+            raise CaffeToolsError(
+                f"Links put {path} and {first.name} on different disks, so they cannot be "
+                "replaced together. Remove the links, or name another output."
+            )
+        _check_member(member, own_start, self.overwrite)
+        self._places[member.target] = member.name
+        self._own_starts[member] = own_start
+        first.members.append(member)
+
     def open(self, path: StrPath, kind: Kind, *, outside: Iterable[StrPath] = ()) -> BinaryIO:
         """Claim a file and open it. A stream, such as `-`, is written as the data comes."""
         if os.fspath(path) == "-":
@@ -112,6 +147,8 @@ class Outputs(contextlib.ExitStack):
         """Something may have appeared in an output's place since it was claimed."""
         for stage, kind in self._kinds.items():
             check_replaceable(stage, kind, self.overwrite)
+        for member, own_start in self._own_starts.items():
+            _check_member(member, own_start, self.overwrite)
 
     def publish(self) -> None:
         """Move all into place, the first claimed last."""
@@ -164,6 +201,15 @@ def check_replaceable(stage: Stage, kind: Kind, overwrite: bool) -> None:
         raise kind.error(f"{name} exists. Pass --overwrite to replace it.")
     if obstacle := kind.obstacle(stage):
         raise kind.error(obstacle)
+
+
+def _check_member(member: Member, own_start: bytes | None, overwrite: bool) -> None:
+    if overwrite or not member.target.exists():
+        return
+    with member.target.open("rb") as file:
+        start = file.read(4096)
+    if start and not (own_start and re.match(own_start, start)):
+        raise CaffeToolsError(f"{member.name} exists. Pass --overwrite to replace it.")
 
 
 def also_holds(stage: Stage, foreign: StrPath | None) -> str | None:

@@ -15,6 +15,14 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
+from caffetools._base.file_sets import (
+    JOURNAL,
+    Member,
+    journal_of,
+    plan_moves,
+    staging_folder,
+    undo_moves,
+)
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools.errors import CaffeToolsError, OptionError
@@ -42,7 +50,10 @@ class BusyError(CaffeToolsError):
 
 
 class Stage:
-    """The exclusive right to build `target`, a file or a folder, at `self.output`."""
+    """The exclusive right to build `target`, a file or a folder, at `self.output`.
+
+    A file may be the first of a set, whose other `members` are built and published with it.
+    """
 
     def __init__(self, target: StrPath, *, keep_leftovers: bool = False) -> None:
         self.name = os.fspath(target)
@@ -51,8 +62,10 @@ class Stage:
             raise CaffeToolsError(f"{self.name} is a mount point. Name an output inside it.")
         if self.target == Path.cwd():
             raise OptionError(f"'{self.name}' is the working folder. Name an output inside it.")
-        self.folder = self.target.with_name(f".{self.target.name}.partial")
+        self.folder = staging_folder(self.target)
         self.output = self.folder / "output"
+        self.members: list[Member] = []
+        self._moves = self.folder / JOURNAL
         self._journal = self.folder / "journal.json"
         self._aside = self.folder / "aside"
         self._spent = self.folder / "spent"  # once publishing starts, `output` may be the old one
@@ -82,7 +95,7 @@ class Stage:
         if _claimed.get(self.folder) is not self:
             return
         try:
-            if not keep:
+            if not keep and not self._is_half_moved():  # then it holds the old files
                 self.clear()
                 (self.folder / "lock").unlink()
         except OSError as error:  # NFS, for one, keeps a file while any program has it open
@@ -139,29 +152,20 @@ class Stage:
             return "it"
         return None
 
-    def _keep_permissions(self) -> None:
-        """A folder's new files get those of their namesakes, or of its largest file."""
-        if not (self.output.exists() and self.target.exists()):
+    def _move_in(self) -> None:
+        if not self.members:
+            self._swap()
             return
-        if self.target.is_dir() and not os.access(self.target, os.W_OK):
-            return  # it cannot be moved, and a successor like it could not be cleared away
-        pairs = [(self.output, self.target.stat())]
-        if self.output.is_dir() != self.target.is_dir():  # a single-file LMDB becomes a folder
-            pairs = [(file, pairs[0][1]) for file in self.output.glob("*")]
-        elif self.output.is_dir():
-            old = {path.name: path.lstat() for path in self.target.iterdir()}
-            files = (status for status in old.values() if stat.S_ISREG(status.st_mode))
-            largest = max(files, key=lambda status: status.st_size, default=None)
-            for path in self.output.iterdir():
-                if model := old.get(path.name, largest):
-                    pairs.append((path, model))
-        for path, model in pairs:
-            is_alike = stat.S_IFMT(path.lstat().st_mode) == stat.S_IFMT(model.st_mode)
-            if is_alike and not path.is_symlink():
-                with contextlib.suppress(OSError):  # a group that we are not in
-                    os.chown(path, -1, model.st_gid)
-                with contextlib.suppress(OSError):  # a file system without permissions
-                    path.chmod(stat.S_IMODE(model.st_mode))
+        (old_files := self.folder / "old").mkdir()
+        moves = plan_moves(Member(self.name, self.target, self.output), self.members, old_files)
+        write_durably(self._moves, journal_of(moves, self.folder))
+        for move in moves:
+            if move.source == self.output:  # it vouches for the others, also after a power cut
+                sync(self.target.parent)
+            move.source.rename(move.destination)
+
+    def _is_half_moved(self) -> bool:
+        return self._moves.exists() and self.output.exists()
 
     def _swap(self) -> None:
         """Trade the output and the target, of which one may be absent. It is its own inverse."""
@@ -180,8 +184,14 @@ class Stage:
         if self._journal.exists():
             own_inode, main_target, main_inode = json.loads(self._journal.read_bytes())
             if _inode(self.target) == own_inode and _inode(Path(main_target)) != main_inode:
-                self._swap()
+                if self._moves.exists():
+                    undo_moves(self.folder)
+                else:
+                    self._swap()
             self._journal.unlink()
+        if self._is_half_moved():
+            undo_moves(self.folder)
+        self._moves.unlink(missing_ok=True)
 
 
 def publish(main: Stage, companions: Sequence[Stage] = ()) -> None:
@@ -190,20 +200,23 @@ def publish(main: Stage, companions: Sequence[Stage] = ()) -> None:
     If that is cut short, the companions go back: at once, or after a kill by the next run.
     """
     stages = (*companions, main)
-    for stage in stages:
-        if stage.output.exists():  # else its target only goes away
-            sync(stage.output)
+    # A stage without an output only takes its target away.
+    files = [(stage.output, stage.target) for stage in stages if stage.output.exists()]
+    files += [(m.output, m.target) for stage in stages for m in stage.members if m.output]
+    for output, _ in files:
+        sync(output)
     for stage in stages:
         stage._spent.touch()
-        stage._keep_permissions()
+    for output, target in files:
+        _keep_permissions(output, target)
     try:
         for stage in companions:
             journal = [_inode(stage.output), str(main.target), _inode(main.output)]
             write_durably(stage._journal, json.dumps(journal).encode())
         for stage in companions:
-            stage._swap()
+            stage._move_in()
         published.all = set(_claimed.values()) <= set(stages)  # a signal now comes too late
-        main._swap()
+        main._move_in()
     except BaseException:
         published.all = False
         for stage in (main, *companions):
@@ -239,6 +252,31 @@ def sync(path: Path) -> None:
     except OSError as error:
         if not path.is_dir() or error.errno not in (errno.EACCES, errno.EBADF, *_UNSUPPORTED):
             raise
+
+
+def _keep_permissions(output: Path, target: Path) -> None:
+    """A folder's new files get those of their namesakes, or of its largest file."""
+    if not target.exists():
+        return
+    if target.is_dir() and not os.access(target, os.W_OK):
+        return  # it cannot be moved, and a successor like it could not be cleared away
+    pairs = [(output, target.stat())]
+    if output.is_dir() != target.is_dir():  # a single-file LMDB becomes a folder
+        pairs = [(file, pairs[0][1]) for file in output.glob("*")]
+    elif output.is_dir():
+        old = {path.name: path.lstat() for path in target.iterdir()}
+        files = (status for status in old.values() if stat.S_ISREG(status.st_mode))
+        largest = max(files, key=lambda status: status.st_size, default=None)
+        for path in output.iterdir():
+            if model := old.get(path.name, largest):
+                pairs.append((path, model))
+    for path, model in pairs:
+        is_alike = stat.S_IFMT(path.lstat().st_mode) == stat.S_IFMT(model.st_mode)
+        if is_alike and not path.is_symlink():
+            with contextlib.suppress(OSError):  # a group that we are not in
+                os.chown(path, -1, model.st_gid)
+            with contextlib.suppress(OSError):  # a file system without permissions
+                path.chmod(stat.S_IMODE(model.st_mode))
 
 
 def _is_running(pid: int) -> bool:

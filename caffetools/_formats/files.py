@@ -1,6 +1,7 @@
 """What the formats that keep a dataset in plain files share."""
 
 import dataclasses
+import functools
 import io
 import os
 import re
@@ -116,8 +117,12 @@ class FileDataset(Source):
         return sum(file.size for file in self.files)
 
     def files_like(self, path: str) -> Iterable[str]:
-        base_name = os.path.basename(os.path.realpath(path))
-        return [file.name for file in self.files if os.path.basename(file.name) == base_name]
+        name = self._names_by_real_path.get(os.path.realpath(path))
+        return [name] if name else []
+
+    @functools.cached_property
+    def _names_by_real_path(self) -> dict[str, str]:
+        return {os.path.realpath(file.name): file.name for file in self.files}
 
     def keys(self, indices: Sequence[int]) -> list[bytes]:
         return [b"%0*d" % (DIGITS, index) for index in indices]

@@ -1,21 +1,24 @@
 """HDF5 files of `data` and `label`, and the list of them that Caffe's HDF5Data layer reads."""
 
 import io
+import itertools
 import math
 import os
 import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from caffetools._base.extras import require
-from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.outputs import Outputs
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
 from caffetools._formats.arrays import Arrays, ArraySink, ArraySource
 from caffetools._formats.files import DATASET_FILE, InputFile, OutputFile
+from caffetools._formats.patterns import refuse_part_of_half_replaced
 from caffetools._formats.sink import Writing
 from caffetools._formats.source import Reading
 from caffetools.errors import FormatError
@@ -26,7 +29,7 @@ _FILE_COUNT = "caffetools_files"  # an attribute of the first file of a split da
 _CHUNK_BYTES = 1 << 20
 _CACHE_BYTES = 64 << 20  # for compressed chunks
 _LIBRARY_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
-_LIST = file_kind("no list of HDF5 files", rb"(?i)[^\n]*\.(h5|hdf5)\r?\n")
+_LIST_START = rb"(?i)[^\n]*\.(h5|hdf5)\r?\n"
 
 
 def _file_name(path: str, number: int) -> str:
@@ -68,7 +71,7 @@ def _open(file: InputFile, cache_bytes: int) -> Any:
         raise file.is_not(Hdf5Source.noun, error) from None
 
 
-def open_file(path: str, reading: Reading) -> Hdf5Source:
+def _split_files(path: str) -> Iterator[str]:
     """One file, or all those that `copy` had to split it into."""
     file = InputFile(path)
     with _open(file, 0) as first:
@@ -76,7 +79,12 @@ def open_file(path: str, reading: Reading) -> Hdf5Source:
             count = int(first.attrs.get(_FILE_COUNT, 1))
         except _LIBRARY_ERRORS as error:
             raise file.is_not(Hdf5Source.noun, error) from None
-    return Hdf5Source(path, (_file_name(path, number) for number in range(max(count, 1))))
+    return (_file_name(path, number) for number in range(max(count, 1)))
+
+
+def open_file(path: str, reading: Reading) -> Hdf5Source:
+    refuse_part_of_half_replaced(path)
+    return Hdf5Source(path, _split_files(path))
 
 
 def open_list(path: str, reading: Reading) -> Hdf5Source:
@@ -99,6 +107,15 @@ def open_list(path: str, reading: Reading) -> Hdf5Source:
     return Hdf5Source(path, paths)
 
 
+def _surplus_files(new_files: Sequence[str]) -> list[str]:
+    """Those of an older dataset of that name, which was split into more."""
+    try:
+        older = list(itertools.takewhile(os.path.isfile, _split_files(new_files[0])))
+    except (FormatError, FileNotFoundError):
+        return []
+    return older[len(new_files) :]
+
+
 class Hdf5Sink(ArraySink):
     """NAME.h5, then NAME-1.h5 and so on, and their list NAME.h5.txt."""
 
@@ -106,17 +123,17 @@ class Hdf5Sink(ArraySink):
 
     def __init__(self, outputs: Outputs, path: StrPath, writing: Writing) -> None:
         self._h5py = require("h5py", "hdf5")
-        self._outputs, self._outside = outputs, writing.outside
+        self._outputs = outputs
         self.all_floats = writing.is_result
         self._paths = [os.fspath(path)]
         self._open_files: list[Any] = []
-        self._file = self._create(self._paths[0])
-        self._list = outputs.open(f"{path}.txt", _LIST)
+        self._stage = outputs.claim(path, DATASET_FILE, outside=writing.outside)
+        self._file = self._create(self._stage.output)
+        self._list = outputs.claim_member(self._stage, f"{path}.txt", _LIST_START)
 
-    def _create(self, path: str) -> Any:
+    def _create(self, output: Path) -> Any:
         # Through a Python file, a full disk is an ordinary error.
-        stage = self._outputs.claim(path, DATASET_FILE, outside=self._outside)
-        place = self._outputs.enter_context(io.BufferedRandom(OutputFile(stage.output, "w+")))
+        place = self._outputs.enter_context(io.BufferedRandom(OutputFile(output, "w+")))
         file = self._h5py.File(place, "w", rdcc_nbytes=0, libver=("earliest", "v108"))
         self._open_files += [self._outputs.enter_context(file), place]
         return file
@@ -140,7 +157,7 @@ class Hdf5Sink(ArraySink):
             if len(self._labels) == self._room:
                 self._file["label"] = np.array(self._labels)
                 self._paths.append(_file_name(self._paths[0], len(self._paths)))
-                self._file = self._create(self._paths[-1])
+                self._file = self._create(self._outputs.claim_member(self._stage, self._paths[-1]))
                 self.start(batch.shape[1:], self._dtype)
             done = len(self._labels)
             count = min(len(batch), self._room - done)
@@ -161,5 +178,7 @@ class Hdf5Sink(ArraySink):
             listed = list(map(os.path.relpath, self._paths))
         if re.search(r"\s", listed[0]):
             log.warning("Caffe cannot read a list whose paths hold spaces, as in %s.", listed[0])
-        self._list.writelines(os.fsencode(path) + b"\n" for path in listed)
+        self._list.write_bytes(b"".join(os.fsencode(path) + b"\n" for path in listed))
+        for path in _surplus_files(self._paths):
+            self._outputs.retire_member(self._stage, path)
         self.files = [*self._paths, f"{self._paths[0]}.txt"]

@@ -2,12 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterable
 
+from caffetools._base.file_sets import refuse_half_replaced
+from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools.errors import FormatError
 
 _NUMBER = re.compile(r"%(?:0([1-9]))?d(?=[^/]*$)")
 _RANGE = re.compile(r"\{([0-9]{1,9})\.\.([0-9]{1,9})\}")
+_NUMBERED_OF = re.compile(r"(.*)-[0-9]+-of-([0-9]+)([^/]*)")
 
 
 def is_pattern(path: str) -> bool:
@@ -38,11 +42,14 @@ def numbered_files(pattern: str) -> dict[int, str]:
 def shard_paths(path: str) -> list[str]:
     """The files that a name stands for, in order, with none missing."""
     if not is_pattern(path):
+        refuse_part_of_half_replaced(path)
         return [path]
     if span := _RANGE.search(path):
         pattern = f"{path[: span.start()]}%0{len(span[1])}d{path[span.end() :]}"
         numbers = range(int(span[1]), max(int(span[1]), int(span[2])) + 1)
+        refuse_part_of_half_replaced(numbered_name(pattern, numbers.start), path)
     else:
+        refuse_half_replaced(path, numbered_name(path, 0))
         pattern, found = path, numbered_files(path)
         numbers = range(min(found, default=0), max(found, default=0) + 1)
         if numbers.start:
@@ -53,3 +60,31 @@ def shard_paths(path: str) -> list[str]:
         if not os.path.isfile(paths[-1]):
             raise FormatError(f"{paths[-1]} does not exist, so {path} is not complete.")
     return paths
+
+
+def refuse_part_of_half_replaced(path: str, name: str | None = None) -> None:
+    """For a file that is named on its own, as a shell's `*` names them."""
+    folder, file = os.path.split(path)
+    first_files = {file, re.sub(r"-[0-9]+(?=\.[^.]*$)", "", file)}  # a.h5 comes before a-1.h5
+    for digits in re.finditer(r"[0-9]+", file):
+        for width in range(1, len(digits[0]) + 1):
+            first_files.add(file[: digits.start()] + "0" * width + file[digits.end() :])
+    for first_file in first_files:
+        refuse_half_replaced(name or path, os.path.join(folder, first_file))
+
+
+def sibling_shard(destination: StrPath, sources: Iterable[StrPath]) -> StrPath | None:
+    """A source of the NAME-0000i-of-0000N set that `destination` belongs to, if that exists."""
+    own_set = _set_of(destination)
+    if not own_set or not os.path.exists(destination):
+        return None
+    return next((source for source in sources if _set_of(source) == own_set), None)
+
+
+def _set_of(path: StrPath) -> tuple[str, ...] | None:
+    """The folder, the name, the count and the extension. Some have a hash before the latter."""
+    folder, file = os.path.split(os.path.abspath(path))
+    match = _NUMBERED_OF.fullmatch(file)
+    if not match:
+        return None
+    return os.path.realpath(folder), match[1], match[2], os.path.splitext(match[3] and file)[1]

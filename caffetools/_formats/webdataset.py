@@ -4,15 +4,13 @@ import bisect
 import functools
 import io
 import itertools
-import math
 import operator
 import os
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from typing import IO
+from pathlib import Path
 
-from caffetools._base.machine import spare_open_files
 from caffetools._base.outputs import Outputs
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
@@ -45,7 +43,6 @@ from caffetools.io._images.npy import NPY_MAGIC, npy_planes
 from caffetools.io._records.wire import Record, labelled
 
 _SHARD_RECORDS, _SHARD_BYTES = 10_000, 10**9
-_RESERVED_FILES = 16
 _NAME_BYTES = 100  # what a plain tar header holds
 _MAX_LABEL_BYTES = 1 << 16
 _IMAGES = frozenset(extension.encode() for extension in IMAGE_EXTENSIONS)
@@ -166,10 +163,14 @@ class WebDatasetSink(Sink):
         self._is_pattern = has_number(self._path)
         if is_pattern(self._path) and not self._is_pattern:
             raise OptionError(f"{path}: shards are written under a name such as train-%06d.tar.")
+        first = numbered_name(self._path, 0)
+        # Claimed first, since that puts back the files which a killed run had moved.
+        self._stage = outputs.claim(first, DATASET_FILE, outside=writing.outside)
         self._older = self._replaced_files()
-        self.files: list[str] = []
-        self._count, self._most_shards = 0, spare_open_files() - _RESERVED_FILES
-        self._file = self._start_shard()
+        self.files: list[str] = [first]
+        self._count = 0
+        self._start_shard(self._stage.output)
+        outputs.callback(lambda: self._file.close())
 
     def _replaced_files(self) -> dict[int, str]:
         """By number. Any file that fits a pattern would be read as part of the new set."""
@@ -187,28 +188,14 @@ class WebDatasetSink(Sink):
             raise CaffeToolsError(f"{older[0]} exists. Pass --overwrite to replace it.")
         return older
 
-    def begin(self, count: int | None) -> None:
-        if self._is_pattern and count:
-            shards = math.ceil(count / (self._writing.shard_size or _SHARD_RECORDS))
-            self._require_room(max(shards, len(self._older)))
-
-    def _require_room(self, shards: int) -> None:
-        """Each is locked until all are published."""
-        if shards > self._most_shards:
-            raise CaffeToolsError(
-                f"{self._path} takes at least {shards:,} files, more than may be open at once. "
-                "Raise --shard_size, or `ulimit -n`."
-            )
-
-    def _start_shard(self) -> IO[bytes]:
-        self._require_room(len(self.files))
-        self._older.pop(len(self.files), None)
-        self.files.append(numbered_name(self._path, len(self.files)))
-        stage = self._outputs.claim(self.files[-1], DATASET_FILE, outside=self._writing.outside)
+    def _start_shard(self, place: Path) -> None:
+        self._file = io.BufferedWriter(OutputFile(place, "w"), 1 << 20)
         self._records = self._bytes = 0
-        return self._outputs.enter_context(
-            io.BufferedWriter(OutputFile(stage.output, "w"), 1 << 20)
-        )
+
+    def _next_shard(self) -> None:
+        self._end_shard()
+        self.files.append(numbered_name(self._path, len(self.files)))
+        self._start_shard(self._outputs.claim_member(self._stage, self.files[-1]))
 
     def _end_shard(self) -> None:
         self._file.write(bytes(2 * BLOCK))
@@ -225,8 +212,7 @@ class WebDatasetSink(Sink):
     def write(self, chunk: Chunk, encoded: list[RecordFile]) -> None:
         for key, (content, extension, _, label) in zip(chunk.keys, encoded, strict=True):
             if self._is_pattern and self._is_full():
-                self._end_shard()
-                self._file = self._start_shard()
+                self._next_shard()
             name = _sample_name(self._count, bytes(key))
             text = b"%d" % label
             self._file.writelines(
@@ -244,8 +230,9 @@ class WebDatasetSink(Sink):
 
     def finish(self) -> None:
         self._end_shard()
-        for path in self._older.values():
-            self._outputs.retire(path, DATASET_FILE)
+        for number, path in self._older.items():
+            if number >= len(self.files):
+                self._outputs.retire_member(self._stage, path)
 
 
 def _sample_name(index: int, key: bytes) -> bytes:
