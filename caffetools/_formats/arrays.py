@@ -11,10 +11,11 @@ import numpy as np
 
 from caffetools._base.types import Array, Batch
 from caffetools._base.wording import first_few, log, shape_text, two_shapes
-from caffetools._formats.files import MAX_RECORD_BYTES, FileDataset, InputFile
+from caffetools._formats.files import MAX_RECORD_BYTES, FileDataset, InputFile, refuse_wide_label
 from caffetools._formats.sink import Sink
-from caffetools._formats.source import Chunk, Codec, Sample
+from caffetools._formats.source import Chunk, Codec, Reading, Sample
 from caffetools.errors import FormatError, ImageError
+from caffetools.io._images.codecs import MAX_PIXELS
 from caffetools.io._numbers import has_channels_last
 from caffetools.io._records.wire import Record, label_values, labelled
 
@@ -44,8 +45,9 @@ class ArraySource(FileDataset):
     noun: str
     is_one_hot = False
 
-    def __init__(self, name: str, paths: Iterable[str]) -> None:
+    def __init__(self, name: str, paths: Iterable[str], reading: Reading) -> None:
         super().__init__(name, paths)
+        self._keeps_labels = reading.keeps_labels
         self._parts = [self._survey(n, file) for n, file in enumerate(self.files)]
         self._starts = [0, *itertools.accumulate(part.rows for part in self._parts)]
         largest = max(math.prod(part.shape) for part in self._parts)
@@ -85,6 +87,8 @@ class ArraySource(FileDataset):
             with np.errstate(invalid="ignore"):
                 whole = values.astype(np.int32)
             classes = whole if np.array_equal(whole, values) else None
+            if classes is None and self._keeps_labels:
+                _refuse_wide_classes(file, values)
         elif classes is None and len(label.shape) == 2:
             classes = self._one_hot_classes(number, label)
             self.is_one_hot |= classes is not None
@@ -122,6 +126,11 @@ class ArraySource(FileDataset):
     def size(self) -> int:
         return self._starts[-1]
 
+    def empty_files(self) -> list[str]:
+        return [
+            file.name for file, part in zip(self.files, self._parts, strict=True) if not part.rows
+        ]
+
     def _without_pixels(self, number: int, row: int) -> Record:
         part = self._parts[number]
         if part.classes is not None:
@@ -156,12 +165,25 @@ class ArraySource(FileDataset):
         return batch, part.classes[rows].tolist()
 
 
+def _refuse_wide_classes(file: InputFile, values: Array) -> None:
+    """Among fractions, a large whole number is a target like them, and no class."""
+    if not (np.isfinite(values).all() and (values == np.round(values)).all()):
+        return
+    row = int(np.abs(values.astype(np.float64) + 0.5).argmax())
+    try:
+        refuse_wide_label(int(values[row]))
+    except FormatError as error:
+        raise FormatError(f"{file.name}: row {row:,}: {error}.") from None
+
+
 def _unfit(data: Any, label: Any) -> str | None:
     for name, array in (("data", data), ("label", label)):
         if array is not None and (array.dtype.kind not in "buif" or not array.shape):
             return f"`{name}` is no array of numbers"
     if len(data.shape) > 4 or not 0 < math.prod(data.shape[1:]) * 4 <= MAX_RECORD_BYTES:
         return f"`data` has the shape {shape_text(data.shape)}, not N×C×H×W with rows under 2 GB"
+    if math.prod(data.shape[1:][-2:]) > MAX_PIXELS:
+        return f"`data` is {shape_text(data.shape)}, with over {MAX_PIXELS:,} pixels a row"
     if data.shape[0] > _MOST_RECORDS:
         return f"`data` has more than {_MOST_RECORDS:,} rows"
     if label is not None and label.shape[0] != data.shape[0]:

@@ -131,6 +131,15 @@ class FileDataset(Source):
         return parsed_extras(self.parse, items)
 
 
+def refuse_wide_label(label: object) -> None:
+    """A whole number is a class, and a record's class has 32 bits."""
+    if isinstance(label, int) and not -(2**31) <= label < 2**31:
+        raise FormatError(
+            f"its label {label} does not fit the 32 bits that Caffe has for one. "
+            "Number the classes from 0"
+        )
+
+
 class RecordFile(NamedTuple):
     content: Buffer
     extension: str

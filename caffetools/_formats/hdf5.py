@@ -6,7 +6,7 @@ import math
 import os
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,13 @@ from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
 from caffetools._formats.arrays import Arrays, ArraySink, ArraySource
 from caffetools._formats.files import DATASET_FILE, InputFile, OutputFile
+from caffetools._formats.hdf5_chunks import BandedArray, UnpackedBands, has_large_bands
+from caffetools._formats.hdf5_list import listed_files
+from caffetools._formats.hdf5_virtual import missing_part
 from caffetools._formats.patterns import refuse_part_of_half_replaced
 from caffetools._formats.sink import Writing
 from caffetools._formats.source import Reading
 from caffetools.errors import FormatError
-from caffetools.io._text_files import read_lines
 
 MOST_VALUES = 2**31 - 1  # Caffe loads a whole file into one blob, and counts that in an int
 _FILE_COUNT = "caffetools_files"  # an attribute of the first file of a split dataset
@@ -41,23 +43,47 @@ class Hdf5Source(ArraySource):
     format = "hdf5"
     noun = "an HDF5 file"
 
+    def __init__(self, name: str, paths: Iterable[str], reading: Reading) -> None:
+        self._bands = UnpackedBands(name)
+        super().__init__(name, paths, reading)
+
     def open_file(self, file: InputFile) -> Arrays:
         try:
             whole = _open(file, 0)
-            data, label = map(whole.get, ("data", "label"))
-            if getattr(data, "compression", None):  # else the cache makes a row cost a chunk
-                whole.close()
+            data, label = (_array(whole, name) for name in ("data", "label"))
+            if data is not None and data.compression and not has_large_bands(data):
+                whole.close()  # for other arrays, the cache would make a row cost a chunk
                 whole = _open(file, _CACHE_BYTES)
                 data, label = map(whole.get, ("data", "label"))
-            names = list(map(str, whole))
-            for name, found in (("data", data), ("label", label)):
-                if name in names and not hasattr(found, "dtype"):
-                    raise ValueError(f"`{name}` is a group or is damaged, where an array is needed")
+            if data is not None and has_large_bands(data):
+                data = BandedArray(data, self._bands, file.name)
+            return Arrays(data, label, list(map(str, whole)))
         except FormatError:
             raise
         except _LIBRARY_ERRORS as error:
             raise file.is_not(self.noun, error) from None
-        return Arrays(data, label, names)
+
+    def prepare_random_access(self) -> None:
+        for number, file in enumerate(self.files):
+            if isinstance(data := self.opened(number).data, BandedArray):
+                try:
+                    data.unpack_all()
+                except OSError as error:
+                    raise file.is_not(self.noun, error) from None
+
+
+def _array(file: Any, name: str) -> Any:
+    """None if the file has nothing of that name."""
+    if file.get(name, getlink=True) is None:
+        return None
+    array = file.get(name)
+    if array is None:
+        raise ValueError(f"`{name}` is damaged, or a link to something that is missing")
+    if not isinstance(array, require("h5py", "hdf5").Dataset):
+        raise ValueError(f"`{name}` is a group or a type, where an array is needed")
+    if cause := missing_part(array):
+        raise ValueError(f"the virtual dataset `{name}` {cause}")
+    return array
 
 
 def _open(file: InputFile, cache_bytes: int) -> Any:
@@ -84,27 +110,17 @@ def _split_files(path: str) -> Iterator[str]:
 
 def open_file(path: str, reading: Reading) -> Hdf5Source:
     refuse_part_of_half_replaced(path)
-    return Hdf5Source(path, _split_files(path))
+    return Hdf5Source(path, _split_files(path), reading)
 
 
 def open_list(path: str, reading: Reading) -> Hdf5Source:
-    """Caffe looks from the working folder. A list that has moved with its files works too."""
-    paths, folder = [], os.path.dirname(path)
-    for number, line in enumerate(read_lines(path, reading.list_encoding), 1):
-        if not (name := line.strip().strip('"')) or name.startswith("#"):
-            continue
-        tried = [
-            name,
-            os.path.join(folder, name),
-            os.path.join(folder, re.split(r"[/\\]", name)[-1]),
-        ]
-        if not (found := next(filter(os.path.isfile, tried), None)):
-            raise FormatError(
-                f"{path}:{number}: this is a list of HDF5 files, but {name} does not exist, "
-                "nor does it lie beside the list."
-            )
-        paths.append(found)
-    return Hdf5Source(path, paths)
+    source = Hdf5Source(path, listed_files(path, reading.list_encoding), reading)
+    if empty := source.empty_files():
+        raise FormatError(
+            f"{path} lists {empty[0]}, which has no rows, and Caffe aborts on such a file. "
+            "Take it out of the list."
+        )
+    return source
 
 
 def _surplus_files(new_files: Sequence[str]) -> list[str]:

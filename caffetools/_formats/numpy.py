@@ -91,7 +91,7 @@ class NpzSource(ArraySource):
 
     def __init__(self, path: str, reading: Reading) -> None:
         self._is_checked = False
-        super().__init__(path, [path])
+        super().__init__(path, [path], reading)
         self._is_checked = True
 
     def opened(self, number: int) -> Any:

@@ -24,6 +24,7 @@ from caffetools._formats.files import (
     InputFile,
     RecordFile,
     known_files,
+    refuse_wide_label,
 )
 from caffetools._formats.keys import key_at
 from caffetools._formats.sink import Sink, Writing
@@ -75,12 +76,18 @@ class ParquetSource(FileDataset):
 
     def __init__(self, path: str, reading: Reading) -> None:
         super().__init__(path, [path])
-        self._class_names = reading.class_names
+        self._class_names, self._keeps_labels = reading.class_names, reading.keeps_labels
         table = self.opened(0).table
         self._image, self._label, others = _columns(table.schema_arrow, path)
         self._more = f"further columns ({first_few(others)})" if others else None
         groups = list(map(table.metadata.row_group, range(table.num_row_groups)))
         self._starts: list[int] = [0, *itertools.accumulate(group.num_rows for group in groups)]
+        if self.size() != table.metadata.num_rows or min(self._starts) < 0:
+            raise self.files[0].is_not(
+                _NOUN,
+                f"it is damaged, as its row groups count {self.size():,} rows and its footer "
+                f"{table.metadata.num_rows:,}",
+            )
         self._bytes = max(self.size_on_disk, sum(group.total_byte_size for group in groups))
         self.rows_at_once = min(max(_BATCH_BYTES * self.size() // self._bytes, 1), 1024)
         self._spilled: tuple[Any, Sequence[int]] | None = None
@@ -136,6 +143,7 @@ class ParquetSource(FileDataset):
     def _batches(self, first_group: int) -> Iterator[list[_Row]]:
         table, done = self.opened(0).table, self._starts[first_group]
         columns = [self._image, self._label] if self._label else [self._image]
+        errors = _library_errors()  # not later: Python may close this as it shuts down
         try:
             for group in range(first_group, len(self._starts) - 1):
                 for batch in table.iter_batches(self.rows_at_once, [group], columns, False):
@@ -143,7 +151,7 @@ class ParquetSource(FileDataset):
                     done += len(batch)
                 if done != self._starts[group + 1]:
                     raise ValueError("its row group has another length than it states")
-        except _library_errors() as error:
+        except errors as error:
             raise self.files[0].is_not(_NOUN, f"at record {done:,}, {error}") from None
 
     def prepare_random_access(self) -> None:
@@ -171,6 +179,8 @@ class ParquetSource(FileDataset):
         labels = label if isinstance(label, list) else [label]
         if not labels or None in labels:
             raise FormatError("a row without a label")
+        if self._keeps_labels and len(labels) == 1:
+            refuse_wide_label(labels[0])
         return labelled(record, labels)
 
 

@@ -65,7 +65,8 @@ def shard_paths(path: str) -> list[str]:
 def refuse_part_of_half_replaced(path: str, name: str | None = None) -> None:
     """For a file that is named on its own, as a shell's `*` names them."""
     folder, file = os.path.split(path)
-    first_files = {file, re.sub(r"-[0-9]+(?=\.[^.]*$)", "", file)}  # a.h5 comes before a-1.h5
+    # The set of a.h5 also has a-1.h5 and a.h5.txt.
+    first_files = {file.removesuffix(".txt"), re.sub(r"-[0-9]+(?=\.[^.]*$)", "", file)}
     for digits in re.finditer(r"[0-9]+", file):
         for width in range(1, len(digits[0]) + 1):
             first_files.add(file[: digits.start()] + "0" * width + file[digits.end() :])

@@ -16,8 +16,9 @@ from caffetools._base.outputs import Outputs, is_stream
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools._formats.database import DatabaseSink
+from caffetools._formats.hdf5_list import is_hdf5_list
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
-from caffetools._formats.patterns import is_pattern
+from caffetools._formats.patterns import is_pattern, refuse_part_of_half_replaced
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Reading, Source
 from caffetools.db._detect import holds_databases, is_database
@@ -52,11 +53,7 @@ FORMATS = {
     "hdf5": Format(
         "the HDF5 file", ["h5", "hdf5"], "hdf5:open_file", "hdf5:Hdf5Sink", start=rb"\x89HDF\r\n"
     ),
-    "hdf5 list": Format(
-        "the list of HDF5 files",
-        source="hdf5:open_list",
-        start=rb'(?i)(\xef\xbb\xbf)?(\s|#.*\n)*[^\0-\x1f]+\.(h5|hdf5)"?[ \t]*(\r|\n|$)',
-    ),
+    "hdf5 list": Format("the list of HDF5 files", source="hdf5:open_list"),
     "webdataset": Format(
         "the WebDataset", ["tar"], "webdataset:WebDatasetSource", "webdataset:WebDatasetSink"
     ),
@@ -98,6 +95,7 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     if named == "webdataset" and is_pattern(os.fspath(path)):
         return named
     if not os.path.exists(path) and not is_archive(path):
+        refuse_part_of_half_replaced(os.fspath(path))
         raise CaffeToolsError(f"{path} does not exist.")
     if is_database(path) or holds_databases(Path(path)):
         return "database"
@@ -112,6 +110,8 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     for kind, known in FORMATS.items():
         if known.start and re.match(known.start, start):
             return kind
+    if is_hdf5_list(path, start):
+        return "hdf5 list"
     if noun := kind_of_file(start):
         raise FormatError(f"{path} is {noun}.")
     is_text = list_encoding or start.startswith(_UTF16_MARKS) or not _BINARY.search(start)

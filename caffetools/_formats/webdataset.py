@@ -23,6 +23,7 @@ from caffetools._formats.files import (
     OutputFile,
     RecordFile,
     known_files,
+    refuse_wide_label,
 )
 from caffetools._formats.keys import key_at, without_number
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
@@ -73,6 +74,7 @@ class WebDatasetSource(FileDataset):
 
     def __init__(self, path: str, reading: Reading) -> None:
         super().__init__(path, shard_paths(path))
+        self._keeps_labels = reading.keeps_labels
         self._places = array("q")  # four a sample: offset and size of the image, and of the label
         self._has_more = bytearray()
         self._names, self._name_starts = bytearray(), array("q", [0])
@@ -119,7 +121,10 @@ class WebDatasetSource(FileDataset):
                 raise FormatError("a sample without the cls file that others have")
             return record
         text = self.opened(self._shard(item)).read(offset, min(size, _MAX_LABEL_BYTES))
-        return labelled(record, _labels_in(text))
+        labels = _labels_in(text)
+        if self._keeps_labels and len(labels) == 1:
+            refuse_wide_label(labels[0])
+        return labelled(record, labels)
 
     def label(self, item: int) -> int:
         return self._without_image(item).label
@@ -148,7 +153,7 @@ def _rank(extension: bytes) -> tuple[bool, ...]:
 def _labels_in(text: bytes) -> list[float]:
     try:
         words = text.replace(b",", b" ").split() or [b""]
-        return [int(word) if word.isdigit() else float(word) for word in words]
+        return [int(word) if word.lstrip(b"+-").isdigit() else float(word) for word in words]
     except ValueError:
         raise FormatError(f"its cls file holds {text[:20]!r}, which is no number") from None
 

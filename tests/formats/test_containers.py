@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import pickle
 import resource
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -321,3 +323,31 @@ def test_our_pngs_hold_what_opencvs_hold(channels, height, width, levels):
     for file, planes in zip(png_files(batch), batch, strict=True):
         assert decode(file, "native").damage is None
         np.testing.assert_array_equal(decode(file, "native").image, to_image(planes))
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.parquet", "a.tar"])
+@pytest.mark.parametrize("label", [2**31, -(2**31) - 1])
+def test_a_whole_label_past_32_bits_is_refused(cli, name, label):
+    from webdataset import TarWriter
+
+    np.savez("a.npz", data=PLANES[:2], label=[1, label])
+    pq.write_table(pa.table({"image": [image_file(0)] * 2, "label": [1, label]}), "a.parquet")
+    with TarWriter("a.tar") as writer:
+        writer.write({"__key__": "0", "png": image_file(0), "cls": label})
+    assert f"label {label} does not fit" in cli("copy", name, "back", status=1).err
+    cli("compute_image_mean", name)
+
+
+def test_a_row_group_that_disagrees_with_the_footer_is_refused(cli):
+    pq.write_table(pa.table({"image": [image_file(0)] * 37, "label": [1] * 37}), "a.parquet")
+    content = bytearray(Path("a.parquet").read_bytes())
+    content[content.rindex(b"\x16\x4a") + 1] ^= 2  # the last count of 37, as Thrift writes it
+    Path("a.parquet").write_bytes(content)
+    assert "count 36 rows and its footer 37" in cli("copy", "a.parquet", "back", status=1).err
+
+
+def test_python_ends_quietly_in_the_middle_of_a_parquet_file():
+    caffetools.copy("db", "a.parquet")
+    script = "import caffetools; it = iter(caffetools.Loader('a.parquet', batch_size=1)); next(it)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert not done.stderr
