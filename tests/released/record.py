@@ -1,6 +1,7 @@
-"""Write files.tar.gz and surface.json. They describe release 0.1.0, so only it may run this.
+"""Write a release's files.tar.gz and surface.json. Only that release may run this.
 
-Copy this folder into a checkout of c26137f, and there run `python -m tests.released.record`.
+It is written for 0.2.0: copy this folder into a checkout of efcf20d, and there run
+`python -m tests.released.record`. An earlier version of this script recorded 0.1.0.
 """
 
 import json
@@ -18,9 +19,11 @@ import numpy as np
 
 import caffetools
 from caffetools import db, io
+from tests.formats import samples
 from tests.nets.tiny import TinyNet
 from tests.released import files, surface
 
+RELEASE = "0.2.0"
 CHECKOUT = Path(caffetools.__file__).parents[1]
 
 # The release, with a checkpoint after every chunk. It stops after files.CHECKPOINTED lines.
@@ -29,7 +32,7 @@ import os, sys
 from caffetools import _parallel
 from caffetools._cli.main import main
 from caffetools._cli.signals import Stopped
-from caffetools._jobs.convert import database
+from caffetools._jobs.convert_imageset import database
 
 signal, name = int(sys.argv.pop(1)), sys.argv.pop(1)
 save = database.Conversion._checkpoint
@@ -83,7 +86,32 @@ def write_inputs():
     Path("repeats.txt").write_text("".join([*lines, "cat/00.png 1\n"]))
     Path("labels.txt").write_text("cat\ndog\n" + "".join(f"other {n}\n" for n in range(5)))
     np.save("images.npy", random.rand(2, 6, 6, 3).astype(np.float32))
+    TinyNet().for_training()
+    training = Path("deploy.prototxt").read_text().replace("val_lmdb", "lmdb")
+    Path("train_val.prototxt").write_text(training)
     TinyNet()
+    for name, values in zip(("images-idx3", "labels-idx1"), samples.digits(6, 4, 4), strict=True):
+        Path(f"{name}-ubyte").write_bytes(samples.idx(values))
+    Path("cifar").mkdir()
+    for name in samples.BATCHES:
+        Path("cifar", name).write_bytes(bytes(3073))
+    write_annotated_images(random)
+    for path in Path().rglob("*"):
+        os.utime(path, (files.DATE, files.DATE))
+
+
+def write_annotated_images(random):
+    Path("voc").mkdir()
+    for index in range(8):
+        cv2.imwrite(f"voc/{index}.png", random.randint(0, 256, (8, 8, 3), np.uint8))
+        objects = [
+            f"<object><name>{name}</name><bndbox><xmin>{left}</xmin><ymin>1</ymin>"
+            f"<xmax>{left + 4}</xmax><ymax>6</ymax></bndbox></object>"
+            for left, name in enumerate(["cat", "dog"][: (index + 1) % 3])
+        ]
+        Path(f"voc/{index}.xml").write_text(f"<annotation>{''.join(objects)}</annotation>")
+    Path("boxes.txt").write_text("".join(f"{index}.png {index}.xml\n" for index in range(8)))
+    Path("names.txt").write_text("cat\ndog\n")
 
 
 def write_flawed_database():
@@ -122,6 +150,17 @@ def write_outputs():
     run(files.convert("parts/0", f"{files.PART_FLAGS} --shard 0/3"))
     stop(files.convert("parts/1", f"{files.PART_FLAGS} --shard 1/3"), "parts/1")
     write_flawed_database()
+    for name, flags in files.UPDATES.items():
+        run(files.convert(name, flags))
+    stop(files.convert("update_unfinished", "--update"), "update_unfinished")
+    run("create_label_map --include_background names.txt map.prototxt")
+    run(f"{files.ANNOSET} boxes")
+    stop(f"{files.ANNOSET} boxes_unfinished", "boxes_unfinished")
+    run("export --labels_file map.prototxt boxes box_export")
+    for name in files.CONTAINERS:
+        flags = "--shard_size 9" if "%" in name else ""
+        flags += " --labels_file names.txt" if name.endswith(".parquet") else ""
+        run(f"copy {flags} lmdb {name}")
 
 
 def write_archive():
@@ -136,13 +175,13 @@ def write_archive():
     for path in filter(Path.is_file, Path().rglob("*")):
         for folder in (os.getcwd(), CHECKOUT):
             assert os.fsencode(folder) not in path.read_bytes(), path
-    with tarfile.open(files.ARCHIVE, "w:gz") as archive:
+    with tarfile.open(files.FOLDER / RELEASE / "files.tar.gz", "w:gz") as archive:
         for name in sorted(os.listdir()):
             archive.add(name, filter=anonymous)
 
 
 def main():
-    assert caffetools.__version__ == "0.1.0"
+    assert caffetools.__version__ == RELEASE
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         write_inputs()
@@ -152,20 +191,23 @@ def main():
                 "fingerprint": json.loads(run(f"inspect --json {name}"))["fingerprint"],
                 "records": files.record_hashes(name),
             }
-            for name in files.DATABASES
+            for name in (*files.DATABASES, *files.UPDATES, "updated_leveldb_labels", "boxes")
         }
         Path("facts.json").write_text(json.dumps(facts))
         write_archive()
+        files.replace_folder(files.PLACEHOLDER, os.getcwd())
         pinned = {
             "names": surface.public_names(),
             "signatures": surface.signatures(),
             "commands": surface.commands(),
+            "executables": surface.executables(),
+            "reports": {name: surface.report_attributes(name) for name in surface.CALLS},
             "json": {
                 command: surface.json_fields(run(f"{command} --json", status))
                 for command, status in surface.JSON_COMMANDS.items()
             },
         }
-        surface.PINNED.write_text(json.dumps(pinned, indent=1) + "\n")
+        (files.FOLDER / RELEASE / "surface.json").write_text(json.dumps(pinned, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import json
+import tomllib
 from pathlib import Path
 
 import click
@@ -10,8 +11,7 @@ import click
 import caffetools
 from caffetools import db, proto, pycaffe
 from caffetools._cli.main import cli
-
-PINNED = Path(__file__).with_name("surface.json")
+from tests.released import files
 
 MODULES = ("", ".db", ".io", ".errors", ".proto", ".pycaffe", ".pycaffe.io")
 PROTOCOLS = (
@@ -67,10 +67,65 @@ JSON_COMMANDS = {
     "transform --mean_file mean.binaryproto lmdb t.npy": 0,
     "transform --phase train --crop_size 4 --mirror --root photos lists/val.txt t_db": 0,
     "transform photos t.png": 0,
+    # From 0.2.0 on.
+    "clean --dry_run --similar --disjoint_from padded flawed": 0,
+    "clean --rejects gone.csv --root photos repeats.txt cleaned": 0,
+    f"{files.ANNOSET} c_boxes": 0,
+    "convert_cifar_data cifar c_cifar": 0,
+    "convert_imageset --update photos list.txt updated": 0,
+    "convert_mnist_data images-idx3-ubyte labels-idx1-ubyte c_mnist": 0,
+    "convert_mnist_siamese_data images-idx3-ubyte labels-idx1-ubyte c_pairs": 0,
+    "copy lmdb copied.h5": 0,
+    "copy --shard_size 9 lmdb copied-%02d.tar": 0,
+    "copy --max_errors 9 --root photos list.txt copied.parquet": 0,
+    "create_label_map --include_background names.txt new_map.prototxt": 0,
+    "diff --by_index boxes padded_labels": 1,
+    "export boxes e3": 0,
+    "extract_features net.caffemodel train_val.prototxt fc features 2": 0,
+    "get_image_size photos list.txt sizes.txt": 0,
+    "inspect --verify --similar --html report.html photos": 1,
+    "inspect --verify --label_db padded_labels padded": 0,
+    "inspect boxes": 0,
+    "inspect --list boxes": 0,
+    "inspect --index 0 boxes": 0,
+    "inspect data.h5": 0,
+    "make_list --anno_type detection voc box_lists": 0,
+    "upgrade_net_proto_binary net.caffemodel upgraded.caffemodel": 0,
+    "upgrade_net_proto_text deploy.prototxt upgraded.prototxt": 0,
+}
+# Functions with their arguments, for the attributes of their reports.
+CALLS = {
+    "augment": (["lmdb", "r.npy"], {"data_shape": (3, 4, 4)}),
+    "classify": (
+        ["lmdb", "r_classes.npy"],
+        {"model_def": "deploy.prototxt", "pretrained_model": "net.caffemodel"},
+    ),
+    "clean": (["lmdb"], {"dry_run": True}),
+    "compute_image_mean": (["lmdb"], {}),
+    "convert_annoset": (["photos", "list.txt", "r_annoset"], {}),
+    "convert_cifar_data": (["cifar", "r_cifar"], {}),
+    "convert_imageset": (["photos", "list.txt", "r_converted"], {}),
+    "convert_mean": (["mean.npy"], {}),
+    "convert_mnist_data": (["images-idx3-ubyte", "labels-idx1-ubyte", "r_mnist"], {}),
+    "convert_mnist_siamese_data": (["images-idx3-ubyte", "labels-idx1-ubyte", "r_pairs"], {}),
+    "copy": (["lmdb", "r_copied"], {}),
+    "create_label_map": (["names.txt", "r.prototxt"], {}),
+    "diff": (["lmdb", "flawed"], {}),
+    "export": (["lmdb", "r_export"], {}),
+    "export_onnx": (["deploy.prototxt", "net.caffemodel", "r.onnx"], {}),
+    "extract_features": (["net.caffemodel", "train_val.prototxt", "fc", "r_features", 1], {}),
+    "get_image_size": (["photos", "list.txt", "r_sizes.txt"], {}),
+    "inspect": (["lmdb"], {}),
+    "make_list": (["photos", "r_lists"], {}),
+    "transform": (["lmdb", "r.npz"], {}),
+    "upgrade_net_proto_binary": (["net.caffemodel", "r.caffemodel"], {}),
+    "upgrade_net_proto_text": (["deploy.prototxt", "r_upgraded.prototxt"], {}),
 }
 
 
 def _module_names(module):
+    if module is caffetools:  # the commands' functions stay out of its __all__
+        return dir(module)
     if hasattr(module, "__all__"):
         return list(module.__all__)
     return [name for name in dir(module) if not name.startswith("_")]
@@ -100,6 +155,9 @@ def _members():
             "pycaffe.Net().blobs[]": net.blobs["data"],
             "pycaffe.Net().params[][]": net.params["conv"][0],
             "pycaffe.Classifier()": pycaffe.Classifier("deploy.prototxt", "net.caffemodel"),
+            "pycaffe.readNetFromCaffe()": pycaffe.readNetFromCaffe(
+                "deploy.prototxt", "net.caffemodel"
+            ),
             "pycaffe.io.Transformer()": pycaffe.io.Transformer({"data": (1, 3, 6, 6)}),
         }
         members = {
@@ -125,6 +183,8 @@ def signatures():
 
     def spell(parameter):
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        if inspect.isfunction(parameter.default):  # its repr holds an address
+            default = "=a function"
         name = "*" if parameter.kind.name.startswith("VAR") else parameter.name
         return f"{parameter.kind.name} {name}{default}"
 
@@ -165,6 +225,17 @@ def commands():
             for spelling in (*p.opts, *p.secondary_opts)
         }
     return found
+
+
+def executables():
+    project = Path(caffetools.__file__).parents[1] / "pyproject.toml"
+    return sorted(tomllib.loads(project.read_text())["project"]["scripts"])
+
+
+def report_attributes(function):
+    arguments, keywords = CALLS[function]
+    report = getattr(caffetools, function)(*arguments, **keywords)
+    return [name for name in dir(report) if not name.startswith("_")]
 
 
 def json_fields(output):

@@ -1,39 +1,27 @@
-"""What release 0.1.0 left on users' disks still opens, continues and merges."""
+"""What each release left on users' disks still opens, continues and merges."""
 
 import json
 import shutil
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 
 import caffetools
 from caffetools import db, io, proto
 from tests.released import files
-from tests.released.files import CHECKPOINTED, CONVERSIONS, LINES, convert, record_hashes
+from tests.released.files import (
+    CHECKPOINTED,
+    CONVERSIONS,
+    LINES,
+    blacken,
+    convert,
+    order,
+    record_hashes,
+    released,
+)
 
 SHARD = LINES // 3
-
-
-@pytest.fixture
-def run(cli):
-    return lambda command, status=0: cli(*command.split(), "--json", status=status)
-
-
-def released(name):
-    return json.loads(Path("facts.json").read_text())[name]
-
-
-def blacken(lines):
-    """Change the images of these lines, so that converting one again would show."""
-    paths = [line.split()[0] for line in Path("list.txt").read_text().splitlines()]
-    for line in lines:
-        cv2.imwrite(f"photos/{paths[line]}", np.zeros((6, 6, 3), np.uint8))
-
-
-def order(seed):
-    return range(LINES) if seed is None else np.random.RandomState(seed).permutation(LINES)
 
 
 def arrays(path):

@@ -1,19 +1,27 @@
-"""All that release 0.1.0 offered is still there. Additions are free."""
+"""All that a release offered is still there. Additions are free."""
 
 import json
 
 import pytest
 
-from tests.released import surface
+from tests.released import files, surface
 
-PINNED = json.loads(surface.PINNED.read_text())
+PINNED = {
+    release: json.loads((files.FOLDER / release / "surface.json").read_text())
+    for release in files.RELEASES
+}
 
 
-def test_public_names_remain():
-    assert set(PINNED["names"]) - set(surface.public_names()) == set()
+def each(part):
+    """Every release, with each name in this part of its surface."""
+    return [(release, name) for release in PINNED for name in PINNED[release].get(part, ())]
 
 
-def test_calls_keep_their_meaning():
+def test_public_names_remain(release, released_files):
+    assert set(PINNED[release]["names"]) - set(surface.public_names()) == set()
+
+
+def test_calls_keep_their_meaning(release, released_files):
     def positional(parameters):
         return [p for p in parameters if "POSITIONAL" in p.split()[0]]
 
@@ -23,7 +31,7 @@ def test_calls_keep_their_meaning():
         return bool({before, widened} & {now, now.partition("=")[0]})
 
     today = surface.signatures()
-    for name, before in PINNED["signatures"].items():
+    for name, before in PINNED[release]["signatures"].items():
         now = today[name]
         for old in before:
             assert any(accepts(new, old) for new in now), f"{name} lost {old}"
@@ -33,9 +41,9 @@ def test_calls_keep_their_meaning():
             assert is_optional or new in before, f"{name} now needs {new}"
 
 
-@pytest.mark.parametrize("command", PINNED["commands"])
-def test_arguments_and_flags_remain(command):
-    before, now = PINNED["commands"][command], surface.commands()[command]
+@pytest.mark.parametrize(("release", "command"), each("commands"))
+def test_arguments_and_flags_remain(release, command):
+    before, now = PINNED[release]["commands"][command], surface.commands()[command]
     assert before.keys() - now.keys() == set()
     for name, new in now.items():
         old = before.get(name, {})
@@ -52,16 +60,24 @@ def test_arguments_and_flags_remain(command):
             assert new["default"] == old["default"], name
 
 
-@pytest.mark.parametrize("command", PINNED["json"])
-def test_json_fields_remain(cli, command):
-    outcome = cli(*command.split(), "--json", status=surface.JSON_COMMANDS[command])
-    now = surface.json_fields(outcome.out)
+@pytest.mark.parametrize(("release", "command"), each("json"))
+def test_json_fields_remain(run, release, command):
+    now = surface.json_fields(run(command, surface.JSON_COMMANDS[command]).out)
     # A field that was null may gain a value.
     now += [f"{field.rpartition(': ')[0]}: NoneType" for field in now]
-    assert set(PINNED["json"][command]) - set(now) == set()
+    assert set(PINNED[release]["json"][command]) - set(now) == set()
 
 
-def test_every_released_command_has_its_json_pinned():
-    assert {line.split()[0] for line in PINNED["json"]} == PINNED["commands"].keys() - {
-        "caffetools"
-    }
+@pytest.mark.parametrize(("release", "function"), each("reports"))
+def test_report_attributes_remain(released_files, release, function):
+    now = surface.report_attributes(function)
+    assert set(PINNED[release]["reports"][function]) - set(now) == set()
+
+
+def test_executables_remain():
+    assert {name for _, name in each("executables")} - set(surface.executables()) == set()
+
+
+def test_every_released_command_has_its_json_pinned(release):
+    commands = PINNED[release]["commands"].keys() - {"caffetools"}
+    assert {line.split()[0] for line in PINNED[release]["json"]} == commands
