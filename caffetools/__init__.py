@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from caffetools._transforms.augmenter import create_augmenter
     from caffetools._transforms.data_transformer import DataTransformer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CaffeToolsError",
     "DataTransformer",
