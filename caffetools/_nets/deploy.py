@@ -39,6 +39,7 @@ class DeployNet:
     sources: list[Layer]  # the Input and data layers
     is_fed: bool = False  # whether all sources are data layers that can be read
     scores: list[str] = dataclasses.field(default_factory=list)  # a fed net's outputs in Caffe
+    filler_options: dict[str, str] = dataclasses.field(default_factory=dict)  # unknown, by layer
 
 
 def read_deploy_net(
@@ -70,10 +71,12 @@ def read_deploy_net(
         for layer in computing
         if layer.type not in _NOT_COMPUTING or (is_fed and layer.type in SCORES and layer.top)
     ]
+    filler_options = _take_filler_options(unknown)
     _refuse_what_is_lacking([*sources, *kept], unknown, path)
     if not inputs:
         raise FormatError(f"{path} has no input: no `input` field, Input layer or data layer.")
     deploy = DeployNet(net.name, inputs, kept, [], data_layer, sources, is_fed)
+    deploy.filler_options = filler_options
     if is_fed:
         deploy.scores = _loose_ends([*sources, *kept])
     losses = [layer for layer in (net.layer if data_layer else layers) if layer.type in _LOSSES]
@@ -107,6 +110,17 @@ def _without(labels: set[str], layers: Sequence[Layer]) -> list[Layer]:
         else:
             kept.append(layer)
     return kept
+
+
+def _take_filler_options(unknown: Unknown) -> dict[str, str]:
+    """Remove the options of fillers, which change nothing in a layer that has weights."""
+    taken = {}
+    for layer, options in unknown.items():
+        for dotted_name in list(options):
+            if any(part.endswith("filler") for part in dotted_name.split(".")):
+                del options[dotted_name]
+                taken[layer] = dotted_name.partition(".")[2] or dotted_name
+    return taken
 
 
 def _refuse_what_is_lacking(layers: Sequence[Layer], unknown: Unknown, path: StrPath) -> None:

@@ -9,13 +9,27 @@ from typing import Self
 from caffetools import proto
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import shape_text
+from caffetools._formats.database import DatabaseSource
+from caffetools._formats.source import first_size
 from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.layers.windows import is_darknets_pooling, pooling_as_in_darknet
 from caffetools._nets.translate import Translation, translate
 from caffetools._nets.weights import Weights
+from caffetools.db._detect import is_database
 from caffetools.errors import FormatError
+
+MAX_INPUT_VALUES = 1 << 30  # the largest image that we read, in four channels
+
+
+def check_input_size(subject: str, shape: Dims) -> None:
+    image = shape[1:] if len(shape) > 3 else shape
+    if math.prod(image) > MAX_INPUT_VALUES:
+        raise FormatError(
+            f"{subject} cannot have the shape {shape_text(shape[:33])}, which passes the limit of "
+            "2^30 values in one image. Use a smaller size."
+        )
 
 
 class Model:
@@ -35,6 +49,7 @@ class Model:
         self.weights = Weights({}, "a net without a caffemodel")
         if weights is not None:
             self.weights = Weights(read_caffemodel(weights), str(weights))
+        self.weights.unknown_options = self.net.filler_options
         self.plain = False  # see Graph
         self.replaced: dict[str, Translation] = {}  # by the type of layer
         if any(map(is_darknets_pooling, self.net.layers)) and not self._fits({}):
@@ -83,6 +98,8 @@ class Model:
                     f"{self.path}: the input '{blob}' cannot have the shape "
                     f"{shape_text(shape[:33]) or '()'}. It holds from 1 to 2^31 - 1 values."
                 )
+            if not span.start:
+                check_input_size(f"{self.path}: the input '{blob}'", shape)
         batch, *others = dict.fromkeys((*shape, 1)[0] for shape in [*shapes.values()] or [()])
         graph = Graph(self.net.name, batch, free_size, self.plain)
         graph.fixed_by = "input" if others else None
@@ -114,10 +131,6 @@ class Model:
         return next(filter(all, sizes), None)
 
     def _source_size(self) -> Dims | None:
-        from caffetools._formats.database import DatabaseSource
-        from caffetools._formats.source import first_size
-        from caffetools.db._detect import is_database
-
         source = self.net.data_layer.data_param.source if self.net.data_layer else ""
         if not source or not is_database(source):
             return None

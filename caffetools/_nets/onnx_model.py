@@ -1,13 +1,17 @@
-"""A translated graph as the bytes of ONNX's ModelProto. The numbers are its schema's fields."""
+"""A translated graph as the bytes of ONNX's ModelProto.
 
-import struct
-from collections.abc import Iterable, Mapping, Sequence
+It has a small schema of its own, since `onnx` takes longer to import than most nets take to load.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from caffetools._base.types import Array
 from caffetools._nets.graph import SMALL_CONSTANT, Graph, Node
 from caffetools._nets.tensor_math import FLOAT, INT64
-from caffetools._nets.wire import field
+from caffetools.proto._schema import definitions
+
+_OnnxModel = definitions("caffetools")["OnnxModel"]
 
 OPSET = 13  # old enough for nearly every runtime and converter
 _IR_VERSION = 7  # the one that came with that opset
@@ -22,20 +26,24 @@ def to_onnx(
     external: dict[str, Array] | None = None,
 ) -> bytes:
     """The model that computes some tensors. Its large weights go to `external`, if given."""
+    model = _OnnxModel(ir_version=_IR_VERSION, producer_name="caffetools")
+    model.opset_import.add(domain="", version=OPSET)
+    model.graph.name = graph.name or "net"
     needed, nodes = set(outputs), []
     for node in reversed(graph.nodes):
         if needed.intersection(node.outputs):
             needed.update(node.inputs)
-            nodes.append(field(1, _node(graph, node)))
-    parts = [*reversed(nodes), field(2, graph.name or "net")]
+            nodes.append(node)
+    for node in reversed(nodes):
+        _add_node(model.graph, graph, node)
     for name, array in graph.constants.items():
         if name in needed:
-            parts.append(field(5, _initializer(name, array, external)))
-    for number, tensors in ((11, inputs), (12, outputs)):
-        for name, dims in tensors.items():
-            parts.append(field(number, field(1, graph.onnx_name(name)) + field(2, _type(dims))))
-    head = field(1, _IR_VERSION) + field(2, "caffetools")
-    return b"".join([head, field(7, b"".join(parts)), field(8, field(1, "") + field(2, OPSET))])
+            _add_constant(model.graph, name, array, external)
+    for name, dims in inputs.items():
+        model.graph.input.add(name=graph.onnx_name(name), type=_tensor_type(dims))
+    for name, output_dims in outputs.items():
+        model.graph.output.add(name=graph.onnx_name(name), type=_tensor_type(output_dims))
+    return bytes(model.SerializeToString())
 
 
 def declared_inputs(graph: Graph) -> dict[str, Declared]:
@@ -51,39 +59,35 @@ def declared_inputs(graph: Graph) -> dict[str, Declared]:
     return inputs
 
 
-def _repeated(number: int, values: Iterable[int | str | bytes]) -> bytes:
-    return b"".join([field(number, value) for value in values])
+def _add_node(message: Any, graph: Graph, node: Node) -> None:
+    inputs = [graph.onnx_name(name) for name in node.inputs]
+    outputs = [graph.onnx_name(name) for name in node.outputs]
+    added = message.node.add(input=inputs, output=outputs, name=outputs[0], op_type=node.operator)
+    for name, value in node.attributes.items():
+        if isinstance(value, float):
+            added.attribute.add(name=name, f=value, type="FLOAT")
+        elif isinstance(value, int):
+            added.attribute.add(name=name, i=int(value), type="INT")
+        elif isinstance(value, str):
+            added.attribute.add(name=name, s=value, type="STRING")
+        else:
+            added.attribute.add(name=name, ints=value, type="INTS")
 
 
-def _node(graph: Graph, node: Node) -> bytes:
-    inputs, outputs = (list(map(graph.onnx_name, side)) for side in (node.inputs, node.outputs))
-    attributes = (field(1, name) + _attribute(value) for name, value in node.attributes.items())
-    wiring = _repeated(1, inputs) + _repeated(2, outputs)
-    return wiring + field(3, outputs[0]) + field(4, node.operator) + _repeated(5, attributes)
-
-
-def _attribute(value: Any) -> bytes:
-    """The value, and then its type."""
-    if isinstance(value, float):
-        return b"\x15" + struct.pack("<f", value) + field(20, 1)
-    if isinstance(value, int):
-        return field(3, value) + field(20, 2)
-    if isinstance(value, str):
-        return field(4, value) + field(20, 3)
-    return _repeated(8, value) + field(20, 7)
-
-
-def _initializer(name: str, array: Array, external: dict[str, Array] | None) -> bytes:
+def _add_constant(message: Any, name: str, array: Array, external: dict[str, Array] | None) -> None:
     kind = INT64 if array.dtype.kind == "i" else FLOAT
-    head = _repeated(1, array.shape) + field(2, kind) + field(8, name)
+    tensor = message.initializer.add(name=name, dims=array.shape, data_type=kind)
     # Shape inference must be able to read the constants of Reshape and Pad.
     if external is None or array.size <= SMALL_CONSTANT:
-        return head + field(9, array.tobytes())
-    external[name] = array
-    return head + field(13, field(1, "location") + field(2, "memory")) + field(14, 1)
+        tensor.raw_data = array.tobytes()
+    else:
+        external[name] = array
+        tensor.external_data.add(key="location", value="memory")
+        tensor.data_location = tensor.EXTERNAL
 
 
-def _type(dims: Declared | None) -> bytes:
-    sizes = (b"" if n is None else field(1 if isinstance(n, int) else 2, n) for n in dims or ())
-    shape = b"" if dims is None else field(2, _repeated(1, sizes))
-    return field(1, field(1, FLOAT) + shape)
+def _tensor_type(dims: Declared | None) -> dict[str, Any]:
+    if dims is None:
+        return {"tensor_type": {"elem_type": FLOAT}}
+    sizes = [{"dim_value": size} if isinstance(size, int) else {"dim_param": size} for size in dims]
+    return {"tensor_type": {"elem_type": FLOAT, "shape": {"dim": sizes}}}

@@ -6,11 +6,10 @@ from typing import Any
 from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._nets.caffemodel import read_caffemodel
-from caffetools._nets.quick_text import parse_plain
 from caffetools._nets.text_fields import Field, fill, read_fields
 from caffetools._nets.upgrade import upgrade_net
 from caffetools.errors import FormatError
-from caffetools.io._messages import read_proto_text, read_prototxt
+from caffetools.io._messages import read_proto_text
 
 # Options of forks that choose how fast, how precisely or with what logging a result comes.
 _HARMLESS = {
@@ -30,8 +29,7 @@ def read_net(path: StrPath) -> tuple[proto.NetParameter, Unknown]:
     """A prototxt with its old layers upgraded, and its `input` fields as an Input layer."""
     unknown: Unknown = {}
     try:
-        if not parse_plain(read_prototxt(path), net := proto.NetParameter()):
-            net = read_proto_text(path, proto.NetParameter)
+        net = read_proto_text(path, proto.NetParameter)
     except FormatError:
         _refuse_weights(path)
         net = _read_loosely(path, unknown)

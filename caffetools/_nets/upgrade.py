@@ -108,12 +108,20 @@ def _from_v0(layer: proto.V1LayerParameter) -> None:
     layer.ClearField("layer")
 
 
+def modern_type(v1_type: int) -> str:
+    """A fork's own type has only its number."""
+    types = proto.V1LayerParameter.LayerType
+    if v1_type not in types.values():
+        return str(v1_type)
+    name = str(types.Name(v1_type))
+    return _V1_TYPES.get(name, name.title().replace("_", ""))
+
+
 def _from_v1(old: proto.V1LayerParameter) -> proto.LayerParameter:
     move_old_fields(old)
     fields = {field.name: value for field, value in old.ListFields()}
     if "type" in fields:
-        kind = old.LayerType.Name(old.type)
-        fields["type"] = _V1_TYPES.get(kind, kind.title().replace("_", ""))
+        fields["type"] = modern_type(old.type)
     params: dict[int, dict[str, object]] = {}
     for name, new_name in _V1_PARAM.items():
         for index, value in enumerate(fields.pop(name, ())):

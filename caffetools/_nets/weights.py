@@ -27,6 +27,11 @@ class Weights:
     seed: int | None = None  # of the random fillers
     filled: dict[str, list[Array]] = dataclasses.field(default_factory=dict)
     unset: dict[str, None] = dataclasses.field(default_factory=dict)  # filled, and never trained
+    # By layer, a fork's option of one of its fillers. It matters only where that filler is needed.
+    unknown_options: dict[str, str] = dataclasses.field(default_factory=dict)
+    # Whether a script can still supply weights. Zeros then stand in for a filler that we lack.
+    may_come_later: bool = False
+    unfillable: dict[str, str] = dataclasses.field(default_factory=dict)  # the cause, by layer
 
     def fitted(self, layer: proto.LayerParameter, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
         """The layer's blobs in these shapes."""
@@ -48,12 +53,32 @@ class Weights:
                 f"{self.origin} has no weights under {pronoun}{remedy}"
             )
 
+    def check_filled(self, layers: Sequence[str]) -> None:
+        """Raise if one of these layers still holds the zeros that stand in for its filler."""
+        for name in layers:
+            if name in self.unset and name in self.unfillable:
+                raise FormatError(f"the layer '{name}' cannot run: {self.unfillable[name]}")
+
     def _fill(self, layer: proto.LayerParameter, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
         if layer.blobs:  # written out in the prototxt
-            blobs = [read_blob(memoryview(blob.SerializeToString())) for blob in layer.blobs]
+            blobs = [read_blob(blob) for blob in layer.blobs]
             return fit(blobs, shapes, "the prototxt")
         if any(math.prod(shape) >= 2**31 for shape in shapes):
             raise FormatError("its weights pass Caffe's limit of 2^31 values")
+        try:
+            return self._from_fillers(layer, shapes)
+        except FormatError as error:
+            if not self.may_come_later:
+                raise
+            self.unset[layer.name] = None
+            self.unfillable[layer.name] = str(error)
+            return [np.zeros(shape, np.float32) for shape in shapes]
+
+    def _from_fillers(
+        self, layer: proto.LayerParameter, shapes: Sequence[tuple[int, ...]]
+    ) -> list[Array]:
+        if option := self.unknown_options.get(layer.name):
+            raise FormatError(f"it has no weights, and a filler with {option} cannot make them")
         first = _filler(layer, _FIRST_FILLERS, _FIRST_VALUES.get(layer.type, 0.0))
         fillers = [first, _filler(layer, _SECOND_FILLERS, 0.0)]
         if layer.type == "Scale" and len(layer.bottom) == 2:  # only its bias is learned

@@ -4,35 +4,14 @@ import random
 
 import numpy as np
 import pytest
-from google.protobuf import text_format
 
-from caffetools import FormatError, proto
+from caffetools import FormatError
 from caffetools._nets.model import Model
-from caffetools._nets.quick_text import parse_plain
 from caffetools._nets.runtime import Session
 from caffetools._nets.window_chain import Chain
-from tests.nets.fork_cases import CASES, prepared
-from tests.nets.layer_cases import FIXED, layer, net, varied
+from tests.nets.fork_cases import prepared
+from tests.nets.layer_cases import layer, net, varied
 from tests.nets.tiny import assert_close
-
-ODD = [*"{}:#\"'\\-+.,;[<0e \n", "1e9", "0x1", "inf", "1f", "é", "true", "MAX", "name", "9" * 12]
-
-
-def test_the_quick_parser_agrees_with_text_format_or_declines():
-    draw, taken = random.Random(0), 0
-    nets = [text_format.Parse(text, proto.NetParameter()) for text in (FIXED | CASES).values()]
-    texts = [text_format.MessageToString(message) for message in nets]
-    for text, message in zip(texts, nets, strict=True):
-        assert parse_plain(text, quick := proto.NetParameter()) and quick == message
-    for _ in range(1500):
-        text = draw.choice(texts)
-        at = draw.randrange(len(text))
-        insert = draw.choice([*ODD, "", text[at:].partition("\n")[2].partition("\n")[0]])
-        text = text[:at] + insert + text[at + draw.randrange(3) :]
-        if parse_plain(text, quick := proto.NetParameter()):
-            taken += 1
-            assert quick == text_format.Parse(text, proto.NetParameter()), text
-    assert 100 < taken < 1400
 
 
 def test_a_chain_of_windows_resizes_as_a_translation_would():

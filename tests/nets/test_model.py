@@ -7,7 +7,7 @@ import pytest
 
 from caffetools import FormatError, export_onnx, io, proto
 from caffetools import pycaffe as caffe
-from caffetools._nets.wire import field
+from caffetools.io._records.wire_fields import bytes_field, varint
 from tests.nets.layer_cases import layer, net, one
 from tests.nets.tiny import BODY, SOFTMAX, TinyNet, assert_close, save_weights
 from tests.support import raw_datums, write_database
@@ -15,6 +15,10 @@ from tests.support import raw_datums, write_database
 BATCH = np.random.RandomState(0).uniform(0, 255, (2, 3, 6, 6))
 DATA = 'layer { name: "d" type: "%s" top: "data" top: "label" %s }'
 LOSS = 'layer { name: "%s" type: "%s" bottom: "%s" bottom: "label" top: "%s" }'
+
+
+def field(number, value):
+    return varint(number << 3) + varint(value) if type(value) is int else bytes_field(number, value)
 
 
 def load(text):
@@ -205,5 +209,25 @@ def test_a_v0_net_with_v0_weights(tiny):
 def test_only_names_and_blobs_are_read_however_they_are_stored(values):
     clash = field(143, b"\x0a\x01\xff")  # PSPNet's interp_param has the number of input_param
     blob = values + field(7, field(1, 2))
-    Path("net.caffemodel").write_bytes(field(100, field(1, "Biasout") + clash + field(7, blob)))
+    Path("net.caffemodel").write_bytes(field(100, field(1, b"Biasout") + clash + field(7, blob)))
     assert load(one("Bias", a=(1, 2))).forward(a=[[0, 0]])["out"].tolist() == [[1.5, -2]]
+
+
+@pytest.mark.parametrize(
+    "filler", ['weight_filler { type: "xavier" gain: 2 }', 'weight_filler { type: "orthogonal" }']
+)
+def test_a_forks_filler_matters_only_without_weights(tiny, filler):
+    text = HEAD + BODY.replace("num_output: 7", f"num_output: 7 {filler}") + SOFTMAX
+    assert_close(load(text).forward(data=BATCH)["prob"], tiny(BATCH))
+    bare = caffe.Net("net.prototxt", caffe.TEST)
+    with pytest.raises(FormatError, match=r"'fc' cannot run: it has no weights, and a .*filler"):
+        bare.forward(data=BATCH)
+    bare.copy_from("net.caffemodel")
+    assert_close(bare.forward(data=BATCH)["prob"], tiny(BATCH))
+
+
+def test_a_huge_input_is_refused_before_it_is_made():
+    with pytest.raises(FormatError, match=r"'a' cannot have the shape 1×3×25000×25000, which"):
+        load(one("ReLU", a=(1, 3, 25_000, 25_000)))
+    with pytest.raises(FormatError, match=r"passes the limit of 2\^30 values"):
+        load(one("ReLU", a=(1, 3, 5, 5))).blobs["a"].reshape(1, 3, 25_000, 25_000)
