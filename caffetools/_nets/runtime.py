@@ -1,9 +1,11 @@
 """Running a graph on ONNX Runtime, on the CPU or on a GPU."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import sys
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -26,8 +28,7 @@ class Session:
     def __init__(
         self, graph: Graph, outputs: Sequence[Key], *, threads: int, gpu: int | None = None
     ) -> None:
-        runtime = _onnxruntime()
-        self._graph = graph
+        self._graph, self._threads, self._gpu = graph, threads, gpu
         names = {key: graph.tensor(key).name for key in outputs}
         places = {name: place for place, name in enumerate(dict.fromkeys(names.values()))}
         self._outputs = {key: places[name] for key, name in names.items()}
@@ -35,26 +36,40 @@ class Session:
         self._inputs = declared_inputs(graph)
         # Handing the weights over as arrays spares three copies of them.
         weights: dict[str, Array] = {}
-        model = to_onnx(graph, self._inputs, dict.fromkeys(places), weights)
-        arrays = map(_without_dead_weights, weights.values())
-        self._weights = list(map(runtime.OrtValue.ortvalue_from_numpy, arrays))
+        self._model = to_onnx(graph, self._inputs, dict.fromkeys(places), weights)
+        to_value = _onnxruntime().OrtValue.ortvalue_from_numpy
+        self._weights = {name: to_value(_without_dead_weights(x)) for name, x in weights.items()}
+        self._session = self._start()
+        if threads > 1:
+            _with_threads.add(self)
+
+    def _start(self) -> Any:
+        runtime = _onnxruntime()
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = self._threads
         # Idle threads would go on spinning, and take the cores from the script's next net.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.enable_mem_pattern = not graph.free_size  # it would be planned for each size
-        if weights:
-            options.add_external_initializers(list(weights), self._weights)
-        provider, providers = _choose_provider(options, gpu)
+        options.enable_mem_pattern = not self._graph.free_size  # or it is planned for each size
+        if self._weights:
+            options.add_external_initializers(list(self._weights), list(self._weights.values()))
+        provider, providers = _choose_provider(options, self._gpu)
         with _explaining_failure():
-            self._session = runtime.InferenceSession(model, options, providers, enable_fallback=0)
+            session = runtime.InferenceSession(self._model, options, providers, enable_fallback=0)
         # When a provider cannot load its libraries, the session quietly goes on without it.
-        if provider not in self._session.get_providers():
+        if provider not in session.get_providers():
             raise CaffeToolsError(
                 f"ONNX Runtime could not start its {provider}. Check the GPU's driver and "
                 "libraries, or run on the CPU."
             )
+        return session
+
+    def _abandon(self) -> None:
+        """For a forked child, which lacks the session's threads: its destructor would wait for
+        them forever. A reference that is never dropped keeps that from running, even at exit."""
+        if self._session is not None:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+            self._session = None
 
     def fits(self, graph: Graph) -> bool:
         """Whether this computes another translation of the same model, for other input shapes."""
@@ -62,6 +77,8 @@ class Session:
 
     def run(self, inputs: dict[str, Array]) -> dict[Key, Array]:
         """One pass over float32 arrays."""
+        if self._session is None:
+            self._session = self._start()
         try:
             results = self._session.run(self._names, inputs)
         except Exception as error:
@@ -85,6 +102,17 @@ class Session:
                 results[key] = array[: len(array) - missing * len(array) // size]
             passes.append(results)
         return {blob: np.concatenate([each[blob] for each in passes]) for blob in self._outputs}
+
+
+_with_threads: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _abandon_inherited_sessions() -> None:
+    for session in _with_threads:
+        session._abandon()
+
+
+os.register_at_fork(after_in_child=_abandon_inherited_sessions)
 
 
 def _without_dead_weights(filters: Array) -> Array:

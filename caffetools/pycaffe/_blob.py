@@ -10,13 +10,16 @@ from numpy.typing import ArrayLike
 
 from caffetools._base.types import Array
 from caffetools._nets.graph import Dims
+from caffetools._nets.model import check_input_size
 from caffetools.pycaffe._absent import no_training
+from caffetools.pycaffe._locks import NetLock, locked
 
 
 class Blob:
     """`data` can be written, and stays live: a later pass fills it, unless its shape changes."""
 
-    def __init__(self, shape: Dims, shared: Array | None = None) -> None:
+    def __init__(self, shape: Dims, lock: NetLock, shared: Array | None = None) -> None:
+        self._lock = lock  # its net's
         self._shape = shape
         self._shared = shared  # values that others hold too, so they are never written
         self._own: Array | None = None  # the copy behind `data`
@@ -26,6 +29,7 @@ class Blob:
         self._was_read = False
 
     @property
+    @locked
     def data(self) -> Array:
         self._was_read = True
         if (lent := self._held()) is None:
@@ -37,22 +41,26 @@ class Blob:
         return lent
 
     @data.setter
+    @locked
     def data(self, values: ArrayLike) -> None:
         self.data[...] = values
 
     def __getattr__(self, name: str) -> NoReturn:
         raise no_training("A blob's diff") if name == "diff" else AttributeError(name)
 
+    @locked
     def reshape(self, *shape: int) -> None:
         """Give a blob another shape. Later blobs follow at the next forward pass."""
         shape = tuple(map(int, shape))
         if shape != self.shape:
+            check_input_size("A blob", shape)
             has_values = self._own is not None or self._shared is not None
             keeps = has_values and math.prod(shape) == self.count
             self._shared = self._values().reshape(shape).copy() if keeps else None
             self._shape, self._own, self._lent, self._fetch = shape, None, None, None
 
     @property
+    @locked
     def shape(self) -> Dims:
         return self._values().shape if self._fetch and not self._shape_is_known else self._shape
 

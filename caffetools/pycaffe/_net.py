@@ -19,6 +19,7 @@ from caffetools.errors import CaffeToolsError, FormatError, OptionError
 from caffetools.pycaffe._absent import no_training
 from caffetools.pycaffe._blob import Blob
 from caffetools.pycaffe._feeding import Feeder, can_feed
+from caffetools.pycaffe._locks import NetLock, locked
 from caffetools.pycaffe._mode import chosen_gpu, random_seed
 from caffetools.pycaffe._parameters import Parameters
 from caffetools.pycaffe._passes import Pass
@@ -35,7 +36,7 @@ class Net:
     """`Net(prototxt, caffemodel, TEST)`, or `Net(prototxt, TEST, weights=caffemodel)`.
 
     Without a caffemodel, the fillers give the weights. Data layers whose sources exist feed the
-    net, unless the caller supplies the input for the first pass.
+    net, unless the caller supplies the input for the first pass. Threads take turns at a net.
     """
 
     def __init__(
@@ -52,9 +53,11 @@ class Net:
                 weights = argument
             else:
                 phase = argument
+        self._lock = NetLock()
         self._state = proto.NetState(phase=phase, level=level, stage=stages)
         model = Model(network_file, weights, state=self._state, can_feed=can_feed)
         model.weights.seed = random_seed()
+        model.weights.may_come_later = True
         self._needs_weights, self._may_lack_weights = weights is not None, False
         self._feeder: Feeder | None = None
         self._why_not_fed = "its source is not here"
@@ -73,6 +76,7 @@ class Net:
         self.blobs: dict[str, Blob] = {}
         self._start(model, self._feeder.shapes if self._feeder else model.input_shapes())
 
+    @locked
     def reshape(self) -> None:
         """Bring the shapes of all blobs into line with those of the inputs."""
         self._take_in_shapes()
@@ -80,8 +84,10 @@ class Net:
             if name not in self._shapes and self.blobs[name]._shape != tensor.shape:
                 self.blobs[name]._defer(tensor.shape, None)
 
+    @locked
     def forward(
         self,
+        /,
         blobs: Sequence[str] | None = None,
         start: str | None = None,
         end: str | None = None,
@@ -110,8 +116,9 @@ class Net:
         self._run(range(first, max(first, last + 1)), names)
         return {name: self.blobs[name]._snapshot() for name in names}
 
+    @locked
     def forward_all(
-        self, blobs: Sequence[str] | None = None, **kwargs: ArrayLike
+        self, /, blobs: Sequence[str] | None = None, **kwargs: ArrayLike
     ) -> dict[str, Array]:
         """Run on any number of inputs. The blobs are left as the last batch made them."""
         inputs = self._checked(kwargs)
@@ -138,6 +145,7 @@ class Net:
         self._run(self._whole, ())
         return {name: results[name] for name in names}
 
+    @locked
     def set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
         """What a MemoryData layer gives, a batch for each pass."""
         if not self._feeder:
@@ -146,11 +154,13 @@ class Net:
             )
         self._feeder.set_arrays(data, labels)
 
+    @locked
     def copy_from(self, weights: StrPath) -> None:
         """Take a caffemodel's weights for the layers that have the same name."""
         self._parameters.copy_from(weights)
         self._may_lack_weights = True
 
+    @locked
     def save(self, filename: StrPath) -> None:
         """Write `params` as a caffemodel."""
         self._parameters.save(filename, self._model)
@@ -169,11 +179,11 @@ class Net:
         for name in set(self.blobs) - set(graph.blobs):
             del self.blobs[name]
         for name, tensor in graph.blobs.items():
-            blob = self.blobs.setdefault(name, Blob(tensor.shape))
+            blob = self.blobs.setdefault(name, Blob(tensor.shape, self._lock))
             if blob._shape != tensor.shape:
                 blob._defer(tensor.shape, None)
         if not hasattr(self, "params"):
-            self._parameters = Parameters(model, graph.parameters)
+            self._parameters = Parameters(model, graph.parameters, self._lock)
             self.params = self._parameters.blobs
         self.inputs = list(model.net.inputs)
         self.outputs = list(dict.fromkeys([*model.net.outputs, *model.net.scores]))
@@ -250,13 +260,14 @@ class Net:
         for layer in layers if is_training else ():
             if layer.type in _OTHERWISE_IN_TRAINING:
                 raise no_training(f"The {layer.type} layer '{layer.name}' in the TRAIN phase")
-        if self._needs_weights:
-            try:
-                remedy = ", and none were written into net.params"
-                model.weights.check_set([layer.name for layer in layers], remedy)
-            except FormatError as error:
-                raise FormatError(f"{model.path}: {error}.") from None
-        elif self._may_lack_weights and model.weights.unset:
+        names = [layer.name for layer in layers]
+        try:
+            if self._needs_weights:
+                model.weights.check_set(names, ", and none were written into net.params")
+            model.weights.check_filled(names)
+        except FormatError as error:
+            raise FormatError(f"{model.path}: {error}.") from None
+        if not self._needs_weights and self._may_lack_weights and model.weights.unset:
             self._may_lack_weights = False
             unset = first_few(list(model.weights.unset))
             log.warning("No weights were copied for %s, so fillers stand in.", unset)

@@ -10,18 +10,20 @@ from caffetools._nets.weights import fit
 from caffetools.errors import FormatError
 from caffetools.io._messages import MAX_BINARY_BYTES
 from caffetools.pycaffe._blob import Blob
+from caffetools.pycaffe._locks import NetLock
 
 _CAFFEMODEL = file_kind("no caffemodel", rb"[\x0a\x12]|\xa2\x06")
 
 
 class Parameters:
-    def __init__(self, model: Model, arrays: Mapping[str, list[Array]]) -> None:
+    def __init__(self, model: Model, arrays: Mapping[str, list[Array]], lock: NetLock) -> None:
         self._in_model = dict(arrays)
         self.blobs: dict[str, list[Blob]] = {}
         named: dict[str, Blob] = {}  # layers share a blob by giving it the same name
         for layer in model.net.layers:
             if layer.name in arrays:
-                blobs = self.blobs[layer.name] = [Blob(a.shape, a) for a in arrays[layer.name]]
+                blobs = [Blob(array.shape, lock, array) for array in arrays[layer.name]]
+                self.blobs[layer.name] = blobs
                 for index, spec in enumerate(layer.param[: len(blobs)]):
                     if spec.name:
                         blobs[index] = named.setdefault(spec.name, blobs[index])
