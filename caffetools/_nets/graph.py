@@ -108,20 +108,22 @@ class Graph:
         return name
 
 
-class Step:
-    """One layer being translated. Its errors are causes alone: the caller names the layer."""
+class LayerView:
+    """A layer with the shapes of its bottoms: all that its geometry and options follow from.
+
+    Its errors are causes alone: the caller names the layer.
+    """
 
     def __init__(
         self,
-        graph: Graph,
         layer: proto.LayerParameter,
         net: Sequence[proto.LayerParameter],
+        bottoms: list[Tensor],
         weights: Weights,
     ) -> None:
         self.layer = layer
         self.net = net
-        self.bottoms = [graph.blobs[name] for name in layer.bottom]
-        self.graph = graph
+        self.bottoms = bottoms
         self._weights = weights
 
     @property
@@ -130,13 +132,6 @@ class Step:
         if len(self.bottoms) != 1:
             raise FormatError(f"it takes one bottom, not {len(self.bottoms)}")
         return self.bottoms[0]
-
-    @property
-    def is_worth_tuning(self) -> bool:
-        """Whether the bottom holds images so large that several fast operators beat a slow one."""
-        shape, graph = self.bottom.shape, self.graph
-        is_large = graph.free_size or math.prod(shape[1:]) >= _LARGE_IMAGES
-        return len(shape) == 4 and is_large and not graph.plain
 
     def common_shape(self) -> Dims:
         """The shape of a layer's bottoms, which must all be alike."""
@@ -151,11 +146,6 @@ class Step:
             raise FormatError(f"it takes {count} bottoms, not {len(self.bottoms)}")
         return self.bottoms
 
-    def weights(self, *shapes: Dims) -> list[Array]:
-        """The layer's learned blobs, which must have these shapes."""
-        fitted = self.graph.parameters[self.layer.name] = self._weights.fitted(self.layer, shapes)
-        return fitted
-
     def stored_blobs(self) -> int:
         return len(self._weights.stored.get(self.layer.name, ()))
 
@@ -165,6 +155,32 @@ class Step:
         if not -rank <= axis < rank:
             raise FormatError(f"its input has {rank} axes, so there is no axis {axis}")
         return axis % rank
+
+
+class Step(LayerView):
+    """One layer being translated to ONNX."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        layer: proto.LayerParameter,
+        net: Sequence[proto.LayerParameter],
+        weights: Weights,
+    ) -> None:
+        super().__init__(layer, net, [graph.blobs[name] for name in layer.bottom], weights)
+        self.graph = graph
+
+    @property
+    def is_worth_tuning(self) -> bool:
+        """Whether the bottom holds images so large that several fast operators beat a slow one."""
+        shape, graph = self.bottom.shape, self.graph
+        is_large = graph.free_size or math.prod(shape[1:]) >= _LARGE_IMAGES
+        return len(shape) == 4 and is_large and not graph.plain
+
+    def weights(self, *shapes: Dims) -> list[Array]:
+        """The layer's learned blobs, which must have these shapes."""
+        fitted = self.graph.parameters[self.layer.name] = self._weights.fitted(self.layer, shapes)
+        return fitted
 
     def fix_batch(self, condition: bool = True) -> None:
         """Note that this layer mixes the images of a batch, so the batch size is part of it."""
@@ -190,8 +206,7 @@ class Step:
         for shape in shapes:
             check_size(shape)
             name = self.graph.new_name(f"{self.layer.name}/{operator}")
-            ragged = first.ragged if first.ragged is None or len(shape) == len(first.shape) else 0
-            results.append(Tensor(name, shape, first.batched, ragged if shape else None))
+            results.append(Tensor(name, shape, first.batched, _ragged_axis(first, shape)))
         names = [[tensor.name for tensor in side] for side in (given, results)]
         self.graph.nodes.append(Node(operator, names[0], names[1], attributes))
         return results
@@ -219,14 +234,22 @@ class Step:
         self, tensor: Tensor, shape: Dims, target: Callable[[], Tensor] | None = None
     ) -> Tensor:
         """`target` gives the same shape in a form that follows the tensor's: see `free_size`."""
-        if tensor.batched:
-            self.fix_batch(shape != tensor.shape and (not shape or shape[0] % self.graph.batch > 0))
+        if tensor.batched and shape != tensor.shape:
+            keeps_images_apart = bool(shape) and shape[0] % self.graph.batch == 0
+            self.fix_batch(not keeps_images_apart)
         if target and (self.graph.free_size or tensor.ragged):
             return self.add("Reshape", tensor, target(), shape=shape)
         if shape == tensor.shape:
             return tensor
         dims = np.array([-1, *shape[1:]] if shape else [], np.int64)
         return self.add("Reshape", tensor, dims, shape=shape)
+
+
+def _ragged_axis(source: Tensor, shape: Dims) -> int | None:
+    """Where the ragged axis of `source` lies in a result of this shape."""
+    if source.ragged is None or not shape:
+        return None
+    return source.ragged if len(shape) == len(source.shape) else 0
 
 
 def _typed(value: ArrayLike) -> Array:

@@ -1,4 +1,7 @@
-"""Translating the layers of a deploy net to an ONNX graph, one after another."""
+"""Translating the layers of a deploy net to an ONNX graph, one after another.
+
+This also checks every layer and works out every shape, for PyTorch as well.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -35,7 +38,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "Axpy": arithmetic.axpy,
     "BatchNorm": normalising.batch_norm,
     "Bias": arithmetic.scale_or_bias,
-    "BN": normalising.bn,
+    "BN": normalising.batch_norm,
     "BNLL": partial(arithmetic.unary, "Softplus"),
     "Clip": arithmetic.clip,
     "Concat": shapes.concat,

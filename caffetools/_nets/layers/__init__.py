@@ -1,1 +1,5 @@
-"""Each layer of Caffe and its forks as ONNX operators. `translate.py` lists them by type."""
+"""Caffe's layers: what each one's options mean, and its ONNX operators.
+
+A function that takes a `LayerView` works out geometry and options, and serves PyTorch too.
+One that takes a `Step` adds the operators.
+"""

@@ -2,13 +2,14 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Dims, Step, Tensor
+from caffetools._nets.graph import Dims, LayerView, Step, Tensor
 from caffetools._nets.layers.normalising import scale_channels
 from caffetools._nets.phases import is_training
 from caffetools._nets.tensor_math import FLOAT
@@ -40,8 +41,13 @@ def elu(step: Step) -> list[Tensor]:
     return [step.add("Elu", step.bottom, alpha=step.layer.elu_param.alpha)]
 
 
+def relu6_slope(view: LayerView) -> float:
+    """Forks differ in the block that holds it."""
+    return float(view.layer.relu6_param.negative_slope or view.layer.relu_param.negative_slope)
+
+
 def relu6(step: Step) -> list[Tensor]:
-    if slope := step.layer.relu6_param.negative_slope or step.layer.relu_param.negative_slope:
+    if slope := relu6_slope(step):
         return [step.add("Min", step.add("LeakyRelu", step.bottom, alpha=slope), 6.0)]
     return [step.add("Clip", step.bottom, 0.0, 6.0)]
 
@@ -71,7 +77,7 @@ def power(step: Step) -> list[Tensor]:
 
 def exp(step: Step) -> list[Tensor]:
     settings = step.layer.exp_param
-    factor = _log_of_base(settings.base)
+    factor = log_of_base(settings.base)
     exponent = _linear(step, step.bottom, settings.scale * factor, settings.shift * factor)
     return [step.add("Exp", exponent)]
 
@@ -81,10 +87,10 @@ def log(step: Step) -> list[Tensor]:
     if settings.base == 1:
         raise FormatError("its base cannot be 1")
     natural = step.add("Log", _linear(step, step.bottom, settings.scale, settings.shift))
-    return [_linear(step, natural, 1 / _log_of_base(settings.base))]
+    return [_linear(step, natural, 1 / log_of_base(settings.base))]
 
 
-def _log_of_base(base: float) -> float:
+def log_of_base(base: float) -> float:
     if base != -1 and not base > 0:
         raise FormatError(f"its base must be above 0, or -1 for e, not {base:g}")
     return 1.0 if base == -1 else math.log(base)
@@ -95,12 +101,24 @@ def _linear(step: Step, tensor: Tensor, scale: float, shift: float = 0) -> Tenso
     return step.add("Add", scaled, shift) if shift else scaled
 
 
+class Dropout(NamedTuple):
+    ratio: float
+    always_drops: bool  # in the TEST phase too
+    factor: float  # on the result, since Faster R-CNN's fork can leave the scaling to the test
+
+
+def describe_dropout(view: LayerView) -> Dropout:
+    settings = view.layer.dropout_param
+    always_drops = settings.sample_weights_test or is_training(view.layer)
+    factor = 1 if settings.scale_train else 1 - settings.dropout_ratio
+    return Dropout(settings.dropout_ratio, always_drops, factor)
+
+
 def dropout(step: Step) -> list[Tensor]:
-    settings = step.layer.dropout_param
-    if settings.sample_weights_test or is_training(step.layer):
+    described = describe_dropout(step)
+    if described.always_drops:
         raise FormatError("dropping values at random is not supported")
-    # Faster R-CNN's fork can leave the scaling to the test.
-    return [_linear(step, step.bottom, 1 if settings.scale_train else 1 - settings.dropout_ratio)]
+    return [_linear(step, step.bottom, described.factor)]
 
 
 def axpy(step: Step) -> list[Tensor]:
@@ -124,29 +142,45 @@ def softmax(step: Step) -> list[Tensor]:
     return [step.add("Softmax", step.bottom, axis=axis)]
 
 
-def scale_or_bias(step: Step) -> list[Tensor]:
-    """The operand is a second bottom or else learned, and lines up with the input from `axis`."""
-    is_scale = step.layer.type == "Scale"
-    settings = step.layer.scale_param if is_scale else step.layer.bias_param
-    if len(step.bottoms) > 2:
-        raise FormatError(f"it takes one or two bottoms, not {len(step.bottoms)}")
-    top, *given = step.bottoms
-    axis = 0 if given and not given[0].shape else step.axis(settings.axis)
-    if given:
-        shape = given[0].shape
+class Scaling(NamedTuple):
+    """Scale or Bias. The first operand is a second bottom or else learned."""
+
+    axis: int  # of the input, from which the operands line up with it
+    shape: Dims  # of the operands
+    multiplies: bool
+    adds: bool
+
+
+def describe_scaling(view: LayerView) -> Scaling:
+    is_scale = view.layer.type == "Scale"
+    settings = view.layer.scale_param if is_scale else view.layer.bias_param
+    if len(view.bottoms) > 2:
+        raise FormatError(f"it takes one or two bottoms, not {len(view.bottoms)}")
+    whole = view.bottoms[0].shape
+    if len(view.bottoms) == 2:
+        shape = view.bottoms[1].shape
+        axis = view.axis(settings.axis) if shape else 0
     else:
-        shape = top.shape[axis:][: None if settings.num_axes == -1 else settings.num_axes]
-    if shape != top.shape[axis : axis + len(shape)]:
+        axis = view.axis(settings.axis)
+        shape = whole[axis:] if settings.num_axes == -1 else whole[axis:][: settings.num_axes]
+    if shape != whole[axis : axis + len(shape)]:
         raise FormatError(
-            f"{shape_text(shape)} does not fit {shape_text(top.shape)} from axis {axis} on"
+            f"{shape_text(shape)} does not fit {shape_text(whole)} from axis {axis} on"
         )
-    aligned = _aligned(shape, axis, top.shape)
-    operators = ["Mul", "Add"][: 1 + settings.bias_term] if is_scale else ["Add"]
+    return Scaling(axis, shape, multiplies=is_scale, adds=not is_scale or settings.bias_term)
+
+
+def scale_or_bias(step: Step) -> list[Tensor]:
+    axis, shape, multiplies, adds = describe_scaling(step)
+    top, *given = step.bottoms
+    operators = ["Mul"] * multiplies + ["Add"] * adds
     learned = len(operators) - len(given)
     # The batch axis must meet the batch axis of a second bottom, and no learned value.
-    step.fix_batch((bool(given) and axis != 0) or (learned > 0 and axis == 0 and bool(shape)))
-    if is_scale and not given and axis == len(shape) == 1:
+    step.fix_batch(bool(given) and axis != 0)
+    step.fix_batch(learned > 0 and axis == 0 and bool(shape))
+    if multiplies and not given and axis == len(shape) == 1:
         return [scale_channels(step, top, *step.weights(*[shape] * learned))]
+    aligned = _aligned(shape, axis, top.shape)
     operands: list[Tensor | Array] = [step.reshape(tensor, aligned) for tensor in given]
     if learned:
         operands += [blob.reshape(aligned) for blob in step.weights(*[shape] * learned)]
@@ -175,17 +209,35 @@ def eltwise(step: Step) -> list[Tensor]:
     return [functools.reduce(lambda left, right: step.add(operator, left, right), terms)]
 
 
+class InnerProduct(NamedTuple):
+    axis: int  # this axis and those after it are flattened
+    inputs: int
+    outputs: int
+    is_transposed: bool  # whether the matrix is stored as inputs×outputs
+    has_bias: bool
+
+    @property
+    def weight_shapes(self) -> list[Dims]:
+        matrix = (self.inputs, self.outputs) if self.is_transposed else (self.outputs, self.inputs)
+        return [matrix, (self.outputs,)] if self.has_bias else [matrix]
+
+
+def describe_inner_product(view: LayerView) -> InnerProduct:
+    settings, shape = view.layer.inner_product_param, view.bottom.shape
+    axis = view.axis(settings.axis)
+    inputs = math.prod(shape[axis:])
+    return InnerProduct(axis, inputs, settings.num_output, settings.transpose, settings.bias_term)
+
+
 def inner_product(step: Step) -> list[Tensor]:
-    settings, shape = step.layer.inner_product_param, step.bottom.shape
-    axis = step.axis(settings.axis)
-    rows, inputs, outputs = math.prod(shape[:axis]), math.prod(shape[axis:]), settings.num_output
-    step.fix_batch(axis == 0)
-    matrix = (inputs, outputs) if settings.transpose else (outputs, inputs)
+    dense = describe_inner_product(step)
+    kept = step.bottom.shape[: dense.axis]
+    step.fix_batch(dense.axis == 0)
     product = step.add(
         "Gemm",
-        step.reshape(step.bottom, (rows, inputs)),
-        *step.weights(matrix, *[(outputs,)] * settings.bias_term),
-        shape=(rows, outputs),
-        transB=int(not settings.transpose),
+        step.reshape(step.bottom, (math.prod(kept), dense.inputs)),
+        *step.weights(*dense.weight_shapes),
+        shape=(math.prod(kept), dense.outputs),
+        transB=int(not dense.is_transposed),
     )
-    return [step.reshape(product, (*shape[:axis], outputs))]
+    return [step.reshape(product, (*kept, dense.outputs))]

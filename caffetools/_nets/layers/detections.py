@@ -24,7 +24,8 @@ def detection_output(step: Step) -> list[Tensor]:
     """Each image's rows are in the order of their labels, and then of their scores."""
     settings, (offsets, confidences, priors) = step.layer.detection_output_param, step.take(3)
     classes, nms = settings.num_classes, settings.nms_param
-    sets, count = 1 if settings.share_location else classes, math.prod(priors.shape[2:]) // 4
+    sets = 1 if settings.share_location else classes  # of offsets, for each prior
+    count = math.prod(priors.shape[2:]) // 4
     found = [math.prod(bottom.shape[1:]) for bottom in step.bottoms]
     if found != [count * sets * 4, count * classes, count * 8] or not classes:
         raise FormatError(
@@ -35,7 +36,8 @@ def detection_output(step: Step) -> list[Tensor]:
         raise FormatError("its offsets and its scores are of different batches")
     if nms.eta != 1:
         raise FormatError("an adaptive threshold (eta) is not supported")
-    if not (labels := [each for each in range(classes) if each != settings.background_label_id]):
+    labels = [label for label in range(classes) if label != settings.background_label_id]
+    if not labels:
         raise FormatError("its only class is the background")
     boxes = _decoded(step, Term(step, offsets).reshape(0, -1, sets, 4), Term(step, priors))
     scores = Term(step, confidences).reshape(0, -1, classes).op("Transpose", perm=[0, 2, 1])
@@ -116,11 +118,8 @@ def _rows(step: Step, images: Term, image: Term, label: Term, score: Term, boxes
 def yolov3_detection_output(step: Step) -> list[Tensor]:
     """Labels count from 1, and boxes suppress each other whatever their class."""
     settings = step.layer.yolov3_detection_output_param
-    maps, anchors, classes = (
-        step.take(settings.mask_group_num),
-        settings.num_box,
-        settings.num_classes,
-    )
+    maps = step.take(settings.mask_group_num)
+    anchors, classes = settings.num_box, settings.num_classes
     if settings.gaussian_box:
         raise FormatError("gaussian_box is not supported")
     if (

@@ -1,53 +1,82 @@
 """The layers that normalise: by stored statistics, by those of the batch, or by a neighbourhood."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from caffetools import proto
 from caffetools._base.types import Array
-from caffetools._nets.graph import Step, Tensor, image_shape
+from caffetools._nets.graph import LayerView, Step, Tensor, image_shape
 from caffetools._nets.phases import is_training
 from caffetools.errors import FormatError
 
 _SEGNET_FIELDS = {"scale_filler", "shift_filler", "bn_mode"}
 
 
-def batch_norm(step: Step) -> list[Tensor]:
-    """NVCaffe's `scale_bias` adds two blobs, and stores plain means."""
-    settings, vector = step.layer.batch_norm_param, (step.bottom.shape[step.axis(1)],)
-    learned = (vector, vector) if settings.scale_bias else ()
-    means, variances, (count,), *affine = step.weights(vector, vector, (1,), *learned)
-    stated = settings.HasField("use_global_stats")
-    if settings.use_global_stats if stated else not is_training(step.layer):
-        if not affine:  # the first two blobs are weighted sums
-            factor = 1 / count if count else 0
-            means, variances = means * factor, variances * factor
-        top = _by_stored(step, means, variances, settings.eps)
-    else:
-        top = _by_batch(step, settings.eps)
-    return [scale_channels(step, top, *affine) if affine else top]
+class BatchNorm(NamedTuple):
+    """Caffe's BatchNorm, or a fork's BN."""
+
+    channels: int
+    epsilon: float
+    blobs: tuple[str, ...]  # what each holds: "mean", "variance", "count", "scale" or "shift"
+    by_batch: bool  # whether it takes the batch's statistics, and not the stored ones
+    decay: float  # the share of the stored statistics that a training pass keeps
+
+    @property
+    def stores_sums(self) -> bool:
+        """Stock Caffe stores sums, to be divided by the count. The forks store plain means."""
+        return self.blobs == ("mean", "variance", "count")
 
 
-def bn(step: Step) -> list[Tensor]:
+def describe_batch_norm(view: LayerView, training: bool) -> BatchNorm:
+    channels = view.bottom.shape[view.axis(1)]
+    if view.layer.type == "BN":
+        return _describe_bn(view, channels, training)
+    settings, blobs = view.layer.batch_norm_param, ["mean", "variance", "count"]
+    if settings.scale_bias:  # NVCaffe's
+        blobs += ["scale", "shift"]
+    by_batch = not settings.use_global_stats if settings.HasField("use_global_stats") else training
+    decay = settings.moving_average_fraction
+    return BatchNorm(channels, settings.eps, tuple(blobs), by_batch, decay)
+
+
+def _describe_bn(view: LayerView, channels: int, training: bool) -> BatchNorm:
     """SegNet's layer has a scale and a shift. PSPNet's has a mean and a variance as well."""
-    settings, shape = step.layer.bn_param, (1, step.bottom.shape[step.axis(1)], 1, 1)
+    settings = view.layer.bn_param
     if stated := {field.name for field, _ in settings.ListFields()}:
         is_segnets = stated <= _SEGNET_FIELDS
     else:
-        is_segnets = (step.stored_blobs() or len(step.layer.param)) == 2
-    scale, shift, *statistics = (
-        blob.ravel() for blob in step.weights(*[shape] * (2 if is_segnets else 4))
-    )
-    if is_segnets and settings.bn_mode == proto.BNParameter.INFERENCE:
-        top = step.bottom
-    elif is_segnets:
-        top = _by_batch(step, 1e-9)
-    elif is_training(step.layer) and not settings.frozen:
-        top = _by_batch(step, settings.eps)
-    else:
-        top = _by_stored(step, statistics[0], statistics[1], settings.eps)
-    return [scale_channels(step, top, scale, shift)]
+        is_segnets = (view.stored_blobs() or len(view.layer.param)) == 2
+    if is_segnets:
+        by_batch = settings.bn_mode != proto.BNParameter.INFERENCE
+        return BatchNorm(channels, 1e-9, ("scale", "shift"), by_batch, 1.0)
+    blobs, by_batch = ("scale", "shift", "mean", "variance"), training and not settings.frozen
+    return BatchNorm(channels, settings.eps, blobs, by_batch, settings.momentum)
+
+
+def batch_norm(step: Step) -> list[Tensor]:
+    norm = describe_batch_norm(step, is_training(step.layer))
+    vector = (1, norm.channels, 1, 1) if step.layer.type == "BN" else (norm.channels,)
+    arrays = step.weights(*[(1,) if role == "count" else vector for role in norm.blobs])
+    blobs = {role: array.ravel() for role, array in zip(norm.blobs, arrays, strict=True)}
+    top = step.bottom
+    if norm.by_batch:
+        top = _by_batch(step, norm.epsilon)
+    elif "mean" in blobs:
+        top = _by_stored(step, *stored_statistics(norm, blobs), norm.epsilon)
+    if "scale" in blobs:
+        top = scale_channels(step, top, blobs["scale"], blobs["shift"])
+    return [top]
+
+
+def stored_statistics(norm: BatchNorm, blobs: Mapping[str, Array]) -> tuple[Array, Array]:
+    """The mean and the variance of each channel."""
+    if not norm.stores_sums:
+        return blobs["mean"], blobs["variance"]
+    (count,) = blobs["count"]
+    factor = 1 / count if count else 0
+    return blobs["mean"] * factor, blobs["variance"] * factor
 
 
 def scale_channels(step: Step, tensor: Tensor, scale: Array, shift: Array | None = None) -> Tensor:
@@ -81,26 +110,32 @@ def _moments(step: Step, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     return centred, step.add("ReduceMean", step.add("Mul", centred, centred), axes=axes)
 
 
+def mean_variance_axes(view: LayerView) -> list[int]:
+    first = 1 if view.layer.mvn_param.across_channels else 2
+    return list(range(first, max(len(view.bottom.shape), 4)))
+
+
 def mean_variance(step: Step) -> list[Tensor]:
     """Caffe's top has four axes, also after an InnerProduct."""
     settings, shape = step.layer.mvn_param, step.bottom.shape
     if missing := list(range(len(shape), 4)):
         shape = (*shape, *[1] * len(missing))
         step.bottoms = [step.add("Unsqueeze", step.bottom, missing, shape=shape)]
-    centred, variance = _moments(
-        step, list(range(1 if settings.across_channels else 2, len(shape)))
-    )
+    centred, variance = _moments(step, mean_variance_axes(step))
     if not settings.normalize_variance:
         return [centred]
     return [step.add("Div", centred, step.add("Add", step.add("Sqrt", variance), settings.eps))]
+
+
+def normalize_axes(view: LayerView) -> list[int]:
+    return list(range(1, len(view.bottom.shape))) if view.layer.norm_param.across_spatial else [1]
 
 
 def normalize(step: Step) -> list[Tensor]:
     settings, bottom = step.layer.norm_param, step.bottom
     channels = bottom.shape[step.axis(1)]
     (scale,) = step.weights(() if settings.channel_shared else (channels,))
-    axes = list(range(1, len(bottom.shape))) if settings.across_spatial else [1]
-    squares = step.add("ReduceSumSquare", bottom, axes=axes)
+    squares = step.add("ReduceSumSquare", bottom, axes=normalize_axes(step))
     unit = step.add("Div", bottom, step.add("Sqrt", step.add("Add", squares, settings.eps)))
     return [scale_channels(step, unit, np.broadcast_to(scale, channels))]
 

@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from caffetools import proto
-from caffetools._nets.graph import Step, Tensor, check_size, image_shape
+from caffetools._nets.graph import LayerView, Step, Tensor, check_size, image_shape
 from caffetools._nets.tensor_math import Term, grid, join, width_and_height
 from caffetools.errors import FormatError
 
@@ -17,31 +18,56 @@ Prior = tuple[float, float, float, float]  # its centre's shift in pixels, its w
 _DENSE_SHIFTS = {32.0: (-16, -8, 0, 8), 64.0: (-16, 0)}
 
 
-def prior_box(step: Step) -> list[Tensor]:
-    """1×2×4K: the corners of K boxes as fractions of the image, and their variances."""
-    settings, (features, image) = step.layer.prior_box_param, step.take(2)
-    positions = math.prod(image_shape(features)[2:])
-    image_shape(image)
+class PriorBoxes(NamedTuple):
+    """Pairs are across and then down."""
+
+    boxes: list[tuple[float, ...]]  # at each position: a Prior, then its offset within the cell
+    image_size: tuple[float, float] | None  # if it is stated
+    stride: tuple[float, float] | None
+    variances: list[float]
+    clips: bool
+
+
+def describe_prior_box(view: LayerView) -> PriorBoxes:
+    settings = view.layer.prior_box_param
+    for bottom in view.take(2):
+        image_shape(bottom)
     variances = list(settings.variance) or [0.1]
     if len(variances) not in (1, 4) or len(settings.offset_h) != len(settings.offset_w):
         raise FormatError("it takes one variance or four, and an offset_w for each offset_h")
     offsets = list(zip(settings.offset_w, settings.offset_h, strict=True))
     offsets = offsets or [(settings.offset, settings.offset)]
-    priors = list(_priors(settings, _is_faceboxes(step)))
-    table = np.array([(*prior, *offset) for prior in priors for offset in offsets], np.float32)
-    shifts, sizes, cell_offsets = np.split(table, 3, axis=1)
+    priors = _priors(settings, _is_faceboxes(view))
+    image_size = settings.img_w or settings.img_size, settings.img_h or settings.img_size
+    stride = settings.step_w or settings.step, settings.step_h or settings.step
+    return PriorBoxes(
+        boxes=[(*prior, *offset) for prior in priors for offset in offsets],
+        image_size=image_size if all(image_size) else None,
+        stride=stride if all(stride) else None,
+        variances=variances,
+        clips=settings.clip,
+    )
 
-    stated = [settings.img_w or settings.img_size, settings.img_h or settings.img_size]
-    frame = Term(step, np.array(stated, np.float32)) if all(stated) else None
-    frame = frame or width_and_height(step, image)
-    steps = [settings.step_w or settings.step, settings.step_h or settings.step]
-    stride = Term(step, steps) if all(steps) else frame / width_and_height(step, features)
+
+def prior_box(step: Step) -> list[Tensor]:
+    """1×2×4K: the corners of K boxes as fractions of the image, and their variances."""
+    priors = describe_prior_box(step)
+    features, image = step.bottoms
+    shifts, sizes, cell_offsets = np.split(np.array(priors.boxes, np.float32), 3, axis=1)
+    if priors.image_size:
+        frame = Term(step, np.array(priors.image_size, np.float32))
+    else:
+        frame = width_and_height(step, image)
+    if priors.stride:
+        stride = Term(step, priors.stride)
+    else:
+        stride = frame / width_and_height(step, features)
     centres = (grid(step, features) + cell_offsets) * stride
     corners = join([(centres + (shifts + side * sizes)) / frame for side in (-0.5, 0.5)], 2)
-    if settings.clip:
+    if priors.clips:
         corners = corners.op("Clip", 0.0, 1.0)
-    spread = Term(step, variances).op("Expand", corners.op("Shape"))
-    shape = (1, 2, 4 * positions * len(table))
+    spread = Term(step, priors.variances).op("Expand", corners.op("Shape"))
+    shape = (1, 2, 4 * math.prod(features.shape[2:]) * len(priors.boxes))
     check_size(shape)
     return [join([corners, spread], 0).reshape(1, 2, -1).result(shape, batched=False)]
 
@@ -73,13 +99,15 @@ def _priors(settings: proto.PriorBoxParameter, is_faceboxes: bool) -> Iterator[P
         yield from ((0, 0, size * math.sqrt(r), size / math.sqrt(r)) for r in ratios[1:])
 
 
-def _is_faceboxes(step: Step) -> bool:
+def _is_faceboxes(view: LayerView) -> bool:
     """Its fork has no option for its 21 boxes, so only the layer that predicts them shows it."""
-    return any(
-        other.bottom[:1] == layer.bottom[:1] and other.convolution_param.num_output == 21 * 4
-        for layer in step.net
-        if layer.type == "PriorBox"
-        and layer.prior_box_param.min_size == [32, 64, 128]
-        and not (layer.prior_box_param.aspect_ratio or layer.prior_box_param.max_size)
-        for other in step.net
-    )
+    for layer in view.net:
+        if layer.type != "PriorBox":
+            continue
+        settings = layer.prior_box_param
+        if settings.min_size != [32, 64, 128] or settings.aspect_ratio or settings.max_size:
+            continue
+        readers = (other for other in view.net if other.bottom[:1] == layer.bottom[:1])
+        if any(reader.convolution_param.num_output == 21 * 4 for reader in readers):
+            return True
+    return False

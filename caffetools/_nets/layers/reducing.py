@@ -4,7 +4,7 @@ import math
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Step, Tensor
+from caffetools._nets.graph import LayerView, Step, Tensor
 from caffetools._nets.tensor_math import END, FLOAT, INT64, Term, join
 from caffetools.errors import FormatError
 
@@ -77,7 +77,7 @@ def softmax_loss(step: Step) -> list[Tensor]:
     scores, labels, counted = _labelled(step, axis, step.layer.loss_param)
     own = scores.op("Softmax", axis=1).op("GatherElements", labels, axis=1)
     losses = own.op("Max", 2.0**-126).op("Log").op("Neg")
-    loss = _normalised(step, losses, counted, math.prod(step.bottoms[0].shape[:axis]), "VALID")
+    loss = _normalised(step, losses, counted, math.prod(step.bottoms[0].shape[:axis]))
     return [loss, step.add("Softmax", step.bottoms[0], axis=axis)][: len(step.layer.top)]
 
 
@@ -85,7 +85,7 @@ def sigmoid_loss(step: Step) -> list[Tensor]:
     scores, targets = _paired(step)
     losses = scores.op("Softplus") - scores * targets
     counted = _counted(targets, step.layer.loss_param)
-    return [_normalised(step, losses, counted, step.bottoms[0].shape[0], "BATCH_SIZE")]
+    return [_normalised(step, losses, counted, step.bottoms[0].shape[0])]
 
 
 def euclidean_loss(step: Step) -> list[Tensor]:
@@ -120,12 +120,18 @@ def _counted(labels: Term, settings: "proto.LossParameter") -> Term:
     return labels.cast(INT64).op("Equal", settings.ignore_label).op("Not").cast(FLOAT)
 
 
-def _normalised(step: Step, losses: Term, counted: Term, batch: int, default: str) -> Tensor:
-    settings, mode = step.layer.loss_param, default
+def loss_normalisation(view: LayerView) -> str:
+    """What the summed loss is divided by: FULL, VALID, BATCH_SIZE or NONE."""
+    settings = view.layer.loss_param
     if settings.HasField("normalization"):
-        mode = proto.LossParameter.NormalizationMode.Name(settings.normalization)
-    elif settings.HasField("normalize"):
-        mode = "VALID" if settings.normalize else "BATCH_SIZE"
+        return str(proto.LossParameter.NormalizationMode.Name(settings.normalization))
+    if settings.HasField("normalize"):
+        return "VALID" if settings.normalize else "BATCH_SIZE"
+    return "VALID" if view.layer.type == "SoftmaxWithLoss" else "BATCH_SIZE"
+
+
+def _normalised(step: Step, losses: Term, counted: Term, batch: int) -> Tensor:
+    mode = loss_normalisation(step)
     sizes = {"FULL": math.prod(step.bottoms[1].shape), "BATCH_SIZE": batch, "NONE": 1}
     divisor = _total(counted).op("Max", 1.0) if mode == "VALID" else float(sizes[mode])
     return (_total(losses * counted) / divisor).result(())

@@ -22,9 +22,9 @@ _ENTRY = re.compile(
 
 def proposal(step: Step) -> list[Tensor]:
     """The best regions of one image, and in a second top their scores."""
-    settings = _proposal_settings(step.layer)
+    settings = proposal_settings(step.layer)
     scores, offsets, info = step.take(3)
-    sizes = _anchor_sizes(settings)
+    sizes = anchor_sizes(settings)
     batch, _, height, width = image_shape(scores)
     expected = [(1, count * len(sizes), height, width) for count in (2, 4)]
     if [scores.shape, offsets.shape] != expected or math.prod(info.shape) < 2:
@@ -58,7 +58,7 @@ def proposal(step: Step) -> list[Tensor]:
     ]
 
 
-def _proposal_settings(layer: proto.LayerParameter) -> proto.ProposalParameter:
+def proposal_settings(layer: proto.LayerParameter) -> proto.ProposalParameter:
     """The Python layer takes most of them from its project's configuration, as these defaults."""
     if layer.type == "Proposal":
         return layer.proposal_param
@@ -74,7 +74,8 @@ def _proposal_settings(layer: proto.LayerParameter) -> proto.ProposalParameter:
     )
 
 
-def _anchor_sizes(settings: proto.ProposalParameter) -> list[tuple[float, float]]:
+def anchor_sizes(settings: proto.ProposalParameter) -> list[tuple[float, float]]:
+    """The width and the height of each anchor."""
     sizes = []
     for ratio in settings.ratio or (0.5, 1, 2):
         if not 0 < ratio < END:

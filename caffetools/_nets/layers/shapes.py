@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Dims, Step, Tensor
+from caffetools._nets.graph import Dims, LayerView, Step, Tensor
 from caffetools._nets.tensor_math import END, Term, join
 from caffetools.errors import FormatError
 
@@ -20,9 +21,13 @@ def silence(step: Step) -> list[Tensor]:
     return []
 
 
+def concat_axis(view: LayerView) -> int:
+    settings = view.layer.concat_param
+    return view.axis(settings.concat_dim if settings.HasField("concat_dim") else settings.axis)
+
+
 def concat(step: Step) -> list[Tensor]:
-    settings = step.layer.concat_param
-    axis = step.axis(settings.concat_dim if settings.HasField("concat_dim") else settings.axis)
+    axis = concat_axis(step)
     shapes = [bottom.shape for bottom in step.bottoms]
     if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
         listed = ", ".join(map(shape_text, shapes))
@@ -36,9 +41,14 @@ def concat(step: Step) -> list[Tensor]:
     return [step.add("Concat", *step.bottoms, shape=joined, axis=axis)]
 
 
+def slice_axis(view: LayerView) -> int:
+    settings = view.layer.slice_param
+    return view.axis(settings.slice_dim if settings.HasField("slice_dim") else settings.axis)
+
+
 def slices(step: Step) -> list[Tensor]:
     settings, shape, count = step.layer.slice_param, step.bottom.shape, len(step.layer.top)
-    axis = step.axis(settings.slice_dim if settings.HasField("slice_dim") else settings.axis)
+    axis = slice_axis(step)
     if settings.slice_point:
         bounds = [0, *settings.slice_point, shape[axis]]
         sizes = [end - start for start, end in itertools.pairwise(bounds)]
@@ -51,40 +61,59 @@ def slices(step: Step) -> list[Tensor]:
     return step.add_many("Split", [step.bottom, sizes], shapes, {"axis": axis})
 
 
-def flatten(step: Step) -> list[Tensor]:
-    settings, shape = step.layer.flatten_param, step.bottom.shape
-    start, end = step.axis(settings.axis), step.axis(settings.end_axis) + 1
+class Reshaping(NamedTuple):
+    """`dims`, with Caffe's 0 and -1, take the place of the axes from `start` up to `end`."""
+
+    start: int
+    end: int
+    dims: list[int]
+    result: Dims
+
+
+def describe_flatten(view: LayerView) -> Reshaping:
+    settings, shape = view.layer.flatten_param, view.bottom.shape
+    start, end = view.axis(settings.axis), view.axis(settings.end_axis) + 1
     if start > end:
         raise FormatError("its end_axis lies before its axis")
-    new = (*shape[:start], math.prod(shape[start:end]), *shape[end:])
-    return [_reshaped(step, new, start, [-1], end)]
+    return Reshaping(start, end, [-1], (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
-def reshape(step: Step) -> list[Tensor]:
-    settings, old = step.layer.reshape_param, step.bottom.shape
+def flatten(step: Step) -> list[Tensor]:
+    return [_reshaped(step, describe_flatten(step))]
+
+
+def describe_reshape(view: LayerView) -> Reshaping:
+    settings, old = view.layer.reshape_param, view.bottom.shape
+    dims = list(settings.shape.dim)
     start = settings.axis if settings.axis >= 0 else len(old) + settings.axis + 1
     end = len(old) if settings.num_axes == -1 else start + settings.num_axes
-    misfit = FormatError(
-        f"{shape_text(old)} cannot take the dims {list(settings.shape.dim)} from axis {start} on"
-    )
-    if not 0 <= start <= end <= len(old) or 0 in settings.shape.dim[len(old) - start :]:
+    misfit = FormatError(f"{shape_text(old)} cannot take the dims {dims} from axis {start} on")
+    if not 0 <= start <= end <= len(old) or 0 in dims[len(old) - start :]:
         raise misfit
-    middle = [size or old[start + index] for index, size in enumerate(settings.shape.dim)]
+    middle = [size or old[start + index] for index, size in enumerate(dims)]
     new = [*old[:start], *middle, *old[end:]]
     if new.count(-1) == 1:
         new[new.index(-1)] = math.prod(old) // -math.prod(new)
     if math.prod(new) != math.prod(old) or min(new, default=1) < 1:
         raise misfit
-    dims = list(settings.shape.dim)
     if start == 0 and dims and dims[0] > 0:  # a batch size that is spelled out need not bind
-        dims[0] = 0 if new[0] == old[0] else dims[0] if -1 in dims else -1
-        step.fix_batch(step.graph.free_size and step.bottom.batched and dims[0] > 0)
-    return [_reshaped(step, tuple(new), start, dims, end)]
+        if new[:1] == list(old[:1]):
+            dims[0] = 0
+        elif -1 not in dims:
+            dims[0] = -1
+    return Reshaping(start, end, dims, tuple(new))
 
 
-def _reshaped(step: Step, new: Dims, start: int, dims: list[int], end: int) -> Tensor:
-    """`dims`, with Caffe's 0 and -1, take the place of the axes from `start` to `end`."""
+def reshape(step: Step) -> list[Tensor]:
+    reshaping = describe_reshape(step)
+    if reshaping.start == 0 and reshaping.dims and reshaping.dims[0] > 0:
+        step.fix_batch(step.graph.free_size and step.bottom.batched)
+    return [_reshaped(step, reshaping)]
+
+
+def _reshaped(step: Step, reshaping: Reshaping) -> Tensor:
     bottom = step.bottom
+    start, end, dims, new = reshaping
 
     def target() -> Tensor:
         head = step.constant(np.array([0] * start + dims, np.int64))
@@ -99,11 +128,17 @@ def _reshaped(step: Step, new: Dims, start: int, dims: list[int], end: int) -> T
     return top._replace(ragged=start + dims.index(-1))
 
 
+def permute_order(view: LayerView) -> list[int]:
+    """The axes that are not listed follow the others."""
+    shape, order = view.bottom.shape, list(view.layer.permute_param.order)
+    order += [axis for axis in range(len(shape)) if axis not in order]
+    if len(order) != len(shape):
+        raise FormatError(f"its order does not fit the axes of {shape_text(shape)}")
+    return order
+
+
 def permute(step: Step) -> list[Tensor]:
-    bottom, order = step.bottom, list(step.layer.permute_param.order)
-    order += [axis for axis in range(len(bottom.shape)) if axis not in order]
-    if len(order) != len(bottom.shape):
-        raise FormatError(f"its order does not fit the axes of {shape_text(bottom.shape)}")
+    bottom, order = step.bottom, permute_order(step)
     step.fix_batch(bottom.batched and order[:1] != [0])
     top = step.add("Transpose", bottom, perm=order, shape=tuple(bottom.shape[i] for i in order))
     return [top._replace(ragged=None if bottom.ragged is None else order.index(bottom.ragged))]
@@ -126,19 +161,33 @@ def tile(step: Step) -> list[Tensor]:
     return [step.add("Tile", step.bottom, repeats, shape=new)]
 
 
-def crop(step: Step, offsets: Sequence[int] | None = None) -> list[Tensor]:
-    """Cut the first bottom to the shape of the second, from `axis` on."""
-    settings, (bottom, model) = step.layer.crop_param, step.take(2)
-    axis = step.axis(settings.axis)
-    axes = list(range(axis, len(bottom.shape)))
-    offsets = offsets or list(settings.offset) or [0]
-    offsets = [offsets[0]] * len(axes) if len(offsets) == 1 else offsets
+class Cropping(NamedTuple):
+    """The first bottom is cut to the shape of the second, from `axis` on."""
+
+    axis: int
+    offsets: list[int]  # one for each axis that is cut
+
+
+def describe_crop(view: LayerView, offsets: Sequence[int] | None = None) -> Cropping:
+    settings, (bottom, model) = view.layer.crop_param, view.take(2)
+    axis = view.axis(settings.axis)
+    axes = range(axis, len(bottom.shape))
+    offsets = list(offsets or settings.offset or [0])
+    if len(offsets) == 1:
+        offsets *= len(axes)
     fits = len(model.shape) == len(bottom.shape) and len(offsets) == len(axes)
     if not fits or any(offsets[i - axis] + model.shape[i] > bottom.shape[i] for i in axes):
         raise FormatError(
             f"{shape_text(model.shape)} cannot be cut from {shape_text(bottom.shape)} "
-            f"at the offsets {list(offsets)}"
+            f"at the offsets {offsets}"
         )
+    return Cropping(axis, offsets)
+
+
+def crop(step: Step, offsets: Sequence[int] | None = None) -> list[Tensor]:
+    axis, offsets = describe_crop(step, offsets)
+    bottom, model = step.bottoms
+    axes = list(range(axis, len(bottom.shape)))
     step.fix_batch(axis == 0 and (bottom.shape[0], offsets[0]) != (model.shape[0], 0))
     ends = step.add("Add", step.sizes(model, axis), offsets)
     new = (*bottom.shape[:axis], *model.shape[axis:])

@@ -1,109 +1,176 @@
 """The layers that slide a window: convolutions and pooling."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffetools import proto
-from caffetools._nets.graph import Dims, Step, Tensor, image_shape
+from caffetools._nets.graph import Dims, LayerView, Step, Tensor, image_shape
 from caffetools._nets.tensor_math import FLOAT, LOWEST
 from caffetools.errors import FormatError
 
 
-def convolution(step: Step) -> list[Tensor]:
-    """Convolution, Deconvolution and the depthwise ones: one set of weights for each bottom."""
-    settings = step.layer.convolution_param
-    transposed = step.layer.type == "Deconvolution"
-    shape = step.common_shape()
-    if step.axis(settings.axis) != 1 or not 3 <= len(shape) <= 5:
+class Convolution(NamedTuple):
+    """Convolution, Deconvolution or one of the depthwise ones."""
+
+    is_transposed: bool
+    inputs: int  # channels
+    outputs: int
+    groups: int
+    kernel: Dims
+    strides: Dims
+    pads: Dims
+    dilations: Dims
+    has_bias: bool
+
+    @property
+    def weight_shapes(self) -> list[Dims]:
+        if self.is_transposed:
+            filters = (self.inputs, self.outputs // self.groups, *self.kernel)
+        else:
+            filters = (self.outputs, self.inputs // self.groups, *self.kernel)
+        return [filters, (self.outputs,)] if self.has_bias else [filters]
+
+    def output_size(self, axis: int, size: int) -> int:
+        span = self.dilations[axis] * (self.kernel[axis] - 1) + 1
+        if self.is_transposed:
+            return self.strides[axis] * (size - 1) + span - 2 * self.pads[axis]
+        return (size + 2 * self.pads[axis] - span) // self.strides[axis] + 1
+
+
+def describe_convolution(view: LayerView) -> Convolution:
+    settings, shape = view.layer.convolution_param, view.common_shape()
+    if view.axis(settings.axis) != 1 or not 3 <= len(shape) <= 5:
         raise FormatError("only channels on axis 1, followed by one to three axes, are supported")
-    batch, channels, *sizes = shape
-    kernel, strides, pads = _window(settings, len(sizes))
-    dilations = _per_axis(settings, "dilation", len(sizes), 1)
+    channels, axes = shape[1], len(shape) - 2
+    kernel, strides, pads = _window(settings, axes)
+    dilations = _per_axis(settings, "dilation", axes, 1)
     outputs, groups = settings.num_output, settings.group
-    if step.layer.type not in ("Convolution", "Deconvolution"):  # depthwise, so both may be implied
-        outputs, groups = outputs or channels, groups if settings.HasField("group") else channels
+    if view.layer.type not in ("Convolution", "Deconvolution"):  # depthwise, so both may be implied
+        outputs = outputs or channels
+        groups = groups if settings.HasField("group") else channels
     if min(outputs, groups, *dilations) < 1 or channels % groups or outputs % groups:
         raise FormatError(
             f"its {channels} input channels and num_output {outputs} must be multiples of its "
             f"{groups} groups, and neither these nor the dilation may be 0"
         )
-    spans = [dilation * (size - 1) + 1 for size, dilation in zip(kernel, dilations, strict=True)]
-    result = [
-        stride * (size - 1) + span - 2 * pad
-        if transposed
-        else (size + 2 * pad - span) // stride + 1
-        for size, span, stride, pad in zip(sizes, spans, strides, pads, strict=True)
-    ]
-    filters = (channels, outputs // groups) if transposed else (outputs, channels // groups)
-    weights = step.weights((*filters, *kernel), *[(outputs,)] * settings.bias_term)
-    if transposed and 1 < groups == outputs < channels:
+    is_transposed, has_bias = view.layer.type == "Deconvolution", settings.bias_term
+    return Convolution(
+        is_transposed, channels, outputs, groups, kernel, strides, pads, dilations, has_bias
+    )
+
+
+def convolution(step: Step) -> list[Tensor]:
+    """One set of weights serves every bottom."""
+    conv = describe_convolution(step)
+    batch, _, *sizes = step.bottoms[0].shape
+    shape = (batch, conv.outputs, *(conv.output_size(*pair) for pair in enumerate(sizes)))
+    weights, groups = step.weights(*conv.weight_shapes), conv.groups
+    if conv.is_transposed and 1 < groups == conv.outputs < conv.inputs:
         # The WebGPU plugin 0.4 miscomputes groups that merge into one output, so spell them out.
-        in_group = np.eye(groups, dtype=np.float32).repeat(channels // groups, axis=0)
-        spread = weights[0] * in_group.reshape(channels, groups, *[1] * len(kernel))
+        in_group = np.eye(groups, dtype=np.float32).repeat(conv.inputs // groups, axis=0)
+        spread = weights[0] * in_group.reshape(conv.inputs, groups, *[1] * len(sizes))
         weights, groups = [spread, *weights[1:]], 1
     return [
         step.add(
-            "ConvTranspose" if transposed else "Conv",
+            "ConvTranspose" if conv.is_transposed else "Conv",
             bottom,
             *weights,
-            shape=(batch, outputs, *result),
-            kernel_shape=kernel,
-            strides=strides,
-            pads=pads * 2,
-            dilations=dilations,
+            shape=shape,
+            kernel_shape=conv.kernel,
+            strides=conv.strides,
+            pads=conv.pads * 2,
+            dilations=conv.dilations,
             group=groups,
         )
         for bottom in step.bottoms
     ]
 
 
-def pooling(step: Step) -> list[Tensor]:
-    """A second top gets the place of each maximum in its plane."""
-    settings, bottom = step.layer.pooling_param, step.bottom
-    batch, channels, *sizes = image_shape(bottom)
+class Pooling(NamedTuple):
+    is_max: bool
+    is_global: bool
+    has_mask: bool  # a second top, with the place of each maximum in its plane
+    rounds_up: bool
+    kernel: Dims
+    strides: Dims
+    pads: Dims
+
+    @property
+    def reaches(self) -> Dims:
+        """How far past the image a window may end. To round up is to pad the end further."""
+        if not self.rounds_up:
+            return self.pads
+        return tuple(pad + stride - 1 for pad, stride in zip(self.pads, self.strides, strict=True))
+
+    @property
+    def end_pads(self) -> Dims:
+        """The padding at the end that leaves a pixel in every window, at any size of input."""
+        pairs = zip(self.reaches, self.kernel, strict=True)
+        return tuple(min(reach, span - 1) for reach, span in pairs)
+
+    @property
+    def overhangs(self) -> Dims:
+        """The padding at the end that gives Caffe's number of windows.
+
+        With no pad and a stride above the kernel, Caffe keeps a window wholly outside the image.
+        """
+        return self.end_pads if any(self.pads) else self.reaches
+
+    def count_windows(self, sizes: Dims, end_pads: Dims) -> Dims:
+        axes = zip(sizes, self.pads, end_pads, self.kernel, self.strides, strict=True)
+        return tuple((size + pad + end - span) // step + 1 for size, pad, end, span, step in axes)
+
+
+def describe_pooling(view: LayerView) -> Pooling:
+    settings, sizes = view.layer.pooling_param, image_shape(view.bottom)[2:]
     if settings.pool == proto.PoolingParameter.STOCHASTIC:
         raise FormatError("stochastic pooling is not supported")
-    is_max = settings.pool == proto.PoolingParameter.MAX
-    has_mask = is_max and len(step.layer.top) == 2
-    if settings.global_pooling and not has_mask:
-        operator = "GlobalMaxPool" if is_max else "GlobalAveragePool"
-        return [step.add(operator, bottom, shape=(batch, channels, 1, 1))]
-    whole = (tuple(sizes), (1, 1), (0, 0))
-    kernel, strides, pads = whole if settings.global_pooling else _window(settings, 2)
-    rounds_up = settings.round_mode == proto.PoolingParameter.CEIL and settings.ceil_mode
-    counts, filled, end_pads = [], [], []
-    for size, span, stride, pad in zip(sizes, kernel, strides, pads, strict=True):
+    whole_image = sizes, (1, 1), (0, 0)
+    kernel, strides, pads = whole_image if settings.global_pooling else _window(settings, 2)
+    for pad, span in zip(pads, kernel, strict=True):
         if pad >= span:
             raise FormatError(f"its pad of {pad} must be smaller than its kernel of {span}")
-        # To round up is to pad the end further, which holds for every size of input.
-        reach = pad + stride - 1 if rounds_up else pad
-        end_pads.append(min(reach, span - 1))
-        filled.append((size + pad + end_pads[-1] - span) // stride + 1)
-        # With no pad and a stride above the kernel, Caffe keeps a window wholly outside the image.
-        counts.append(filled[-1] if any(pads) else (size + reach - span) // stride + 1)
-    shape = (batch, channels, *filled)
-    window = {"kernel_shape": kernel, "strides": strides, "pads": [*pads, *end_pads]}
-    if has_mask:
-        top, places = step.add_many("MaxPool", [bottom], [shape, shape], window)
-        area = step.add("ReduceProd", step.sizes(bottom, 2), shape=(1,))
-        tops = [top, step.add("Cast", step.add("Mod", places, area), to=FLOAT)]
-    elif is_max:
-        tops = [step.add("MaxPool", bottom, shape=shape, **window)]
-    elif tuple(end_pads) == pads:
-        tops = [step.add("AveragePool", bottom, shape=shape, count_include_pad=1, **window)]
-    else:  # an average counts the declared padding, but not what the rounding adds beyond it
-        if any(pads):
-            bottom = step.add("Pad", bottom, [0, 0, *pads] * 2)
-        window["pads"] = [0, 0, end_pads[0] - pads[0], end_pads[1] - pads[1]]
-        tops = [step.add("AveragePool", bottom, shape=shape, **window)]
+    is_max = settings.pool == proto.PoolingParameter.MAX
+    has_mask = is_max and len(view.layer.top) == 2
+    rounds_up = settings.round_mode == proto.PoolingParameter.CEIL and settings.ceil_mode
+    return Pooling(is_max, settings.global_pooling, has_mask, rounds_up, kernel, strides, pads)
+
+
+def pooling(step: Step) -> list[Tensor]:
+    pool, shape = describe_pooling(step), step.bottom.shape
+    if pool.is_global and not pool.has_mask:
+        operator = "GlobalMaxPool" if pool.is_max else "GlobalAveragePool"
+        return [step.add(operator, step.bottom, shape=(*shape[:2], 1, 1))]
+    filled = pool.count_windows(shape[2:], pool.end_pads)
+    tops = _pool_filled_windows(step, pool, (*shape[:2], *filled))
+    counts = pool.count_windows(shape[2:], pool.overhangs)
     if filled == counts:
         return tops
     empty = [0, 0, 0, 0, 0, 0, counts[0] - filled[0], counts[1] - filled[1]]
+    fillers = (LOWEST, -1.0) if pool.is_max else (0.0,)
     return [
-        step.add("Pad", top, empty, filler, shape=(batch, channels, *counts))
-        for top, filler in zip(tops, (LOWEST if is_max else 0.0, -1.0), strict=False)
+        step.add("Pad", top, empty, filler, shape=(*shape[:2], *counts))
+        for top, filler in zip(tops, fillers, strict=False)
     ]
+
+
+def _pool_filled_windows(step: Step, pool: Pooling, shape: Dims) -> list[Tensor]:
+    bottom, pads, end_pads = step.bottom, pool.pads, pool.end_pads
+    window = {"kernel_shape": pool.kernel, "strides": pool.strides, "pads": [*pads, *end_pads]}
+    if pool.has_mask:
+        top, places = step.add_many("MaxPool", [bottom], [shape, shape], window)
+        area = step.add("ReduceProd", step.sizes(bottom, 2), shape=(1,))
+        return [top, step.add("Cast", step.add("Mod", places, area), to=FLOAT)]
+    if pool.is_max:
+        return [step.add("MaxPool", bottom, shape=shape, **window)]
+    if end_pads == pads:
+        return [step.add("AveragePool", bottom, shape=shape, count_include_pad=1, **window)]
+    # An average counts the declared padding, but not what the rounding adds beyond it.
+    if any(pads):
+        bottom = step.add("Pad", bottom, [0, 0, *pads] * 2)
+    window["pads"] = [0, 0, end_pads[0] - pads[0], end_pads[1] - pads[1]]
+    return [step.add("AveragePool", bottom, shape=shape, **window)]
 
 
 def is_darknets_pooling(layer: proto.LayerParameter) -> bool:
