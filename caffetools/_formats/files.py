@@ -16,11 +16,10 @@ from caffetools._base.outputs import ANY_FILE
 from caffetools._base.types import Array, Buffer
 from caffetools._base.wording import LFS_POINTER, is_lfs_pointer, log
 from caffetools._formats.keys import DIGITS
-from caffetools._formats.png import png_files
 from caffetools._formats.source import Chunk, Source, parsed_extras
 from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._file_kinds import kind_of_file
-from caffetools.io._images.codecs import MAX_PIXELS
+from caffetools.io._images.codecs import MAX_PIXELS, encode, to_image
 from caffetools.io._images.record_facts import OTHER_FORMAT, format_of
 from caffetools.io._records.wire import Record
 
@@ -153,7 +152,7 @@ def as_file(record: Record) -> RecordFile:
         extension = name if (name := format_of(record)) != OTHER_FORMAT else "bin"
         return RecordFile(record.encoded or b"", extension, "encoded", record.label)
     if kind := _png_kind(planes):
-        return RecordFile(png_files(planes[None])[0], "png", kind, record.label)
+        return RecordFile(encode(to_image(planes), "png"), "png", kind, record.label)
     buffer = io.BytesIO()
     np.save(buffer, planes)
     return RecordFile(buffer.getvalue(), "npy", "npy", record.label)
@@ -177,10 +176,6 @@ def _png_kind(planes: Array) -> str | None:
 
 def known_files(chunk: Chunk) -> list[RecordFile | FormatError]:
     """For readers that would fail on anything but an image, in the middle of a training run."""
-    batch, labels = chunk.codec.stack(chunk.items) or (None, ())
-    if isinstance(batch, np.ndarray) and (kind := _png_kind(batch[0])):
-        files = zip(png_files(batch), labels, strict=True)
-        return [RecordFile(file, "png", kind, label) for file, label in files]
     return chunk.each(lambda item: _known(as_file(chunk.codec.checked(item))))
 
 

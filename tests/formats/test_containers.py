@@ -14,14 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import caffetools
 from caffetools import io
 from caffetools._formats import hdf5, parquet
-from caffetools._formats.png import png_files
-from caffetools.io._images.codecs import decode, to_image
 from tests.jobs.samples import annotated_with, encoded, image_file, write_files, write_keyed
 from tests.support import datums, raw_datums, records, snapshot, write_database
 
@@ -313,16 +309,6 @@ def test_parquet_is_read_in_any_order_at_a_linear_cost(monkeypatch):
 def test_transform_writes_them_too(name):
     caffetools.transform("db", name, scale=0.5)
     assert_holds(name, PLANES / 2)
-
-
-@given(
-    st.sampled_from([1, 3, 4]), st.integers(1, 9), st.integers(1, 9), st.sampled_from([1, 2, 256])
-)
-def test_our_pngs_hold_what_opencvs_hold(channels, height, width, levels):
-    batch = np.random.RandomState(width).randint(0, levels, (2, channels, height, width), "B")
-    for file, planes in zip(png_files(batch), batch, strict=True):
-        assert decode(file, "native").damage is None
-        np.testing.assert_array_equal(decode(file, "native").image, to_image(planes))
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a.parquet", "a.tar"])
