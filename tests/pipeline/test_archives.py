@@ -141,6 +141,29 @@ def test_damage_is_an_error_of_ours_and_a_checksum_lets_none_through(kind):
             assert found == FILES or kind == "nested.tar"
 
 
+@pytest.mark.parametrize("zip64", [False, True])
+def test_no_flipped_bit_in_a_zips_directory_drops_or_renames_a_member(monkeypatch, zip64):
+    if zip64:
+        monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 1)
+    names = [b"n01/a.png", b"n02/a.png"]
+    content = Path(pack("stored.zip", {name.decode(): name for name in names})).read_bytes()
+    for bit in range(8 * content.index(b"PK\x01\x02"), 8 * len(content)):
+        damaged = bytearray(content)
+        damaged[bit // 8] ^= 1 << bit % 8
+        Path(path := f"{bit}.zip").write_bytes(damaged)
+        with contextlib.suppress(FormatError):
+            root = open_root(path)
+            assert [name for name, _ in root.members()] == names
+            assert [root.read(name) for name in names] == names
+
+
+def test_a_relabelled_member_of_a_zip_is_named(cli):
+    content = Path(pack("stored.zip")).read_bytes()
+    Path("a.zip").write_bytes(b"n03/b.png".join(content.rsplit(b"n02/b.png", 1)))
+    error = cli("inspect", "a.zip", status=1).err
+    assert "lists 'n03/b.png', but that member is named 'n02/b.png'" in error
+
+
 @pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
 def test_the_members_are_those_that_tarfile_finds(form):
     chance = random.Random(form)

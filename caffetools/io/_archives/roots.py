@@ -58,6 +58,26 @@ def read_inside(path: StrPath) -> bytes | None:
         raise FormatError(f"{path}: {error}.") from None
 
 
+def first_tar_names(path: StrPath, count: int) -> list[bytes]:
+    """The names of a tar's first files, as far as they can be read. It may be compressed."""
+    names: list[bytes] = []
+    # The reader of the whole archive says what is wrong with it.
+    with contextlib.suppress(FormatError, *_STREAM_ERRORS), open(path, "rb") as file:
+        compression = _compression(file.read(BLOCK))
+        file.seek(0)
+        stream = compression.open(file) if compression else file
+
+        def read(offset: int, size: int) -> bytes:
+            stream.seek(offset)
+            return stream.read(size)
+
+        for name, _, size, _ in tar_members(read, os.fspath(path), checks_end=False):
+            names.append(name)
+            if len(names) == count or size > MAX_FILE_BYTES:
+                break
+    return names
+
+
 def _split(path: StrPath) -> tuple[Path, bytes] | None:
     if not (file := nearest_on_disk(path)).is_file():
         return None

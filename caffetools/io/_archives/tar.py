@@ -32,7 +32,9 @@ def is_tar_header(block: bytes) -> bool:
     return len(block) == BLOCK and zlib.adler32(block, 0) & 0xFFFF == stated % _ADLER_MODULUS
 
 
-def tar_members(read: Read, name: str, start: int = 0) -> Iterator[tuple[bytes, int, int, bool]]:
+def tar_members(
+    read: Read, name: str, start: int = 0, *, checks_end: bool = True
+) -> Iterator[tuple[bytes, int, int, bool]]:
     """Each member but the folders: its name, offset and size, and whether it is a regular file."""
     offset, path = start, b""
     fields: dict[bytes, bytes] = {}
@@ -42,6 +44,8 @@ def tar_members(read: Read, name: str, start: int = 0) -> Iterator[tuple[bytes, 
                 raise ValueError
             kind, size, offset = block[156:157], _number(block[124:136]), offset + BLOCK
             if kind in _ABOUT_THE_NEXT:
+                if size > _MAX_FIELD_BYTES and kind == b"L":
+                    raise ValueError
                 fields |= _fields(kind, read(offset, min(size, _MAX_FIELD_BYTES)))
                 offset += size + -size % BLOCK
                 continue
@@ -59,7 +63,8 @@ def tar_members(read: Read, name: str, start: int = 0) -> Iterator[tuple[bytes, 
         if kind != b"K":  # a link's long target may come between its long name and itself
             fields = {}
         offset += size + -size % BLOCK
-    _check_end(read, start, offset, name, path)
+    if checks_end:
+        _check_end(read, start, offset, name, path)
 
 
 def _check_end(read: Read, first: int, end: int, name: str, last_member: bytes) -> None:

@@ -17,7 +17,7 @@ _END = struct.Struct("<4sH4xHII")  # magic, disk, members, and the directory's s
 _LONG_END = struct.Struct("<4s12xI12xQQQ")
 _LOCATOR = struct.Struct("<4s4xQ4x")
 _ENTRY = struct.Struct("<4s4xHH4xIIIHHH4xII")
-_LOCAL = struct.Struct("<4s22xHH")
+_LOCAL = struct.Struct("<4s22xHH")  # magic, and the lengths of the name and the extra fields
 _LONG_SIZES, _UNICODE_NAME = 0x0001, 0x7075
 _TOO_LONG = 0xFFFFFFFF
 _STORED, _DEFLATED, _BZIP2, _ENCRYPTED = 0, 8, 12, 99
@@ -31,49 +31,107 @@ class ZipMember(NamedTuple):
     crc: int
 
 
+class _Directory(NamedTuple):
+    start: int
+    end: int
+    count: int
+
+
+class _Entry(NamedTuple):
+    name: bytes  # as stored
+    unicode_name: bytes  # from an extra field, or empty
+    member: ZipMember
+    mode: int
+
+
 def zip_members(file: BinaryIO, name: str) -> Iterator[tuple[bytes, ZipMember, bool]]:
-    """Each member but the folders, and whether it is a regular file."""
+    """Each member but the folders, and whether it is a regular file.
+
+    The directory has no checksum, and a name decides an image's class. So each name is compared
+    with the copy in the member's own header, and the count with the one that the zip states.
+    """
+
+    def damaged(cause: str) -> FormatError:
+        return FormatError(f"{name} is truncated or damaged: {cause}. Copy or download it again.")
+
     try:
-        start, end = _find_directory(file, name)
-        file.seek(start)
-        while start < end:
-            magic, flags, method, crc, packed, size, *lengths, mode, offset = _ENTRY.unpack(
-                file.read(_ENTRY.size)
-            )
-            if magic != b"PK\x01\x02":
-                raise ValueError
-            rest = file.read(sum(lengths))
-            start += _ENTRY.size + len(rest)
-            path, extra = rest[: lengths[0]], rest[lengths[0] : lengths[0] + lengths[1]]
-            if extra and not path.isascii():
-                path = _extra_field(extra, _UNICODE_NAME)[5:] or path
-            if _TOO_LONG in (size, packed, offset):
-                size, packed, offset = _long_values(extra, size, packed, offset)
-            if not (path := path.replace(b"\\", b"/")).endswith(b"/"):
-                member = ZipMember(offset, size, packed, _ENCRYPTED if flags & 1 else method, crc)
-                yield path, member, stat.S_IFMT(mode >> 16) in (0, stat.S_IFREG)
+        directory, count = _find_directory(file, name), 0
+        for entry in _entries(file, directory):
+            count += 1
+            path = _with_slashes(entry.unicode_name or entry.name)
+            if (other := _other_name(file.fileno(), entry)) is not None:
+                listed, own = os.fsdecode(path), os.fsdecode(other)
+                raise damaged(f"its directory lists {listed!r}, but that member is named {own!r}")
+            if not path.endswith(b"/"):
+                yield path, entry.member, stat.S_IFMT(entry.mode) in (0, stat.S_IFREG)
+    except FormatError:
+        raise
     except (ValueError, struct.error):
-        raise FormatError(
-            f"{name} is truncated or damaged: the directory at a zip's end cannot be read. "
-            "Copy or download it again."
-        ) from None
+        raise damaged("the directory at a zip's end cannot be read") from None
+    # Writers that predate Zip64 let a count of 16 bits wrap around, or stop at its greatest value.
+    if directory.count not in (count, count & 0xFFFF, min(count, 0xFFFF)):
+        raise damaged(f"its directory lists {count:,} of its {directory.count:,} members")
 
 
-def _find_directory(file: BinaryIO, name: str) -> tuple[int, int]:
+def _entries(file: BinaryIO, directory: _Directory) -> Iterator[_Entry]:
+    position = file.seek(directory.start)
+    while position < directory.end:
+        magic, flags, method, crc, packed, size, *lengths, attributes, offset = _ENTRY.unpack(
+            file.read(_ENTRY.size)
+        )
+        if magic != b"PK\x01\x02":
+            raise ValueError
+        name_length, extra_length, _ = lengths
+        rest = file.read(sum(lengths))
+        position += _ENTRY.size + len(rest)
+        name, extra = rest[:name_length], rest[name_length : name_length + extra_length]
+        if _TOO_LONG in (size, packed, offset):
+            size, packed, offset = _long_values(extra, size, packed, offset)
+        member = ZipMember(offset, size, packed, _ENCRYPTED if flags & 1 else method, crc)
+        yield _Entry(name, _unicode_name(name, extra), member, attributes >> 16)
+
+
+def _other_name(descriptor: int, entry: _Entry) -> bytes | None:
+    """The name in the member's own header, if that is not the directory's."""
+    offset = entry.member.offset
+    header = os.pread(descriptor, _LOCAL.size + len(entry.name), offset)
+    if len(header) < _LOCAL.size or not header.startswith(ZIP_MAGIC):
+        return None  # only this member is lost, and reading it says so
+    _, name_length, extra_length = _LOCAL.unpack_from(header)
+    if name_length == len(entry.name) and header.endswith(entry.name) and entry.name.isascii():
+        return None
+    rest = os.pread(descriptor, name_length + extra_length, offset + _LOCAL.size)
+    name, extra = rest[:name_length], rest[name_length:]
+    if _with_slashes(name) != _with_slashes(entry.name):
+        return name
+    unicode_name = _unicode_name(name, extra)
+    return unicode_name if unicode_name not in (b"", entry.unicode_name) else None
+
+
+def _unicode_name(name: bytes, extra: bytes) -> bytes:
+    """Info-ZIP's field: a version byte, the stored name's CRC, and the name in UTF-8."""
+    return b"" if name.isascii() else _extra_field(extra, _UNICODE_NAME)[5:]
+
+
+def _with_slashes(name: bytes) -> bytes:
+    return name.replace(b"\\", b"/")
+
+
+def _find_directory(file: BinaryIO, name: str) -> _Directory:
     length = file.seek(0, os.SEEK_END)
     file.seek(max(0, length - (1 << 17)))  # a comment of 64 kB may follow
     tail = file.read()
     at = tail.rindex(b"PK\x05\x06")
-    _, disk, _, size, start = _END.unpack_from(tail, at)
+    _, disk, count, size, start = _END.unpack_from(tail, at)
     magic, long_end = _LOCATOR.unpack_from(tail, at - _LOCATOR.size)
     if magic == b"PK\x06\x07" and not disk:
         file.seek(min(long_end, length))
-        _, disk, _, size, start = _LONG_END.unpack(file.read(_LONG_END.size))
+        _, disk, count, size, start = _LONG_END.unpack(file.read(_LONG_END.size))
     if disk:
         raise FormatError(f"{name} is one part of a split zip. `zip -s 0` joins the parts.")
     if start + size > length:
         raise ValueError
-    return start, start + size
+    return _Directory(start, start + size, count)
 
 
 def _extra_field(extra: bytes, wanted: int) -> bytes:
