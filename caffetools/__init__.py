@@ -4,6 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
+from caffetools._base.version import __version__
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, ImageError, OptionError
 
 if TYPE_CHECKING:
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     from caffetools._transforms.augmenter import create_augmenter
     from caffetools._transforms.data_transformer import DataTransformer
 
-__version__ = "0.3.0"
 __all__ = [
     "CaffeToolsError",
     "DataTransformer",

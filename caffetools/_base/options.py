@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
 from caffetools._base.types import Progress, StrPath, no_progress
 from caffetools.errors import OptionError
@@ -28,6 +28,10 @@ _WITHIN = {
     "phase": ("train", "test"),
     "resize_mode": ("squash", "crop", "pad"),
 }
+_OUTPUT_FIELDS = (
+    *("output", "destination", "database", "label_dest", "folder", "out_dir"),
+    *("rejects", "html", "sheet", "mistakes", "results"),
+)
 MAY_BE_EMPTY = ("root", "mean_file", "label_map_file")  # Caffe's scripts pass "" for none
 
 
@@ -49,6 +53,22 @@ class Options:
     """Each field is a flag of the same name. One name has one range in every command."""
 
     progress: Progress = no_progress
+
+    also_writes: ClassVar[tuple[str, ...]] = ()  # its paths that other commands read
+
+    @property
+    def inputs(self) -> list[StrPath]:
+        """The paths among the options that the job reads, and that no output may replace."""
+        paths: list[StrPath] = []
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if not value or field.name in (*_OUTPUT_FIELDS, *self.also_writes):
+                continue
+            if field.type == Sequence[StrPath]:
+                paths += value
+            elif field.type in (StrPath, StrPath | None):
+                paths.append(value)
+        return paths
 
     def __post_init__(self) -> None:
         self.progress = self.progress or no_progress  # type: ignore[truthy-function]

@@ -1,14 +1,19 @@
 """LMDB and LevelDB, single or as a folder of shards."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from caffetools._base.outputs import Outputs
-from caffetools._base.types import Batch, Buffer, StrPath
+from caffetools._base.types import Batch, Buffer, Progress, StrPath
 from caffetools._formats.keys import DIGITS
-from caffetools._formats.sink import Sink
-from caffetools._formats.source import Chunk, Reading, Source, parsed_extras
+from caffetools._formats.names_note import read_names, write_names
+from caffetools._formats.sink import Sink, Writing
+from caffetools._formats.source import Chunk, Names, Reading, Source, Stores, parsed_extras
 from caffetools.db._numbering import Keys, Scan
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._store import KeyRange
@@ -18,6 +23,7 @@ from caffetools.io._records.wire import Record, parse_record, stack_raw, view_ra
 
 _CHUNK_BYTES = 1 << 20  # a chunk is read several times, so it should stay in the cache
 _STACK_BELOW_BYTES = 32 << 10  # above this, copying records together costs more than it saves
+_CIFAR_NAME = re.compile(r"cifar10_(train|test)_(lmdb|leveldb)")
 CRNN = (
     "a text-recognition dataset in CRNN's layout, which has each sample's image and its text "
     "under keys of their own"
@@ -35,17 +41,18 @@ class DatabaseSource(Source):
         self.format = self.reader.backend
         # An LMDB's values are views, which take no memory. A LevelDB's are copies.
         self.rows_at_once = 2048 if self.format == "lmdb" else 8
-        self._index: Keys | None = None
+        self._keys = Keys(self.reader)
         self._scan: Scan | None = None
+        if reading and reading.passes_values_on:
+            self.views.read_thoroughly()
 
     @property
     def views(self) -> ReaderViews:
         return ReaderViews(self.reader)
 
-    @property
-    def _keys(self) -> Keys:
-        self._index = self._index or Keys(self.reader, self.limit)
-        return self._index
+    @functools.cached_property
+    def class_names(self) -> Names | None:  # type: ignore[override]
+        return read_names(self.name, self.views)
 
     @property
     def free_size(self) -> int | None:
@@ -114,7 +121,8 @@ class DatabaseSource(Source):
 
     def portable(self, piece: tuple[int, KeyRange]) -> tuple[Source, Any]:
         source = copy.copy(self)
-        source.reader, source._index = self.views.only(piece[0]), None
+        source.reader = self.views.only(piece[0])
+        source._keys = Keys(source.reader)
         return source, (0, piece[1])
 
     def in_order(self, start: int) -> Source:
@@ -125,6 +133,18 @@ class DatabaseSource(Source):
     def prepare_random_access(self) -> None:
         if len(self):
             self.title(len(self) - 1)
+
+    def verify(self) -> None:
+        self.views.verify()
+
+    def caveats(self, output: Stores) -> list[str]:
+        """No record tells its channel order, but the name that convert_cifar_data gives does."""
+        if output != "files" or not _CIFAR_NAME.fullmatch(Path(self.name).name):
+            return []
+        return [
+            f"{self.name} is RGB, as convert_cifar_data writes it, so red and blue will be "
+            "swapped in these pictures. `copy --swap_channels` puts that right."
+        ]
 
     def find(self, key: bytes) -> Chunk | None:
         if (value := self.reader.get(key)) is not None:
@@ -144,16 +164,38 @@ class DatabaseSource(Source):
 class DatabaseSink(Sink):
     """It holds views of its source's pages until `finish`."""
 
-    def __init__(
-        self, outputs: Outputs, path: StrPath, backend: str, outside: Iterable[StrPath] = ()
-    ) -> None:
+    def __init__(self, outputs: Outputs, path: StrPath, backend: str, writing: Writing) -> None:
         self.format = backend
-        self.stage = outputs.claim(path, DATABASE, outside=outside)
-        self._outputs = outputs
+        self.stage = outputs.claim(path, DATABASE, outside=writing.outside, resumes=writing.resumes)
+        self._outputs, self._writing = outputs, writing
+        self._count = 0
+
+    def copy_whole(self, source: Source, progress: Progress) -> bool:
+        """LMDB's own copy of its pages, which costs nothing for each record."""
+        if not (isinstance(source, DatabaseSource) and source.free_size and self.format == "lmdb"):
+            return False
+        self.stage.clear()
+        self.stage.output.mkdir()
+        if not source.views.copy_pages(self.stage.output / "data.mdb", progress):
+            self.stage.clear()
+            return False
+        write_names(self.stage.output, self._writing.class_names, len(source))
+        return True
 
     def begin(self, count: int | None) -> None:
-        self.store = open_store_writer(self.stage, self.format)
+        self._open(None)
+
+    def resume(self, position: str, written: int) -> None:
+        self._open(os.fsencode(position))
+        self._count = written
+
+    def _open(self, last_key: bytes | None) -> None:
+        self.store = open_store_writer(self.stage, self.format, last_key)
         self._outputs.callback(self.store.close)
+
+    def checkpoint(self) -> str:
+        self.store.checkpoint()
+        return os.fsdecode(self.store.last_key)
 
     def encode(self, chunk: Chunk) -> Any:
         return tuple(chunk.items) if chunk.codec.holds_values else chunk.each(chunk.codec.value)
@@ -163,6 +205,9 @@ class DatabaseSink(Sink):
 
     def write(self, chunk: Chunk, encoded: Sequence[Buffer]) -> None:
         self.store.put_many(zip(map(bytes, chunk.keys), encoded, strict=True))
+        self._count += len(encoded)
 
     def finish(self) -> None:
         self.store.finish()
+        self.store.close()
+        write_names(self.stage.output, self._writing.class_names, self._count)

@@ -2,15 +2,16 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from caffetools._base.wording import log
 from caffetools._formats.keys import numbered_key
 from caffetools._formats.lists.folders import read_folder
 from caffetools._formats.lists.reading import ImageList, read_list
-from caffetools._formats.source import Reading, Sample, Source
-from caffetools.errors import ImageError
+from caffetools._formats.source import Chunk, Names, Reading, Sample, Source
+from caffetools._formats.wrappers import Wrapper
+from caffetools.errors import ImageError, OptionError
 from caffetools.io._archives.roots import open_root
 from caffetools.io._image_files import Root
 from caffetools.io._images.codecs import (
@@ -27,6 +28,8 @@ from caffetools.io._images.resize import Resize
 from caffetools.io._numbers import has_channels_last
 from caffetools.io._records.wire import Record
 
+_NO_RESIZE = Resize()
+
 
 @dataclasses.dataclass
 class FileSource(Source):
@@ -40,11 +43,10 @@ class FileSource(Source):
     numbers: Sequence[int]
     format: str = "list"
     offset: int = 0  # where a part starts in the whole
-    resize: Resize = dataclasses.field(default_factory=Resize)
-    class_folders: Mapping[int, str] | None = None
+    class_names: Names | None = None
 
     def __post_init__(self) -> None:
-        self.name = self.entries.name
+        self.name, self.image_files = self.entries.name, self.entries
         self._noticed: set[str] = set()
 
     def size(self) -> int:
@@ -52,7 +54,7 @@ class FileSource(Source):
 
     @property
     def size_on_disk(self) -> int:
-        paths = (path for index in self.order[: len(self)] for path in self.entries.images(index))
+        paths = (path for index in self.order for path in self.entries.images(index))
         return sum(max(0, self.entries.root.stamp(path)[0]) for path in paths)
 
     def title(self, index: int) -> bytes:
@@ -65,6 +67,9 @@ class FileSource(Source):
         if self.entries.lines:
             return self.entries.where(self.order[item])
         return os.fsdecode(self.entries.root.joined(self.title(item)))
+
+    def listed(self, item: int) -> tuple[ImageList, int]:
+        return self.entries, self.order[item]
 
     def label(self, item: int) -> int:
         return self.entries.labels[self.order[item]]
@@ -99,17 +104,20 @@ class FileSource(Source):
                 self._noticed.add(name)
                 log.warning("%s: %s", self.place(b"", item), NOTICES[name].format("a file"))
 
-    def sample(self, item: int, colour: Colour) -> Sample:
+    def sample(self, item: int, colour: Colour, resize: Resize = _NO_RESIZE) -> Sample:
         paths, label = self.entries.images(self.order[item]), self.label(item)
-        samples = [self._sample(item, _record(f, label), colour) for f in self.entries.read(paths)]
+        samples = [
+            self._sample(item, _record(file, label), colour, resize)
+            for file in self.entries.read(paths)
+        ]
         if len(samples) == 1:
             return samples[0]
         damage = next((sample.damage for sample in samples if sample.damage), None)
         return Sample(stack_planes([s.planes for s in samples], paths), label, damage, True)
 
-    def _sample(self, item: int, record: Record, colour: Colour) -> Sample:
+    def _sample(self, item: int, record: Record, colour: Colour, resize: Resize) -> Sample:
         if record.pixels is not None:
-            if self.resize:
+            if resize:
                 raise ImageError("an .npy array, which is not resized")
             if has_channels_last(record.pixels.shape):
                 self._warn_once(item, ["height_first"])
@@ -117,7 +125,7 @@ class FileSource(Source):
         file = record.encoded or b""
         image, header, damage = decode(file, "gray" if colour == "gray" else "color")
         self._warn_once(item, lost_parts(file, header))
-        return Sample(planes_view(self.resize.apply(image)), record.label, damage, True)
+        return Sample(planes_view(resize.apply(image)), record.label, damage, True)
 
     def files_like(self, path: str) -> Iterable[str]:
         return self.entries.files_like(path)
@@ -135,6 +143,35 @@ class FileSource(Source):
         return own, None
 
 
+class Resized(Wrapper):
+    """Image files whose samples are resized, each before a line's several are stacked."""
+
+    inner: FileSource
+
+    def __init__(self, files: FileSource, resize: Resize) -> None:
+        super().__init__(files)
+        self._resize = resize
+
+    def sample(self, item: int, colour: Colour) -> Sample:
+        return self.inner.sample(item, colour, self._resize)
+
+    def _own(self, chunk: Chunk) -> Chunk:
+        return Chunk(self, chunk.keys, chunk.items)
+
+    def _around(self, inner: Source) -> Source:
+        assert isinstance(inner, FileSource)
+        return Resized(inner, self._resize)
+
+
+def resized(source: Source, resize: Resize) -> Resized:
+    if not isinstance(source, FileSource):
+        raise OptionError(
+            f"Only image files are resized, and {source.name} is a database or another set of "
+            "records. Convert its images at that size, or use the augmenter's own resize."
+        )
+    return Resized(source, resize)
+
+
 def _record(file: bytes, label: int) -> Record:
     if file.startswith(NPY_MAGIC):
         return Record(label, npy_planes(file), None)
@@ -149,28 +186,32 @@ def open_list(path: str, reading: Reading) -> FileSource:
         root=reading.root or "",
         encoding=reading.list_encoding,
         class_names=reading.class_names,
-        wide_labels=not reading.keeps_labels,
+        wide_labels=reading.takes_targets,
         layout=reading,
     )
-    return _source(entries, "list")
+    return _source(entries, "list", reading.names_by_label)
 
 
 def open_folder(path: str, reading: Reading) -> FileSource:
     root = open_root(os.path.join(path, ""))
     classes = read_folder(path, class_names=reading.class_names, allow_flat=True).classes
     images = ((image, folder.label) for folder in classes for image in folder.paths)
-    source = _source(_unlisted(path, root, images), "folder")
-    source.class_folders = {folder.label: folder.name for folder in classes}
-    return source
+    # A flat folder's one class has no name.
+    names = {folder.label: _as_text(folder.name) for folder in classes if folder.name}
+    return _source(_unlisted(path, root, images), "folder", reading.names_by_label or names or None)
+
+
+def _as_text(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
 
 
 def open_image(path: str, reading: Reading) -> FileSource:
     return _source(_unlisted(path, Root(), [(os.fsencode(path), 0)]), "image")
 
 
-def _source(entries: ImageList, kind: str) -> FileSource:
+def _source(entries: ImageList, kind: str, names: Names | None = None) -> FileSource:
     entries.root = entries.root.pinned()  # training frameworks change the working folder
-    return FileSource(entries, range(len(entries)), entries.positions, kind)
+    return FileSource(entries, range(len(entries)), entries.positions, kind, class_names=names)
 
 
 def _unlisted(name: str, root: Root, images: Iterable[tuple[bytes, int]]) -> ImageList:

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from caffetools._base.types import Buffer
-from caffetools._formats.source import Chunk, Sample, Source
+from caffetools._formats.meaning import shared_names
+from caffetools._formats.source import Chunk, Sample, Source, Stores
 from caffetools.io._records.wire import Record
 
 if TYPE_CHECKING:
+    from caffetools._formats.lists.image_list import ImageList
     from caffetools.io._images.codecs import Colour
 
 _ROWS = 128  # a sink may decode all of a chunk at once
@@ -21,6 +23,7 @@ class Joined(Source):
     def __init__(self, parts: Sequence[Source]) -> None:
         self.parts = parts
         self.name, self.format = parts[0].name, parts[0].format
+        self.class_names = shared_names(parts)
         self.rows_at_once = min(_ROWS, *(part.rows_at_once for part in parts))
 
     @property
@@ -48,11 +51,24 @@ class Joined(Source):
     def keys(self, indices: Sequence[int]) -> list[bytes]:
         return list(map(bytes, self.take(indices).keys))
 
+    def files_like(self, path: str) -> Iterable[str]:
+        return (file for part in self.parts for file in part.files_like(path))
+
+    def caveats(self, output: Stores) -> list[str]:
+        return [caveat for part in self.parts for caveat in part.caveats(output)]
+
+    def close(self) -> None:
+        for part in self.parts:
+            part.close()
+
     def place(self, key: bytes, item: tuple[Source, Any]) -> str:
         return item[0].place(key, item[1])
 
     def parse(self, item: tuple[Source, Any]) -> Record:
         return item[0].parse(item[1])
+
+    def listed(self, item: tuple[Source, Any]) -> "tuple[ImageList, int] | None":
+        return item[0].listed(item[1])
 
     def checked(self, item: tuple[Source, Any]) -> Record:
         return item[0].checked(item[1])

@@ -20,7 +20,8 @@ from caffetools._formats.hdf5_list import is_hdf5_list
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.patterns import is_pattern, refuse_part_of_half_replaced
 from caffetools._formats.sink import Sink, Writing
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.source import Names, Reading, Source, Stores
+from caffetools._formats.wrappers import Limited
 from caffetools.db._detect import holds_databases, is_database
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, OptionError
 from caffetools.io._archives.roots import is_archive
@@ -39,23 +40,43 @@ class Format(NamedTuple):
     sink: str | None = None  # called with an Outputs, the path and a Writing
     uses: Collection[str] = ()  # the fields of Reading that it needs
     start: bytes | None = None  # a pattern of its first bytes, for a file of any name
+    stores: Stores = "values"
+    holds_numbers: bool = False  # a float or a vector as a record's label
+    resumes: bool = False  # its Sink can go on from a checkpoint
 
 
 _LAYOUT = ("image_column", "label_column", "path_suffix", "stack")
 FORMATS = {
-    "database": Format("the database", source="database:DatabaseSource"),
+    "database": Format("the database", source="database:DatabaseSource", resumes=True),
     "folder": Format("the folder", source="images:open_folder", uses=["labels_file"]),
     "list": Format("the list", source="images:open_list", uses=["root", "labels_file", *_LAYOUT]),
     "image": Format("the image", IMAGE_EXTENSIONS, source="images:open_image"),
     "mean": Format("a mean or another binary file", ["binaryproto"]),
     "npy": Format("a NumPy file", ["npy"], sink="numpy:NpySink"),
-    "npz": Format("the NumPy file", ["npz"], "numpy:NpzSource", "numpy:NpzSink"),
+    "npz": Format(
+        "the NumPy file",
+        ["npz"],
+        "numpy:NpzSource",
+        "numpy:NpzSink",
+        stores="pixels",
+        holds_numbers=True,
+    ),
     "hdf5": Format(
-        "the HDF5 file", ["h5", "hdf5"], "hdf5:open_file", "hdf5:Hdf5Sink", start=rb"\x89HDF\r\n"
+        "the HDF5 file",
+        ["h5", "hdf5"],
+        "hdf5:open_file",
+        "hdf5:Hdf5Sink",
+        start=rb"\x89HDF\r\n",
+        stores="pixels",
+        holds_numbers=True,
     ),
     "hdf5 list": Format("the list of HDF5 files", source="hdf5:open_list"),
     "webdataset": Format(
-        "the WebDataset", ["tar"], "webdataset:WebDatasetSource", "webdataset:WebDatasetSink"
+        "the WebDataset",
+        ["tar"],
+        "webdataset:WebDatasetSource",
+        "webdataset:WebDatasetSink",
+        stores="files",
     ),
     "parquet": Format(
         "the Parquet file",
@@ -64,6 +85,8 @@ FORMATS = {
         "parquet:ParquetSink",
         uses=["labels_file"],
         start=rb"PAR1\x15",
+        stores="files",
+        holds_numbers=True,
     ),
     "recordio": Format(
         "the RecordIO file", ["rec"], "recordio:RecordIoSource", start=rb"\x0a\x23\xd7\xce"
@@ -132,6 +155,8 @@ def has_label_files(path: StrPath) -> bool:
 def refuse_unused(reading: Reading, paths: Sequence[StrPath], but: Collection[str] = ()) -> None:
     """An option that none of the sources needs would be passed over in silence."""
     formats = [FORMATS[recognise(path, reading.list_encoding)] for path in paths]
+    if reading.keeps_labels:  # it names the classes of any source
+        but = [*but, "labels_file"]
     for name in sorted({name for known in FORMATS.values() for name in known.uses} - set(but)):
         if getattr(reading, name) and not any(name in found.uses for found in formats):
             subject = f"{formats[0].noun} {paths[0]}"
@@ -146,6 +171,7 @@ def open_source(
     limit: int | None = None,
     backend: str | None = None,
 ) -> Source:
+    """The dataset at a path, with its classes as `reading` names them."""
     name, kind = os.fspath(path), recognise(path, reading.list_encoding)
     if not (found := FORMATS[kind]).source:
         raise FormatError(
@@ -153,31 +179,27 @@ def open_source(
             "image. In Python, the transforms take arrays."
         )
     source: Source = _load(found.source)(name, reading)
-    source.limit = limit
     if backend not in (None, source.format):
         raise DatabaseError(
             f"The backend of {name} is {source.format}, not {backend}. Leave out --backend."
         )
-    if resize and hasattr(source, "resize"):
-        source.resize = resize
-    elif resize:
-        raise OptionError(
-            f"Only image files are resized, and {name} is a database or another set of records. "
-            "Convert its images at that "
-            "size, or use the augmenter's own resize."
-        )
-    return source
+    if resize:
+        source = _load("images:resized")(source, resize)
+    if reading.class_names and reading.meets_by_name:
+        source = _load("meaning:named_by")(source, reading.class_names)
+    return source if limit is None else Limited(source, limit)
 
 
-def open_sink(outputs: Outputs, path: StrPath, backend: str | None) -> Sink:
+def open_sink(outputs: Outputs, path: StrPath, backend: str | None, names: Names | None) -> Sink:
     """For computed tensors: the format that the name asks for. A stream gets an .npy."""
+    writing = Writing(is_result=True, class_names=names)
     named = format_named(path) or ("npy" if is_stream(path) else None)
     found = FORMATS[named if named in ("npy", "npz") else dataset_format(path, backend)].sink
     if not found:
         if not backend:
             _warn_of_file_name(path, ".npy, .npz or .h5")
-        return DatabaseSink(outputs, path, backend or "lmdb")
-    sink: Sink = _load(found)(outputs, path, Writing(is_result=True))
+        return DatabaseSink(outputs, path, backend or "lmdb", writing)
+    sink: Sink = _load(found)(outputs, path, writing)
     return sink
 
 
@@ -199,7 +221,7 @@ def open_dataset_sink(
     if not backend:
         _warn_of_file_name(path, ".h5, .npz, .parquet or .tar")
     backend = backend or ("leveldb" if like == "leveldb" else "lmdb")
-    return DatabaseSink(outputs, path, backend, writing.outside)
+    return DatabaseSink(outputs, path, backend, writing)
 
 
 def _warn_of_file_name(path: StrPath, written: str) -> None:

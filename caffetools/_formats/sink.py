@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from caffetools._base.parallel import map_ordered
 from caffetools._base.types import Buffer, Progress, StrPath
 from caffetools._base.wording import log
-from caffetools._formats.source import Chunk
+from caffetools._formats.source import Chunk, Source
 from caffetools.errors import FormatError
 
 
@@ -61,6 +61,7 @@ class Writing(NamedTuple):
     is_result: bool = False  # computed tensors, which replace their like without --overwrite
     class_names: Mapping[int, str] | None = None
     shard_size: int | None = None
+    resumes: bool = False  # what an interrupted run has built stays, for `Sink.resume`
 
 
 class Sink(ABC):
@@ -81,13 +82,17 @@ class Sink(ABC):
     def begin(self, count: int | None) -> None:  # noqa: B027
         """Exactly `count` records will come, if that is known."""
 
+    def copy_whole(self, source: Source, progress: Progress) -> bool:
+        """Become a copy of the source without visiting its records, if the format has a way."""
+        return False
+
     @abstractmethod
     def encode(self, chunk: Chunk) -> Any:
         """The costly part, on any thread. A list has a result or a FormatError for each row."""
 
     @abstractmethod
     def write(self, chunk: Chunk, encoded: Any) -> None:
-        """Store sound rows. Chunks come in order, on one thread."""
+        """Store sound rows, in order and on one thread. Of `chunk`, use `keys` and `where`."""
 
     @abstractmethod
     def finish(self) -> None: ...

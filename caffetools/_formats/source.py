@@ -3,10 +3,9 @@
 import dataclasses
 import functools
 import os
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from caffetools._base.options import flag
 from caffetools._base.types import Array, Batch, Buffer, Progress, StrPath, no_progress
@@ -16,9 +15,13 @@ from caffetools.errors import FormatError
 from caffetools.io._records.wire import Record, serialize_record
 
 if TYPE_CHECKING:
+    from caffetools._formats.lists.image_list import ImageList
     from caffetools.io._images.codecs import Colour
 
 Result = TypeVar("Result")
+Names = Mapping[int, str]  # of classes, by label
+Stores = Literal["values", "files", "pixels"]
+"""How a format keeps an image: in a database's value of any form, as an image file, or decoded."""
 
 _MOST_PIECES = 1024
 
@@ -33,14 +36,25 @@ class Reading(ListLayout):
     labels_file: StrPath | None = None
     list_encoding: str | None = None
 
-    keeps_labels: ClassVar[bool] = True  # if not, a list may have masks or floats as its labels
+    keeps_labels: ClassVar[bool] = True  # whether the job stores or uses the labels
+    passes_values_on: ClassVar[bool] = False  # unparsed, so their pages need a closer check
+
+    @property
+    def takes_targets(self) -> bool:
+        """Whether a list may have masks or floats as its labels."""
+        return not self.keeps_labels
+
+    @property
+    def meets_by_name(self) -> bool:
+        """Whether --labels_file renames or renumbers the classes of a source that has its own."""
+        return self.keeps_labels
 
     @functools.cached_property
     def class_names(self) -> ClassNames | None:
         return read_class_names(self.labels_file, self.list_encoding) if self.labels_file else None
 
     @property
-    def names_by_label(self) -> Mapping[int, str] | None:
+    def names_by_label(self) -> Names | None:
         return self.class_names.names if self.class_names else None
 
 
@@ -65,6 +79,10 @@ class Codec(ABC):
 
     def label(self, item: Any) -> int:
         return self.parse(item).label
+
+    def listed(self, item: Any) -> "tuple[ImageList, int] | None":
+        """The list and the entry in it, if the item stands for image files and no stored record."""
+        return None
 
     def checked(self, item: Any) -> Record:
         """The record, fit to store: a file that is not in a dataset yet is checked for damage."""
@@ -114,6 +132,7 @@ class Chunk:
     codec: Codec
     keys: Sequence[Buffer]
     items: Sequence[Any]
+    targets: "Chunk | None" = None  # a mask, an image or numbers for each row
 
     def __len__(self) -> int:
         return len(self.items)
@@ -122,7 +141,8 @@ class Chunk:
         return self.codec.place(bytes(self.keys[row]), self.items[row])
 
     def select(self, rows: Sequence[int]) -> "Chunk":
-        return Chunk(self.codec, [self.keys[r] for r in rows], [self.items[r] for r in rows])
+        keys, items = [self.keys[row] for row in rows], [self.items[row] for row in rows]
+        return Chunk(self.codec, keys, items, self.targets and self.targets.select(rows))
 
     def each(self, work: Callable[[Any], Result]) -> list[Result | FormatError]:
         """The result for each item. A failure is a value, for the job's ErrorLimit."""
@@ -143,13 +163,14 @@ class Source(Codec):
 
     name: str
     format: str  # lmdb, leveldb, list, folder, ...
-    limit: int | None = None  # only so many records are read
-    class_folders: Mapping[int, str] | None = None  # by label; a flat folder's one name is empty
+    class_names: Names | None = None
+    image_files: "ImageList | None" = None  # the records, if they are files that a list could name
+    limit: int | None = None  # of a source that is only the first records of another
     rows_at_once = 64  # so that a chunk is worth a task, and fits in memory
 
     @abstractmethod
     def size(self) -> int:
-        """The number of records, whatever it costs. Past `limit`, any higher number will do."""
+        """The number of records, whatever it costs."""
 
     @abstractmethod
     def keys(self, indices: Sequence[int]) -> list[bytes]: ...
@@ -194,6 +215,13 @@ class Source(Codec):
     def prepare_random_access(self) -> None:
         """Do once what each thread or worker process would otherwise do for itself."""
 
+    def verify(self) -> None:
+        """Raise if the container is damaged, as far as that shows without parsing a record."""
+
+    def caveats(self, output: Stores) -> list[str]:
+        """What to warn of when the records go into a format of that kind."""
+        return []
+
     def files_like(self, path: str) -> Iterable[str]:
         """The files that it reads and that may be `path`."""
         return ()
@@ -217,11 +245,7 @@ class Source(Codec):
         self.close()
 
     def __len__(self) -> int:
-        return min(self.size(), self.limit or sys.maxsize)
-
-    @property
-    def known_count(self) -> int | None:
-        return None if self.free_size is None else len(self)
+        return self.size()
 
     def take(self, indices: Sequence[int]) -> Chunk:
         return Chunk(self, self.keys(indices), self.items(indices))
@@ -234,14 +258,10 @@ class Source(Codec):
             yield self.take(indices[start : start + self.rows_at_once])
 
     def scan(self, progress: Progress = no_progress) -> Iterator[Chunk]:
-        """One pass, up to `limit`."""
-        done, total = 0, self.known_count
+        """One pass, with progress."""
+        done, total = 0, self.free_size
         for chunk in self.chunks():
             progress(done, total)
-            if self.limit is not None and done + len(chunk) >= self.limit:
-                yield chunk.select(range(self.limit - done))
-                done = self.limit
-                break
             done += len(chunk)
             yield chunk
         progress(done, total)
@@ -255,9 +275,9 @@ class Source(Codec):
 
 def first_size(source: Source) -> tuple[int, ...]:
     """The height and width of the first record."""
-    if not len(source):
-        raise FormatError(f"{source.name} is empty: it has no records.")
-    try:
-        return tuple(source.sample_at(0, "native").planes.shape[1:])
-    except FormatError as error:
-        raise source.located(error, 0) from None
+    for chunk in source.chunks():
+        try:
+            return tuple(chunk.codec.sample(chunk.items[0], "native").planes.shape[1:])
+        except FormatError as error:
+            raise source.located(error, 0) from None
+    raise FormatError(f"{source.name} is empty: it has no records.")

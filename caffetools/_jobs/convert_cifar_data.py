@@ -14,7 +14,7 @@ from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
 from caffetools._formats.classic import as_chunks, cifar_batch
 from caffetools._formats.database import DatabaseSink
-from caffetools._formats.sink import counting, drain
+from caffetools._formats.sink import Writing, counting, drain
 from caffetools._jobs.job import job
 from caffetools.errors import FormatError
 
@@ -50,7 +50,7 @@ def convert_cifar_data(options: CifarOptions) -> CifarReport:
     advance, counts = counting(options.progress, total), {}
     with Outputs(source, overwrite=options.overwrite) as outputs:
         paths = [os.path.join(options.folder, f"cifar10_{p}_{options.backend}") for p in _PARTS]
-        sinks = [DatabaseSink(outputs, path, options.backend) for path in paths]
+        sinks = [DatabaseSink(outputs, path, options.backend, Writing()) for path in paths]
         for names, path, sink in zip(_PARTS.values(), paths, sinks, strict=True):
             counts[path] = sum(len(batches[name][1]) for name in names)
             sink.begin(counts[path])

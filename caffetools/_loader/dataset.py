@@ -14,6 +14,8 @@ from caffetools._loader.preparation import Preparation, Transform
 from caffetools._loader.targets import is_vector, read_labels
 from caffetools.errors import FormatError, OptionError
 
+_MOST_CLASSES = 10**7
+
 
 class Dataset:
     """`(array, label)` by index, from a database, an image list, a folder or any other source.
@@ -88,6 +90,24 @@ class Dataset:
         preparation.say_damaged(index, read.damage)
         preparation.say_dropped(read.extras)
         return pair
+
+    @functools.cached_property
+    def classes(self) -> list[str] | None:
+        """The class names by label, if the source has any. A number with no name gives itself."""
+        label_db = self._preparation.label_db
+        names = self._source.class_names or (label_db and label_db.source.class_names)
+        if not names:
+            return None
+        if max(names) >= _MOST_CLASSES:
+            raise FormatError(
+                f"{self._source.name} has the class {max(names):,}, too high for a list."
+            )
+        return [names.get(label, str(label)) for label in range(max(names) + 1)]
+
+    @functools.cached_property
+    def keys(self) -> list[bytes]:
+        """Each record's key, as a database made from the source has it."""
+        return [bytes(key) for chunk in self._source.chunks() for key in chunk.keys]
 
     @functools.cached_property
     def targets(self) -> Array:

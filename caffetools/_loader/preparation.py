@@ -7,7 +7,6 @@ import numpy as np
 
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
-from caffetools._formats.images import FileSource
 from caffetools._formats.source import Source
 from caffetools._loader import pytorch
 from caffetools._loader.targets import LabelDatabase, is_vector, moved_boxes, moved_target
@@ -104,7 +103,7 @@ class Preparation:
             raise FormatError(f"it holds {planes.dtype} values, which as_uint8 would lose")
         if not self.has_targets:
             return Read(planes, label, damage, decoded, extras, None)
-        if not isinstance(source, FileSource):  # whose images are turned, as their masks were
+        if source.image_files is None:  # files are turned, as their masks were
             record = record or source.parse(item)
         target = self.label_db.read(index) if self.label_db else self._boxes(index, record)
         if record and record.encoded and (self.boxes or not is_vector(target, _size(planes))):

@@ -8,7 +8,6 @@ import numpy as np
 
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log, shape_text
-from caffetools._formats.images import FileSource
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Reading, Source
 from caffetools._loader.opening import check_path
@@ -43,7 +42,7 @@ class LabelDatabase:
     def __init__(self, path: StrPath, images: Source) -> None:
         check_path("label_db", path)
         self.source = open_source(path, Reading())
-        if isinstance(self.source, FileSource):
+        if self.source.image_files is not None:
             raise OptionError(f"label_db is a database, but {path} gives image files. {_MAKE_BOTH}")
         if len(self.source) != len(images):
             raise FormatError(

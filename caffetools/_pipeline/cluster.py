@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from caffetools import __version__
 from caffetools._base.extras import require
 from caffetools._base.types import Progress
+from caffetools._base.version import __version__
 from caffetools._base.wording import log
 from caffetools.errors import CaffeToolsError
 from caffetools.io._images.codec_log import capturing_codec_messages

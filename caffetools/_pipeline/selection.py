@@ -15,6 +15,7 @@ from caffetools._base.wording import first_few, log
 from caffetools._formats.joined import Joined
 from caffetools._formats.keys import numeric_order
 from caffetools._formats.source import Chunk, Source
+from caffetools._formats.wrappers import Limited
 from caffetools._pipeline.relabelling import Relabelling
 from caffetools.errors import FormatError, OptionError
 
@@ -65,8 +66,8 @@ class Selection(Options):
         """The chunks, and the number of their records if that is known before they are read."""
         by_label = self.wanted or (relabelling and relabelling.dropped)
         if not (by_label or self.reorders or any(self.bounds)):
-            source.limit = self.limit
-            return source.scan(), source.known_count
+            source = Limited(source, self.limit) if self.limit else source
+            return source.scan(), source.free_size
         indices = self._with_labels(source, relabelling) if by_label else np.arange(len(source))
         if self.numeric_order:
             order = _by_key_numbers(source)

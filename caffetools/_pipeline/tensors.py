@@ -67,7 +67,9 @@ def write_tensors(
         open_source(options.source, options, resize=resize, limit=limit) as source,
         Outputs(*read, source.files_like, overwrite=options.overwrite) as outputs,
     ):
-        sink = None if is_preview else open_sink(outputs, output, options.backend)
+        sink = (
+            None if is_preview else open_sink(outputs, output, options.backend, source.class_names)
+        )
         if not (total := len(source) * copies):
             raise FormatError(f"{source.name} is empty: it has no records.")
         if not sink:

@@ -12,8 +12,8 @@ import cv2
 import PIL
 import simplejpeg
 
-from caffetools import __version__
 from caffetools._base.staging import Stage, write_durably
+from caffetools._base.version import __version__
 from caffetools._base.wording import log
 from caffetools._formats.images import FileSource
 from caffetools._jobs.convert_imageset.options import ConvertOptions

@@ -15,7 +15,8 @@ from caffetools.errors import DatabaseError, OptionError
 Backend = Literal["lmdb", "leveldb"]
 
 UPDATE_NOTE_NAME = "caffetools-update.note"
-_BESIDE_RECORDS = (NOTE_NAME, UPDATE_NOTE_NAME, ".DS_Store")
+NAMES_NOTE_NAME = "caffetools-classes.json"
+_BESIDE_RECORDS = (NOTE_NAME, UPDATE_NOTE_NAME, NAMES_NOTE_NAME, ".DS_Store")
 
 
 def check_backend_name(backend: str | None) -> None:

@@ -1,5 +1,6 @@
 """A database's records by number: through an index of its keys, or straight from a cursor."""
 
+import functools
 import itertools
 import threading
 from collections.abc import Sequence
@@ -19,11 +20,16 @@ class Keys:
     They are packed in two buffers: small, and not copied by a fork's reads.
     """
 
-    def __init__(self, reader: Reader, limit: int | None) -> None:
+    def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        count = ReaderViews(reader).known_count
-        self._packed = self._read(limit if count is None else 0)
-        self.count = len(self._packed[1]) - 1 if count is None else min(count, limit or count)
+        self._packed = b"", np.zeros(1, np.int64)
+
+    @functools.cached_property
+    def count(self) -> int:
+        if (known := ReaderViews(self._reader).known_count) is not None:
+            return known
+        self._packed = self._read(None)
+        return len(self._packed[1]) - 1
 
     def _read(self, count: int | None) -> tuple[bytes, np.ndarray]:
         keys = itertools.islice(self._reader.keys(), count)
@@ -36,7 +42,7 @@ class Keys:
     def take(self, indices: Sequence[int]) -> list[bytes]:
         content, offsets = self._packed
         if (needed := max(indices) + 1) >= len(offsets):
-            content, offsets = self._packed = self._read(min(4 * needed, self.count))
+            content, offsets = self._packed = self._read(4 * needed)
         places = np.array(indices)
         starts, ends = offsets[places].tolist(), offsets[places + 1].tolist()
         return [content[start:end] for start, end in zip(starts, ends, strict=True)]

@@ -171,6 +171,10 @@ class ReaderViews:
         count = max(1, pieces // len(stores))
         return [(part, keys) for part, store in enumerate(stores) for keys in _runs(store, count)]
 
+    def edges_of_pieces(self, pieces: int) -> list[tuple[bytes, bytes]]:
+        """The first and the last key of each run that `split` makes. There must be records."""
+        return [self._reader._stores[part].edges(keys) for part, keys in self.split(pieces)]
+
     def chunks(
         self, max_bytes: int = CHUNK_BYTES, *, part: int | None = None, keys: KeyRange = (b"", None)
     ) -> Iterator[Records]:

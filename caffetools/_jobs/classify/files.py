@@ -4,13 +4,12 @@ import io
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log, shape_text
-from caffetools._formats.images import FileSource
 from caffetools._formats.lists.folders import read_folder
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.recognise import open_source
@@ -48,11 +47,13 @@ def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
 
 
 def _listed_images(options: ClassifyOptions) -> Images:
-    source = cast(FileSource, open_source(options.source, options, limit=options.limit))
+    source = open_source(options.source, options, limit=options.limit)
+    entries = source.image_files
+    assert entries is not None
 
     def load(index: int) -> Array:
         try:
-            file = io.BytesIO(source.entries.root.read(source.title(index)))
+            file = io.BytesIO(entries.root.read(source.title(index)))
         except FormatError as error:
             raise source.located(error, index) from None
         try:
@@ -60,8 +61,8 @@ def _listed_images(options: ClassifyOptions) -> Images:
         except FormatError as error:
             raise ImageError(str(error).replace("The image", source.where(index), 1)) from None
 
-    is_labelled = source.format == "list" and source.entries.has_labels
-    labels = np.array(source.entries.labels) if is_labelled else None
+    is_labelled = source.format == "list" and entries.has_labels
+    labels = np.array(entries.labels) if is_labelled else None
     return Images(len(source), lambda index: os.fsdecode(source.title(index)), load, labels)
 
 

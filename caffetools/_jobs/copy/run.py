@@ -19,6 +19,7 @@ from caffetools._formats.files import warn_of_rgb
 from caffetools._formats.images import FileSource
 from caffetools._formats.joined import Joined
 from caffetools._formats.keys import Renumbering, noting_key_order
+from caffetools._formats.meaning import shared_names
 from caffetools._formats.patterns import has_number
 from caffetools._formats.recognise import (
     dataset_format,
@@ -229,22 +230,7 @@ def class_names(
     parts: Sequence[Source], options: Reading, *, relabels: bool = False
 ) -> Mapping[int, str] | None:
     """Those of --labels_file, or else of class folders, which each source numbers on its own."""
-    if options.class_names:
-        numbers_a_source = any(part.format in ("folder", "list", "parquet") for part in parts)
-        return None if relabels and numbers_a_source else options.class_names.names
-    folders = [(part.name, part.class_folders) for part in parts if part.class_folders]
-    names: dict[int, str] = {}
-    numbers: dict[str, int] = {}
-    for path, classes in folders:
-        for label, name in classes.items():
-            if names.setdefault(label, name) != name or numbers.setdefault(name, label) != label:
-                raise FormatError(
-                    f"{path} has other class folders than {folders[0][0]}, so their labels "
-                    "would not agree. Name all the classes in --labels_file."
-                )
-    if relabels or len(folders) < len(parts) or "" in numbers:
-        return None
-    return {label: os.fsencode(name).decode(errors="replace") for label, name in names.items()}
+    return None if relabels else shared_names(parts)
 
 
 def _ascend(source: Source) -> bool:

@@ -9,7 +9,6 @@ from caffetools._analysis.expectations import Expectations
 from caffetools._analysis.problems import Problem
 from caffetools._analysis.summary import DatasetReport, summarise
 from caffetools._analysis.survey import Depth, Survey, survey_of
-from caffetools._formats.database import DatabaseSource
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Source
@@ -28,8 +27,8 @@ def inspect_dataset(
     others = [cleanup.enter_context(open_source(path, options)) for path in options.disjoint_from]
     targets = _open_targets(source, options, cleanup)
     for database in (source, targets):
-        if options.verify and not source.limit and isinstance(database, DatabaseSource):
-            database.views.verify()
+        if options.verify and database is not None:
+            database.verify()
 
     wants_fingerprint = bool(options.fingerprint or options.expect.fingerprint)
     depth = Depth(
@@ -40,7 +39,7 @@ def inspect_dataset(
     )
     survey = survey_of(source, depth, options.progress, options.jobs)
     report = summarise(source, survey, depth.fingerprint, has_own_labels=targets is None)
-    report.limit, report._names = options.limit, options.class_names or _folder_names(source)
+    report.limit, report._names = options.limit, options.class_names or _own_names(source)
     found = Examined(report, source, survey)
 
     if targets is not None:
@@ -55,7 +54,7 @@ def inspect_dataset(
     if options.similar or others:
         compared = depth._replace(fingerprint=False, shapes=False)
         surveys = [survey_of(other, compared, options.progress, options.jobs) for other in others]
-        names = [_folder_names(other) or report._names for other in others]
+        names = [_own_names(other) or report._names for other in others]
         compare(found, list(map(Other, others, surveys, names)), options.similar)
     report.note(findings.name_problems(report._classes(), report._empty_classes(), report._names))
     return found
@@ -66,16 +65,16 @@ def _open_targets(
 ) -> Source | None:
     if options.label_db:
         return cleanup.enter_context(open_source(options.label_db, options, limit=source.limit))
-    if source.format != "list":
+    if source.image_files is None:
         return None
     from caffetools._jobs.inspect.listed_labels import listed_labels
 
     return listed_labels(source)
 
 
-def _folder_names(source: Source) -> ClassNames | None:
-    folders = source.class_folders
-    return ClassNames(list(folders.items()), [], source.name) if folders else None
+def _own_names(source: Source) -> ClassNames | None:
+    names = source.class_names
+    return ClassNames(list(names.items()), [], source.name) if names else None
 
 
 def _unmet_expectations(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffetools._formats.images import FileSource
+from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.files import label_kind
 from caffetools.errors import ImageError
@@ -18,7 +18,8 @@ from caffetools.io._records.wire import Record
 class ListedLabels(Source):
     format = "list"
 
-    def __init__(self, images: FileSource) -> None:
+    def __init__(self, images: Source, entries: ImageList) -> None:
+        self._entries = entries
         self.name, self.limit, self._images = images.name, images.limit, images
 
     def size(self) -> int:
@@ -31,7 +32,7 @@ class ListedLabels(Source):
         return 0
 
     def parse(self, item: int) -> Record:
-        entries, index = self._images.entries, self._images.order[item]
+        entries, index = self._entries, item
         if size := entries.vector_size:
             numbers = np.array(entries.vectors[index * size : (index + 1) * size], np.float32)
             return Record(0, numbers.reshape(size, 1, 1), None)
@@ -46,6 +47,7 @@ class ListedLabels(Source):
 
 
 def listed_labels(source: Source) -> Source | None:
-    if isinstance(source, FileSource) and label_kind(source.entries) in ("mask", "numbers"):
-        return ListedLabels(source)
+    entries = source.image_files
+    if entries is not None and label_kind(entries) in ("mask", "numbers"):
+        return ListedLabels(source, entries)
     return None

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ from caffetools._base.reports import Report
 from caffetools._base.types import Array
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.source import Chunk, Source
+from caffetools._formats.wrappers import Limited
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._images.record_facts import form_of, format_of
@@ -122,7 +122,7 @@ def _by_key(source: Source, wanted: object) -> Chunk:
 
 
 def _at(source: Source, index: int) -> Chunk:
-    source.limit = min(index + 1, sys.maxsize)  # the keys behind it need no reading
+    source = Limited(source, index + 1)  # the keys behind it need no reading
     if index >= len(source):
         raise DatabaseError(
             f"{source.name} has no index {index}: its count is {len(source):,}, and the first is 0."

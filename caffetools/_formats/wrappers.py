@@ -1,0 +1,250 @@
+"""Sources that show another source differently: its first records, or chosen ones."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from caffetools._base.types import Array, Batch, Buffer
+from caffetools._formats.source import Chunk, Codec, Names, Sample, Source, Stores
+from caffetools.io._records.wire import Record
+
+if TYPE_CHECKING:
+    from caffetools._formats.lists.image_list import ImageList
+    from caffetools.io._images.codecs import Colour
+
+
+class Wrapper(Source):
+    """The inner source as it is. A subclass overrides what it changes."""
+
+    def __init__(self, inner: Source, codec: Codec | None = None) -> None:
+        self.inner = inner
+        self._codec = inner if codec is None else codec
+        self.name, self.format, self.limit = inner.name, inner.format, inner.limit
+        self.image_files, self.rows_at_once = inner.image_files, inner.rows_at_once
+        self.holds_values = self._codec.holds_values
+
+    def _own(self, chunk: Chunk) -> Chunk:
+        """One of the inner source's chunks, as this one shows it."""
+        return chunk
+
+    def _around(self, inner: Source) -> Source:
+        """The same wrapper around a variant of the inner source."""
+        wrapper = copy.copy(self)
+        wrapper.inner = inner
+        return wrapper
+
+    @property
+    def class_names(self) -> Names | None:  # type: ignore[override]
+        return self.inner.class_names
+
+    @property
+    def free_size(self) -> int | None:
+        return self.inner.free_size
+
+    @property
+    def size_on_disk(self) -> int:
+        return self.inner.size_on_disk
+
+    def size(self) -> int:
+        return self.inner.size()
+
+    def keys(self, indices: Sequence[int]) -> list[bytes]:
+        return self.inner.keys(indices)
+
+    def items(self, indices: Sequence[int]) -> Sequence[Any]:
+        return self.inner.items(indices)
+
+    def title(self, index: int) -> bytes:
+        return self.inner.title(index)
+
+    def where(self, index: int) -> str:
+        return self.inner.where(index)
+
+    def take(self, indices: Sequence[int]) -> Chunk:
+        return self._own(self.inner.take(indices))
+
+    def gather(self, indices: Sequence[int]) -> Iterator[Chunk]:
+        return map(self._own, self.inner.gather(indices))
+
+    def chunks(self, piece: Any = None) -> Iterator[Chunk]:
+        return map(self._own, self.inner.chunks(piece))
+
+    def find(self, key: bytes) -> Chunk | None:
+        found = self.inner.find(key)
+        return found and self._own(found)
+
+    def pieces(self, wanted: int) -> Sequence[Any]:
+        return self.inner.pieces(wanted)
+
+    def portable(self, piece: Any) -> tuple[Source, Any]:
+        inner, piece = self.inner.portable(piece)
+        return self._around(inner), piece
+
+    def in_order(self, start: int) -> Source:
+        return self._around(self.inner.in_order(start))
+
+    def prepare_random_access(self) -> None:
+        self.inner.prepare_random_access()
+
+    def verify(self) -> None:
+        self.inner.verify()
+
+    def caveats(self, output: Stores) -> list[str]:
+        return self.inner.caveats(output)
+
+    def files_like(self, path: str) -> Iterable[str]:
+        return self.inner.files_like(path)
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def parse(self, item: Any) -> Record:
+        return self._codec.parse(item)
+
+    def place(self, key: bytes, item: Any) -> str:
+        return self._codec.place(key, item)
+
+    def label(self, item: Any) -> int:
+        return self._codec.label(item)
+
+    def listed(self, item: Any) -> "tuple[ImageList, int] | None":
+        return self._codec.listed(item)
+
+    def checked(self, item: Any) -> Record:
+        return self._codec.checked(item)
+
+    def value(self, item: Any) -> Buffer:
+        return self._codec.value(item)
+
+    def sample(self, item: Any, colour: "Colour") -> Sample:
+        return self._codec.sample(item, colour)
+
+    def stack(self, items: Sequence[Any]) -> tuple[Batch, Sequence[int]] | None:
+        return self._codec.stack(items)
+
+    def extras(self, items: Sequence[Any]) -> set[str]:
+        return self._codec.extras(items)
+
+    def lost_in_values(self, items: Sequence[Any]) -> set[str]:
+        return self._codec.lost_in_values(items)
+
+
+class Limited(Wrapper):
+    """The first records. Those behind them are never read, counted or checked."""
+
+    limit: int
+
+    def __init__(self, inner: Source, limit: int) -> None:
+        super().__init__(inner)
+        self.limit = min(limit, inner.limit or limit)
+        self._count = None if inner.free_size is None else min(inner.free_size, self.limit)
+
+    @property
+    def free_size(self) -> int | None:
+        return self._count
+
+    @property
+    def size_on_disk(self) -> int:
+        if (files := self.image_files) is None:
+            return self.inner.size_on_disk
+        paths = (path for index in range(len(self)) for path in files.images(index))
+        return sum(max(0, files.root.stamp(path)[0]) for path in paths)
+
+    def size(self) -> int:
+        if self._count is None:
+            self._count = sum(map(len, self.chunks()))
+        return self._count
+
+    def pieces(self, wanted: int) -> Sequence[range]:
+        return Source.pieces(self, wanted)
+
+    def portable(self, piece: range) -> tuple[Source, range]:
+        return self, piece
+
+    def chunks(self, piece: range | None = None) -> Iterator[Chunk]:
+        return self._first_chunks() if piece is None else self.gather(piece)
+
+    def _first_chunks(self) -> Iterator[Chunk]:
+        wanted = self.limit
+        for chunk in self.inner.chunks():
+            yield chunk if len(chunk) <= wanted else chunk.select(range(wanted))
+            wanted -= len(chunk)
+            if wanted <= 0:
+                return
+
+    def prepare_random_access(self) -> None:
+        if len(self):
+            self.title(len(self) - 1)
+
+    def verify(self) -> None:
+        pass
+
+
+class Selected(Wrapper):
+    """Its record i is the inner source's record `indices[i]`, under the key that it has there."""
+
+    def __init__(self, inner: Source, indices: Array | range) -> None:
+        super().__init__(inner)
+        self._indices = indices
+
+    def _inner_indices(self, indices: Sequence[int]) -> list[int]:
+        return [int(self._indices[index]) for index in indices]
+
+    @property
+    def free_size(self) -> int:
+        return len(self._indices)
+
+    def size(self) -> int:
+        return len(self._indices)
+
+    def keys(self, indices: Sequence[int]) -> list[bytes]:
+        return self.inner.keys(self._inner_indices(indices))
+
+    def items(self, indices: Sequence[int]) -> Sequence[Any]:
+        return self.inner.items(self._inner_indices(indices))
+
+    def title(self, index: int) -> bytes:
+        return self.inner.title(int(self._indices[index]))
+
+    def where(self, index: int) -> str:
+        return self.inner.where(int(self._indices[index]))
+
+    def take(self, indices: Sequence[int]) -> Chunk:
+        return self.inner.take(self._inner_indices(indices))
+
+    def gather(self, indices: Sequence[int]) -> Iterator[Chunk]:
+        return self._chunks_at(np.asarray(self._indices)[indices])
+
+    def chunks(self, piece: range | None = None) -> Iterator[Chunk]:
+        return self._chunks_at(np.asarray(self._indices)) if piece is None else self.gather(piece)
+
+    def _chunks_at(self, indices: Array) -> Iterator[Chunk]:
+        if (np.diff(indices) > 0).all():
+            return _in_one_pass(self.inner, indices)
+        return self.inner.gather(indices.data)
+
+    def find(self, key: bytes) -> Chunk | None:
+        return Source.find(self, key)
+
+    def pieces(self, wanted: int) -> Sequence[range]:
+        return Source.pieces(self, wanted)
+
+    def portable(self, piece: range) -> tuple[Source, range]:
+        return self, piece
+
+    def in_order(self, start: int) -> Source:
+        return self
+
+
+def _in_one_pass(source: Source, ascending: Array) -> Iterator[Chunk]:
+    """A scan needs no index of the keys, and suits the formats that can only be read forward."""
+    start = 0
+    for chunk in source.chunks():
+        first, last = ascending.searchsorted([start, start + len(chunk)])
+        if first == len(ascending):
+            return
+        if first < last:
+            yield chunk.select((ascending[first:last] - start).tolist())
+        start += len(chunk)
