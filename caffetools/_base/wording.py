@@ -1,11 +1,28 @@
 """The one logger, and phrases that messages share."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 log = logging.getLogger("caffetools")
 
 LFS_POINTER = "a Git LFS pointer; `git lfs pull` gets the data"
+# Control characters, text-direction overrides, and bytes that were not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape(text: str) -> str:
+    """Make users' text harmless to a terminal or a page, and keep it on one line."""
+
+    def spell(match: re.Match[str]) -> str:
+        code = ord(match[0])
+        return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
+
+    return _UNPRINTABLE.sub(spell, text)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def is_lfs_pointer(content: bytes | memoryview) -> bool:

@@ -13,27 +13,13 @@ from typing import Any, TextIO
 
 from caffetools._base.reports import Report
 from caffetools._base.staging import published
+from caffetools._base.wording import counted as counted
+from caffetools._base.wording import escape as escape
 from caffetools._base.wording import log
 from caffetools.errors import OptionError
 
 _PLAIN_PROGRESS_SECONDS = 10
 _JSON_FLAG = re.compile("--?json(=(?i:true|t|yes|y|1))?")
-# Control characters, text-direction overrides, and bytes that were not UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def escape(text: str) -> str:
-    """Make users' text harmless to a terminal, and keep it on one line."""
-
-    def spell(match: re.Match[str]) -> str:
-        code = ord(match[0])
-        return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
-
-    return _UNPRINTABLE.sub(spell, text)
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 class Console(logging.Handler):
