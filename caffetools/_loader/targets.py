@@ -11,8 +11,8 @@ from caffetools._base.wording import log, shape_text
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Reading, Source
 from caffetools._loader.opening import check_path
-from caffetools._transforms import arrays, geometry
-from caffetools._transforms.geometry import Size, View
+from caffetools._transforms import arrays
+from caffetools._transforms.geometry import Size, View, Window
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.codecs import planes_view
 from caffetools.io._records.wire import Box
@@ -98,7 +98,7 @@ def is_vector(target: Array, image_size: Size) -> bool:
 
 def moved_target(target: Array, image_size: Size, view: View | None) -> Array:
     """A copy of C×H×W values that shows what `view` shows of their image."""
-    whole = geometry.Box(0, 0, *image_size)
+    whole = Window(0, 0, *image_size)
     is_still = not view or view[:4] == (image_size, whole, image_size, False)
     if not view or is_still or is_vector(target, image_size):
         return target.copy()
@@ -108,8 +108,10 @@ def moved_target(target: Array, image_size: Size, view: View | None) -> Array:
             f"its target is {shape_text(target.shape)}, and so cannot follow a crop or a mirror "
             f"of the {shape_text(image_size)} image. It takes that size, or a whole multiple"
         )
-    box = geometry.Box(*(factor * number for number in view.box))
-    view = view._replace(frame=_times(factor, view.frame), box=box, size=_times(factor, view.size))
+    window = Window(*(factor * number for number in view.window))
+    view = view._replace(
+        frame=_times(factor, view.frame), window=window, size=_times(factor, view.size)
+    )
     if len(target) == 3:
         return planes_view(view.of(arrays.dense_image(target))).copy()
     if view.method != cv2.INTER_NEAREST:  # blending would invent classes and depths
@@ -123,8 +125,8 @@ def _times(factor: int, size: Size) -> Size:
 
 def moved_boxes(boxes: Sequence[Box], image_size: Size, view: View | None) -> dict[str, Array]:
     """torchvision's form, in the pixels of what `view` shows. A box with no area there is gone."""
-    view = view or View(image_size, geometry.Box(0, 0, *image_size), image_size, False)
-    top, left, height, width = view.box
+    view = view or View(image_size, Window(0, 0, *image_size), image_size, False)
+    top, left, height, width = view.window
     size = np.array(view.size[::-1])
     corners = np.array([box[1:5] for box in boxes], np.float64).reshape(-1, 2, 2)
     corners = (corners * view.frame[::-1] - (left, top)) * (size / (width, height))

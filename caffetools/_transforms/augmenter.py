@@ -151,21 +151,21 @@ class _Framing:
         frame = geometry.with_short_side(size, self.short_side) if self.short_side else size
         return geometry.View(
             frame,
-            self.box(frame, fractions),
+            self.window(frame, fractions),
             self.size,
             bool(self.mirror) and fractions[_MIRROR] < 0.5,
             self.method,
             (fractions[_RESIZE_METHOD], fractions[_CROP_METHOD]),
         )
 
-    def box(self, size: geometry.Size, fractions: Sequence[float]) -> geometry.Box:
+    def window(self, size: geometry.Size, fractions: Sequence[float]) -> geometry.Window:
         crop, place = geometry.shrunk_to_fit(self.size, size), (fractions[_TOP], fractions[_LEFT])
         if self.random_size:
             if drawn := geometry.random_size(size, self.min_area, fractions[_CROP_SIZES]):
-                return geometry.random_box(drawn, size, *place)
+                return geometry.random_window(drawn, size, *place)
         elif self.random_place:
-            return geometry.random_box(crop, size, *place)
-        return geometry.centre_box(crop, size)
+            return geometry.random_window(crop, size, *place)
+        return geometry.centre_window(crop, size)
 
 
 @dataclasses.dataclass(frozen=True)

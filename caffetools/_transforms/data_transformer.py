@@ -13,7 +13,7 @@ from caffetools._base.options import check_whole
 from caffetools._base.types import Array, Batch, Shape, StrPath
 from caffetools._base.wording import log, shape_remedy, shape_text
 from caffetools._transforms import arrays
-from caffetools._transforms.geometry import Box, Size, View
+from caffetools._transforms.geometry import Size, View, Window
 from caffetools._transforms.recipe import (
     Filler,
     Recipe,
@@ -200,7 +200,7 @@ class DataTransformer(Recipe):
     def _view(self, size: Size, words: Sequence[int]) -> View:
         mirrored, top, left, _ = self._choose(words, *size)
         crop = self._crop[0] or size[0], self._crop[1] or size[1]
-        return View(size, Box(top, left, *crop), crop, bool(mirrored))
+        return View(size, Window(top, left, *crop), crop, bool(mirrored))
 
     @property
     def _normalises(self) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
-import numpy as np
 
 from caffetools._base.types import Array
 from caffetools.errors import ImageError
@@ -17,7 +16,9 @@ CROP_ATTEMPTS = 10
 Size = tuple[int, int]  # height, width
 
 
-class Box(NamedTuple):
+class Window(NamedTuple):
+    """The part of an image that a crop keeps, in pixels."""
+
     top: int
     left: int
     height: int
@@ -25,10 +26,10 @@ class Box(NamedTuple):
 
 
 class View(NamedTuple):
-    """An image is resized to `frame`, cut to `box`, resized to `size`, and perhaps mirrored."""
+    """An image is resized to `frame`, cut to `window`, resized to `size`, and perhaps mirrored."""
 
     frame: Size
-    box: Box
+    window: Window
     size: Size
     mirrored: bool
     method: int = cv2.INTER_LINEAR
@@ -36,7 +37,7 @@ class View(NamedTuple):
 
     def of(self, image: Array) -> Array:
         """For H×W or H×W×C values."""
-        top, left, height, width = self.box
+        top, left, height, width = self.window
         image = resize(image, self.frame, self.method, self.fractions[0])
         image = image[top : top + height, left : left + width]
         image = resize(image, self.size, self.method, self.fractions[1])
@@ -57,15 +58,16 @@ def resize(image: Array, size: Size, method: int, fraction: float) -> Array:
     if method == AT_RANDOM:
         method = int(5 * fraction)
     elif method == BY_DIRECTION:
-        signs = {np.sign(height - image.shape[0]), np.sign(width - image.shape[1])}
-        method = (
-            cv2.INTER_CUBIC
-            if signs == {1}
-            else cv2.INTER_AREA
-            if signs == {-1}
-            else cv2.INTER_LINEAR
-        )
+        method = _method_for_direction(image.shape[:2], size)
     return cv2.resize(image, (width, height), interpolation=method)
+
+
+def _method_for_direction(old: Size, new: Size) -> int:
+    if new[0] > old[0] and new[1] > old[1]:
+        return cv2.INTER_CUBIC
+    if new[0] < old[0] and new[1] < old[1]:
+        return cv2.INTER_AREA
+    return cv2.INTER_LINEAR
 
 
 def shrunk_to_fit(crop: Size, size: Size) -> Size:
@@ -90,9 +92,9 @@ def random_size(size: Size, min_area: float, fractions: Sequence[float]) -> Size
     return None
 
 
-def centre_box(crop: Size, size: Size) -> Box:
-    return Box((size[0] - crop[0]) // 2, (size[1] - crop[1]) // 2, *crop)
+def centre_window(crop: Size, size: Size) -> Window:
+    return Window((size[0] - crop[0]) // 2, (size[1] - crop[1]) // 2, *crop)
 
 
-def random_box(crop: Size, size: Size, down: float, across: float) -> Box:
-    return Box(int(down * (size[0] - crop[0] + 1)), int(across * (size[1] - crop[1] + 1)), *crop)
+def random_window(crop: Size, size: Size, down: float, across: float) -> Window:
+    return Window(int(down * (size[0] - crop[0] + 1)), int(across * (size[1] - crop[1] + 1)), *crop)
