@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import sys
+import tarfile
 from pathlib import Path
 
 import cv2
@@ -293,3 +294,23 @@ def test_ten_crops_are_said_to_mirror(classify):
     Path("val.txt").write_text("a.png 0\n")
     assert "accuracy is over ten crops" in classify("val.txt", "--images_dim=7,7", "--quiet").err
     assert classify("val.txt", *WHOLE).err == ""
+
+
+@pytest.mark.parametrize("folders", [CLASSES, 3])
+def test_the_inputs_own_names_show_if_there_is_one_for_each_class(cli, classify, folders):
+    write_images(*(f"photos/kind{label}/1.jpg" for label in range(folders)))
+    cli("copy", "photos", "db")
+    for source, flags in (("photos", WHOLE), ("db", ())):
+        (result,) = classify(source, *flags, "--limit=1", "--print_results", "--json").json[
+            "results"
+        ]
+        best = result["top"][0]
+        assert best["name"] == (f"kind{best['class']}" if folders == CLASSES else None)
+
+
+def test_the_output_never_replaces_the_archive_of_the_images(cli):
+    Path("val.txt").write_text("a.png 0\n")
+    with tarfile.open("images.npy", "w") as archive:
+        archive.add("a.png")
+    arguments = ("--root=images.npy", "--overwrite", "val.txt", "images.npy")
+    assert "would replace the input" in cli("classify", *TinyNet.flags, *arguments, status=2).err

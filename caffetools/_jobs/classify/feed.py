@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from caffetools._base.types import Array
-from caffetools._formats.lists.class_names import ClassNames
+from caffetools._formats.source import Names
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._loader.feeding.graphs import check_row_for_each_image, image_graph
 from caffetools._nets.graph import Dims, Graph
@@ -21,7 +21,8 @@ class Feed(NamedTuple):
     total: int
     crops: int  # rows of a batch for each input
     name: Callable[[int], str]  # of the input at an index
-    class_names: ClassNames | None
+    class_names: Names | None  # the input's own
+    files_like: Callable[[str], Iterable[str]] | None  # as of a Source
     tasks: Iterable[Any]
     prepare: Callable[[Any], Prepared]  # called with a task, on any thread
 

@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from caffetools._base.wording import first_few, log, shape_text
 from caffetools._formats.lists.folders import read_folder
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.recognise import open_source
+from caffetools._formats.source import Names
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._transforms.pycaffe_images import load_image
 from caffetools.errors import FormatError, ImageError
@@ -25,6 +26,8 @@ class Images(NamedTuple):
     name: Callable[[int], str]
     load: Callable[[int], Array]  # H×W×C
     labels: Array | None = None
+    class_names: Names | None = None
+    files_like: Callable[[str], Iterable[str]] | None = None  # as of a Source
 
 
 def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
@@ -41,9 +44,15 @@ def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
                 *(source, highest),
             )
         return Images(len(batch), lambda index: f"{source}[{index}]", batch.__getitem__)
-    paths = _folder_images(source, options.ext or "jpg") if kind == "folder" else [source]
-    paths = paths[: options.limit]
-    return Images(len(paths), paths.__getitem__, lambda index: load_image(paths[index]))
+    paths, names = [source], None
+    if kind == "folder":
+        paths, names = _folder_images(source, options.ext or "jpg")
+        del paths[options.limit or len(paths) :]
+
+    def load(index: int) -> Array:
+        return load_image(paths[index])
+
+    return Images(len(paths), paths.__getitem__, load, class_names=names)
 
 
 def _listed_images(options: ClassifyOptions) -> Images:
@@ -61,17 +70,21 @@ def _listed_images(options: ClassifyOptions) -> Images:
         except FormatError as error:
             raise ImageError(str(error).replace("The image", source.where(index), 1)) from None
 
+    def name(index: int) -> str:
+        return os.fsdecode(source.title(index))
+
     is_labelled = source.format == "list" and entries.has_labels
     labels = np.array(entries.labels) if is_labelled else None
-    return Images(len(source), lambda index: os.fsdecode(source.title(index)), load, labels)
+    return Images(len(source), name, load, labels, source.class_names, source.files_like)
 
 
-def _folder_images(folder: str, ext: str) -> Sequence[str]:
-    """The folder's own images, as in classify.py. If it has none, those of the folders in it."""
+def _folder_images(folder: str, ext: str) -> tuple[list[str], Names | None]:
+    """The folder's own images, as in classify.py. If it has none, those of its class folders."""
     wanted = {extension.strip(" *.").lower() for extension in ext.split(",")}
     visible = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
     known = wanted.union(IMAGE_EXTENSIONS)
     names = [e.name for e in visible if extension_of(e.name) in known and not e.is_dir()]
+    classes = []
     if not names:
         try:
             classes = read_folder(folder).classes
@@ -84,7 +97,8 @@ def _folder_images(folder: str, ext: str) -> Sequence[str]:
         if len(others) == len(names):
             raise FormatError(f"{folder} has no images that match --ext {ext}. Try {remedy}.")
         log.warning("Left out: %s. %s takes them too.", first_few(others), remedy)
-    return [os.path.join(folder, name) for name in names if extension_of(name) in wanted]
+    paths = [os.path.join(folder, name) for name in names if extension_of(name) in wanted]
+    return paths, {each.label: each.name for each in classes} or None
 
 
 def _map_batch(path: str, channels: int) -> Array:

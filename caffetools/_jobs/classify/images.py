@@ -42,7 +42,8 @@ def image_feed(options: ClassifyOptions, kind: str, model: Model) -> Feed:
         return Prepared(data, None if images.labels is None else images.labels[start:stop])
 
     starts = range(0, images.total, span)
-    return Feed(graph, images.total, crops, images.name, options.class_names, starts, prepare)
+    names, files_like = images.class_names, images.files_like
+    return Feed(graph, images.total, crops, images.name, names, files_like, starts, prepare)
 
 
 def _images_dim(options: ClassifyOptions, crop: Dims) -> Dims:

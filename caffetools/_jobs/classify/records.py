@@ -40,4 +40,4 @@ def record_feed(options: ClassifyOptions, model: Model, source: Source) -> Feed:
         return os.fsdecode(source.title(index))
 
     runs = runs_of(source.scan(), graph.images_per_pass)
-    return Feed(graph, len(source), 1, name, options.class_names, runs, prepare)
+    return Feed(graph, len(source), 1, name, source.class_names, source.files_like, runs, prepare)

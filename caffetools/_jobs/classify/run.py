@@ -11,6 +11,7 @@ from caffetools._base.reports import Report
 from caffetools._base.types import Array
 from caffetools._base.wording import log
 from caffetools._formats.recognise import open_source, recognise, refuse_unused
+from caffetools._formats.source import Names
 from caffetools._jobs.classify.feed import Feed
 from caffetools._jobs.classify.images import image_feed
 from caffetools._jobs.classify.options import ClassifyOptions
@@ -45,14 +46,13 @@ class ClassifyReport(Report):
 def classify(options: ClassifyOptions) -> ClassifyReport:
     """Run a trained net, as Caffe's classify.py does."""
     output = _output_name(os.fspath(options.output))
-    files = options.model_def, options.pretrained_model, options.mean_file, options.labels_file
-    refuse_overlap([output], [options.source, *files])
-    refuse_unused(options, [options.source], but=["labels_file"])
+    refuse_overlap([output], options.inputs)
+    refuse_unused(options, [options.source])
     kind = recognise(options.source, options.list_encoding)
     if options.gpu:
         check_gpu()
     results: list[dict[str, Any]] = []
-    with Outputs(overwrite=options.overwrite) as outputs:
+    with Outputs(*options.inputs, overwrite=options.overwrite) as outputs:
         model = Model(options.model_def, options.pretrained_model)
         if layer := model.net.data_layer:
             outputs.protect(layer.transform_param.mean_file)
@@ -61,9 +61,11 @@ def classify(options: ClassifyOptions) -> ClassifyReport:
         else:
             source = open_source(options.source, options, limit=options.limit)
             feed = record_feed(options, model, outputs.enter_context(source))
+        outputs.protect(feed.files_like)
         shape = _row_shape(feed.graph, keep_axes=options.blob is not None)
         on_result = (options.on_row or results.append) if options.print_results else None
-        scoring = Scoring(math.prod(shape), feed.class_names, feed.name, on_result)
+        names = _class_names(options, feed.class_names, math.prod(shape))
+        scoring = Scoring(math.prod(shape), names, feed.name, on_result)
         file = outputs.open(output, NPY)
         write_npy_header(file, (feed.total, *shape))
         _predict(options, model, feed, file, scoring)
@@ -100,6 +102,20 @@ def _row_shape(graph: Graph, *, keep_axes: bool) -> Dims:
     if keep_axes and shape[0] == graph.batch:
         return shape[1:]
     return (math.prod(shape) // graph.batch,)
+
+
+def _class_names(options: ClassifyOptions, own: Names | None, classes: int) -> Names:
+    """The input's own names are taken for the net's only if there is one for each class."""
+    labels = set(range(classes))
+    given = options.class_names
+    if given is None:
+        return own if own and own.keys() == labels else {}
+    if given.names.keys() != labels:
+        log.warning(
+            "%s names classes from %d to %d, but the net's are 0 to %d.",
+            *(given.file_name, min(given.names), max(given.names), classes - 1),
+        )
+    return given.names
 
 
 def _predict(

@@ -7,7 +7,7 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import log
-from caffetools._formats.lists.class_names import ClassNames
+from caffetools._formats.source import Names
 
 OnResult = Callable[[dict[str, Any]], object]
 
@@ -18,18 +18,13 @@ class Scoring:
     def __init__(
         self,
         classes: int,
-        names: ClassNames | None,
+        names: Names,
         input_name: Callable[[int], str],
         on_result: OnResult | None,
     ) -> None:
-        if names and set(names.names) != set(range(classes)):
-            log.warning(
-                "%s names classes from %d to %d, but the net's are 0 to %d.",
-                *(names.file_name, min(names.names), max(names.names), classes - 1),
-            )
         self.done = 0
         self._classes = classes
-        self._names = names.names if names else {}
+        self._names = names
         self._input_name = input_name
         self._on_result = on_result
         self._labelled = self._foreign_labels = self._not_finite = 0
