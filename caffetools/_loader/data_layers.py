@@ -52,6 +52,8 @@ def _batches(
         raise FormatError(
             f"The data layer '{layer.name}' needs a batch_size, one or two tops, and no rand_skip."
         )
+    if layer.transform_param.resize_param:
+        raise FormatError(f"The resize_param of the data layer '{layer.name}' is not supported.")
     loader = _loader(layer, size, phase, seed, jobs)
     if not len(loader):
         raise FormatError(f"{settings.source} has no records for the layer '{layer.name}'.")

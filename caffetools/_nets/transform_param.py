@@ -29,6 +29,11 @@ class Preprocessing(NamedTuple):
     root: str = ""  # an ImageData layer's root_folder
 
 
+class LayerResize(NamedTuple):
+    size: tuple[int, int] | None  # a height and a width
+    interpolation: str = "linear"  # as --interpolation names it
+
+
 class _DataLayer(NamedTuple):
     layer: Layer
     unknown: list[str]  # the names of fields that the schema lacks
@@ -56,6 +61,28 @@ def layer_settings(layer: Layer) -> dict[str, Any]:
     if isinstance(layer, proto.LayerParameter) and layer.HasField("phase"):
         settings["phase"] = proto.Phase.Name(layer.phase).lower()
     return settings
+
+
+def layer_resize(layer: proto.LayerParameter | None, path: StrPath) -> LayerResize:
+    """What an ImageData layer or SSD's data layer resizes its images to, before any crop."""
+    if layer is None:
+        return LayerResize(None)
+    files = layer.image_data_param
+    if files.new_height and files.new_width:
+        return LayerResize((files.new_height, files.new_width))
+    if not layer.transform_param.resize_param:
+        return LayerResize(None)
+    resize = layer.transform_param.resize_param[0]
+    if resize.resize_mode != resize.WARP or not (resize.height and resize.width):
+        raise FormatError(
+            f"{path}: the resize_param of '{layer.name}' is supported only as WARP, "
+            "with a height and a width."
+        )
+    if not resize.interp_mode:
+        return LayerResize((resize.height, resize.width))
+    # Of several, SSD draws one for each image.
+    method = resize.Interp_mode.Name(resize.interp_mode[0])
+    return LayerResize((resize.height, resize.width), method.lower().removesuffix("4"))
 
 
 def read_preprocessing(path: StrPath, phase: str) -> Preprocessing:

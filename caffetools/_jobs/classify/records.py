@@ -10,6 +10,7 @@ from caffetools._loader.feeding.framing import Framing, warn_of_small_crop
 from caffetools._loader.feeding.normalisation import normalisation_of
 from caffetools._loader.feeding.records import RecordFeed, Run, runs_of
 from caffetools._nets.model import Model
+from caffetools._nets.transform_param import LayerResize, layer_resize
 
 _FOR_IMAGES = ("images_dim", "channel_swap", "force_grayscale", "ext")
 _RESIZE_REMEDY = "`caffetools copy` can resize records."
@@ -22,15 +23,19 @@ def record_feed(options: ClassifyOptions, model: Model, source: Source) -> Feed:
             "Not applied to a database, whose records are used as stored: %s.", ", ".join(unused)
         )
     size = first_size(source)
+    layer, resize = model.net.data_layer, LayerResize(None)
+    if layer and layer.transform_param.resize_param:  # SSD's fork resizes records too
+        resize = layer_resize(layer, model.path)
+        size = resize.size or size
     graph = graph_for(options, model, size)
     shape = graph.inputs[model.input].shape[1:]
-    layer = model.net.data_layer
     if not (layer and layer.transform_param.crop_size):
         warn_of_small_crop(shape[1:], size, "records of", _RESIZE_REMEDY)
     normalisation, mean = normalisation_of(model, options), None
     if normalisation.mean:
         mean = normalisation.mean.fitted(shape, size, options.mean_fit, quiet=True)
-    feed = RecordFeed(shape[0], Framing(None, shape[1:]), normalisation, mean, _RESIZE_REMEDY)
+    framing = Framing(resize.size, shape[1:], resize.interpolation)
+    feed = RecordFeed(shape[0], framing, normalisation, mean, _RESIZE_REMEDY)
 
     def prepare(run: Run) -> Prepared:
         batch = feed.batch(run.chunk)

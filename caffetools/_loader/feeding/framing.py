@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import log, shape_text
 from caffetools._nets.graph import Dims
+from caffetools.io._images.resize import Resize
 
 
 class Framing(NamedTuple):
@@ -15,13 +15,13 @@ class Framing(NamedTuple):
 
     resize: Dims | None
     crop: Dims | None
-    interpolation: int = cv2.INTER_LINEAR  # as convert_imageset and Caffe's layers resize
+    interpolation: str = "linear"  # as convert_imageset and Caffe's layers resize
 
     def of_image(self, planes: Array) -> Array:
-        return self.centre(resized(planes, self.resize, self.interpolation))
+        return self.centre(resized(planes, self.resize, interpolation=self.interpolation))
 
     def of_mask(self, planes: Array) -> Array:
-        return self.centre(resized(planes, self.resize, cv2.INTER_NEAREST_EXACT))
+        return self.centre(resized(planes, self.resize, is_mask=True))
 
     def centre(self, values: Array) -> Array:
         """A view of the last two axes. What is smaller than the crop stays whole."""
@@ -33,14 +33,16 @@ class Framing(NamedTuple):
         return values[..., top : top + height, left : left + width]
 
 
-def resized(planes: Array, size: Dims | None, interpolation: int) -> Array:
+def resized(
+    planes: Array, size: Dims | None, *, interpolation: str = "linear", is_mask: bool = False
+) -> Array:
     """C×H×W values at another height and width."""
     if size is None or planes.shape[1:] == size:
         return planes
+    resize = Resize(height=size[0], width=size[1], interpolation=interpolation)
     if len(planes) == 3:  # OpenCV is fastest on a colour image as it was decoded
-        image = cv2.resize(planes.transpose(1, 2, 0), size[::-1], interpolation=interpolation)
-        return image.transpose(2, 0, 1)
-    return np.stack([cv2.resize(p, size[::-1], interpolation=interpolation) for p in planes])
+        return resize.apply(planes.transpose(1, 2, 0), is_mask=is_mask).transpose(2, 0, 1)
+    return np.stack([resize.apply(plane, is_mask=is_mask) for plane in planes])
 
 
 def is_small_crop(crop: Dims, size: Dims) -> bool:
