@@ -44,7 +44,7 @@ def with_look_alikes(groups: Array, likenesses: Array, rows: Array) -> Array:
             for start in range(0, len(confirmed), _PAIRS_AT_ONCE):
                 some = slice(start, start + _PAIRS_AT_ONCE)
                 confirmed[some] = are_alike(*likenesses.take(rows[pairs[:, some]]))
-            joined = _join(joined, pairs[:, confirmed])
+            joined = join_groups(joined, pairs[:, confirmed])
     new_first = np.arange(len(groups))
     new_first[firsts] = firsts[joined]
     return new_first[groups]
@@ -62,7 +62,7 @@ def _sorted_by_bits(hashes: Array, places: Array) -> Array:
     return (keys & (1 << _PLACE_BITS) - 1).astype(np.intp)
 
 
-def _join(groups: Array, pairs: Array) -> Array:
+def join_groups(groups: Array, pairs: Array) -> Array:
     """The grouping in which the two of each pair belong together."""
     while pairs.size:
         pairs = groups[pairs]
