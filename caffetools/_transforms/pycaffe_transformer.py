@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools._base.types import Array
-from caffetools._base.wording import shape_text
+from caffetools._base.wording import log, shape_text
 from caffetools._transforms.pycaffe_images import centre_crop, ten_crops
 from caffetools._transforms.pycaffe_resize import resize_image
 from caffetools.errors import FormatError, OptionError
@@ -88,17 +88,25 @@ class Transformer:
         self.raw_scale[in_] = scale
 
     def set_mean(self, in_: str, mean: ArrayLike) -> None:
-        """One value a channel, or an image of the input's size: H×W, C×H×W or 1×C×H×W."""
+        """One value a channel, or an image (H×W, C×H×W or 1×C×H×W), which is resized to fit."""
         shape, values = self._shape(in_)[1:], np.asarray(mean)
         if values.ndim == 4 and len(values) == 1:
             values = values[0]
         if values.ndim == 1:
             values = values[:, None, None]
-        if (1,) * (3 - values.ndim) + values.shape not in (shape, (shape[0], 1, 1)):
-            raise FormatError(
+        found = (1,) * (3 - values.ndim) + values.shape
+        if found not in (shape, (shape[0], 1, 1)):
+            mismatch = (
                 f"The mean is {shape_text(np.shape(mean))}, but the input '{in_}' is "
-                f"{shape_text(shape)}. Crop or resize it, or pass one value a channel."
+                f"{shape_text(shape)}"
             )
+            if not (len(found) == len(shape) == 3 and found[0] == shape[0] and values.size):
+                raise FormatError(
+                    f"{mismatch}. Pass an image with the input's channels first, or one value a "
+                    "channel."
+                )
+            log.warning("%s, so the mean is resized.", mismatch)
+            values = _resized_mean(values.reshape(found), shape[1:])
         self.mean[in_] = values
 
     def set_input_scale(self, in_: str, scale: float) -> None:
@@ -110,6 +118,14 @@ class Transformer:
         if in_ not in self.inputs:
             raise OptionError(f"'{in_}' is not among the inputs: {', '.join(self.inputs)}.")
         return tuple(self.inputs[in_])
+
+
+def _resized_mean(mean: Array, size: Sequence[int]) -> Array:
+    """Only what exceeds each channel's least value is resized, so a constant stays exact."""
+    least = mean.min(axis=(1, 2), keepdims=True)
+    excess = resize_image((mean - least).transpose(1, 2, 0), size).transpose(2, 0, 1)
+    resized: Array = least + excess
+    return resized
 
 
 def preprocess_crops(

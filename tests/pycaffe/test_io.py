@@ -98,6 +98,23 @@ def test_set_mean_takes_what_blobproto_to_array_returns(transformer):
     assert np.array_equal(transformer.preprocess("data", np.zeros((4, 5, 3))), -mean[0])
 
 
+def test_a_mean_of_another_size_is_resized_by_caffes_formula(transformer, caplog):
+    mean = np.random.RandomState(0).uniform(90, 140, (3, 9, 7))
+    transformer.set_mean("data", mean)
+    shares = ((mean - mean.min()) / np.ptp(mean)).transpose(1, 2, 0)
+    expected = caffe.io.resize_image(shares, (4, 5)).transpose(2, 0, 1) * np.ptp(mean) + mean.min()
+    np.testing.assert_allclose(transformer.mean["data"], expected, atol=1e-4)
+    assert "The mean is 3×9×7, but the input 'data' is 3×4×5, so the mean is resized" in caplog.text
+
+
+@pytest.mark.parametrize("size", [(2, 3), (256, 256)])
+@pytest.mark.parametrize("values", [(128, 128, 128), (104.1, 117.2, 123.3)])
+def test_a_constant_mean_stays_constant(transformer, values, size):
+    channels = np.reshape(values, (3, 1, 1))
+    transformer.set_mean("data", np.broadcast_to(channels, (3, *size)))
+    assert np.array_equal(transformer.mean["data"], np.broadcast_to(channels, (3, 4, 5)))
+
+
 @pytest.mark.parametrize(
     ("method", "arguments", "message"),
     [
@@ -106,7 +123,7 @@ def test_set_mean_takes_what_blobproto_to_array_returns(transformer):
         ("set_channel_swap", ("data", (1, 0)), "channels are 0 to 2"),
         ("set_channel_swap", ("data", (3, 2, 1)), "channels are 0 to 2"),
         ("set_mean", ("data", np.ones(2)), "The mean is 2, but the input 'data' is 3×4×5"),
-        ("set_mean", ("data", np.ones((3, 8, 8))), "Crop or resize it"),
+        ("set_mean", ("data", np.ones((4, 5, 3))), "channels first"),
     ],
 )
 def test_settings_that_do_not_fit_are_value_errors(transformer, method, arguments, message):
