@@ -7,6 +7,7 @@ from typing import TypeAlias
 from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few
+from caffetools._nets.dummy_data import DummyBlob, dummy_blobs
 from caffetools._nets.graph import Dims
 from caffetools._nets.phases import image_layer, is_included
 from caffetools._nets.prototxt import Unknown, read_net
@@ -24,7 +25,7 @@ _LOSSES = {
     "HingeLoss": None,
     "ContrastiveLoss": None,
 }
-_NOT_COMPUTING = {*_DATA, *_LOSSES, "Input", "Accuracy"}
+_NOT_COMPUTING = {*_DATA, *_LOSSES, "Input", "DummyData", "Accuracy"}
 
 Layer: TypeAlias = proto.LayerParameter
 
@@ -40,6 +41,8 @@ class DeployNet:
     is_fed: bool = False  # whether all sources are data layers that can be read
     scores: list[str] = dataclasses.field(default_factory=list)  # a fed net's outputs in Caffe
     filler_options: dict[str, str] = dataclasses.field(default_factory=dict)  # unknown, by layer
+    dummy_layers: list[Layer] = dataclasses.field(default_factory=list)
+    dummies: dict[str, DummyBlob] = dataclasses.field(default_factory=dict)  # among the inputs
 
 
 def read_deploy_net(
@@ -57,35 +60,46 @@ def read_deploy_net(
         raise FormatError(f"{path}: {error}") from None
     inputs = _declared_inputs(layers, path)
     sources = [layer for layer in layers if layer.type == "Input"]
+    dummy_layers = [layer for layer in layers if layer.type == "DummyData"]
+    dummies = dummy_blobs(dummy_layers, path)
     data_layer = None if inputs else _image_layer(net, layers)
+    if data_layer and data_layer.top[0] in dummies:  # it belongs to the other phase
+        data_layer = None
     is_fed = False
     if data_layer:
         feeding = [layer for layer in layers if layer.type in _DATA and layer.top]
         is_fed = bool(can_feed and feeding and all(map(can_feed, feeding)))
         sources = feeding if is_fed else [data_layer]
         inputs[data_layer.top[0]] = None
-    labels = {top for layer in net.layer if layer.type in _DATA for top in layer.top} - set(inputs)
+    has_labels = is_fed or bool(can_feed and dummies and not data_layer)
+    labels = {top for layer in net.layer if layer.type in _DATA for top in layer.top}
+    labels -= {*inputs, *dummies}
     computing = _without(set() if is_fed else labels, layers)
     kept = [
         layer
         for layer in computing
-        if layer.type not in _NOT_COMPUTING or (is_fed and layer.type in SCORES and layer.top)
+        if layer.type not in _NOT_COMPUTING or (has_labels and layer.type in SCORES and layer.top)
     ]
     filler_options = _take_filler_options(unknown)
-    _refuse_what_is_lacking([*sources, *kept], unknown, path)
+    _refuse_what_is_lacking([*sources, *dummy_layers, *kept], unknown, path)
+    if not has_labels:  # a dummy label would be an input that nothing reads
+        read = {blob for layer in kept for blob in layer.bottom}
+        dummies = {top: dummy for top, dummy in dummies.items() if top in read}
+    inputs.update((top, dummy.shape) for top, dummy in dummies.items())
     if not inputs:
         raise FormatError(f"{path} has no input: no `input` field, Input layer or data layer.")
     deploy = DeployNet(net.name, inputs, kept, [], data_layer, sources, is_fed)
     deploy.filler_options = filler_options
-    if is_fed:
-        deploy.scores = _loose_ends([*sources, *kept])
+    deploy.dummy_layers, deploy.dummies = dummy_layers, dummies
+    if has_labels:
+        deploy.scores = _loose_ends([*sources, *dummy_layers, *kept])
     losses = [layer for layer in (net.layer if data_layer else layers) if layer.type in _LOSSES]
     predicting = [layer for layer in _without(labels, kept) if layer.type not in SCORES]
     heard = [layer for layer in predicting if layer.type != "Silence"]
     deploy.outputs = (
         _replace_losses(deploy, losses) or _loose_ends(predicting) or _loose_ends(heard)
     )
-    if not deploy.outputs and not is_fed:
+    if not deploy.outputs and not has_labels:
         raise FormatError(f"{path} has no layer that computes an output in the TEST phase.")
     return deploy
 

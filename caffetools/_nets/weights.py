@@ -89,7 +89,7 @@ class Weights:
         if not is_factor and first.type != "bilinear":
             self.unset[layer.name] = None
         seed = None if self.seed is None else [self.seed, len(self.filled)]
-        return [_values(*pair, seed) for pair in zip(fillers, shapes, strict=False)]
+        return [filler_values(*pair, seed) for pair in zip(fillers, shapes, strict=False)]
 
 
 def fit(blobs: Sequence[Array], shapes: Sequence[tuple[int, ...]], origin: str) -> list[Array]:
@@ -121,7 +121,7 @@ def _filler(layer: proto.LayerParameter, names: Sequence[str], default: float) -
     return proto.FillerParameter(value=default)
 
 
-def _values(filler: Any, shape: tuple[int, ...], seed: list[int] | None) -> Array:
+def filler_values(filler: Any, shape: tuple[int, ...], seed: list[int] | None) -> Array:
     """Random fillers have Caffe's distributions, but not its numbers."""
     if filler.type == "constant":
         return np.full(shape, filler.value, np.float32)

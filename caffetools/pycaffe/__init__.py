@@ -35,16 +35,17 @@ __all__ = [
 ]
 
 # On first use, since a short script spends most of its time importing.
+_SUBMODULES = {"_caffe", "classifier", "detector", "draw", "io", "net_spec", "pycaffe"}
 _LAZY_MODULES = {"Classifier": "_classifier", "Net": "_net", "readNetFromCaffe": "_opencv"}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "io":
-            return importlib.import_module(f"{__name__}.io")
+        if name in _SUBMODULES:
+            return importlib.import_module(f"{__name__}.{name}")
         if name in _LAZY_MODULES:
             return getattr(importlib.import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
-        if name in _absent.TRAINING_NAMES | _absent.NET_SPEC_NAMES:
+        if name in _absent.REMEDIES:
             return _absent.Absent(name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
@@ -54,7 +55,7 @@ def __dir__() -> list[str]:
 
 
 def _stand_in_for_caffe() -> None:
-    """Answer to `import caffe` in this process. `caffe.io` is then found in our folder."""
+    """Answer to `import caffe` in this process. Its submodules are then found in our folder."""
     for part in ("", ".proto", ".proto.caffe_pb2"):
         sys.modules[f"caffe{part}"] = sys.modules[f"{__name__}{part}"]
 

@@ -1,44 +1,62 @@
 """`python -m caffetools.pycaffe SCRIPT [ARGS]`: run a script of Caffe or of OpenCV 4 unchanged."""
 
 import gc
-import importlib
 import os
-import runpy
 import sys
 
-from caffetools import pycaffe
-from caffetools.pycaffe._opencv_names import add_to_opencv
+from caffetools.pycaffe._runner.explain import CannotRun
 
-_USAGE = """usage: python -m caffetools.pycaffe SCRIPT [ARGS]
-       python -m caffetools.pycaffe -m MODULE [ARGS]
+_USAGE = """\
+usage: python -m caffetools.pycaffe [--python2] SCRIPT [ARGS]
+       python -m caffetools.pycaffe [--python2] NOTEBOOK.ipynb
+       python -m caffetools.pycaffe [--python2] -m MODULE [ARGS]
+"""
+_HELP = f"""{_USAGE}
+Runs a script in which `import caffe` and `cv2.dnn.readNetFromCaffe` are those of caffetools.
 
-Runs a script in which `import caffe` and `cv2.dnn.readNetFromCaffe` are those of caffetools."""
+  --python2  The script and its own modules are Python 2. No file is changed.
+
+Example:
+  python -m caffetools.pycaffe --python2 classify.py cat.jpg scores.npy
+"""
 
 
 def main(arguments: list[str]) -> int:
-    is_module = arguments[:1] == ["-m"]
-    sys.argv = arguments[1:] if is_module else arguments
+    arguments = list(arguments)
+    is_python2 = _take_flag(arguments, "--python2")
     if arguments[:1] in (["-h"], ["--help"]):
-        sys.stdout.write(f"{_USAGE}\n")
+        sys.stdout.write(_HELP)
         return 0
-    if not sys.argv or not (is_module or os.path.exists(sys.argv[0])):
-        problem = f"error: {sys.argv[0]} does not exist.\n" if sys.argv else ""
-        sys.stderr.write(f"{problem}{_USAGE}\n")
+    is_module = _take_flag(arguments, "-m")
+    if not arguments:
+        sys.stderr.write(_USAGE)
         return 2
-    pycaffe._stand_in_for_caffe()
+    target = arguments[0]
+    if not is_module and not os.path.exists(target):
+        problem = "is not an option" if target.startswith("-") else "does not exist"
+        sys.stderr.write(f"error: {target} {problem}.\n{_USAGE}")
+        return 2
+    sys.argv = arguments
     # Imports make many objects and no garbage, and a short script is mostly imports.
     gc.disable()
-    add_to_opencv()
-    importlib.import_module("caffetools._nets.runner")
+    from caffetools.pycaffe._runner.launch import launch  # heavy: NumPy and OpenCV
+
     gc.freeze()
     gc.enable()
-    if is_module:
-        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
-        return 0
-    if not sys.flags.safe_path:  # as for any script, its folder takes the place of the current one
-        sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    try:
+        launch(target, is_module=is_module, is_python2=is_python2)
+    except CannotRun as error:
+        sys.stderr.write(f"error: {error}\n")
+        return 1
     return 0
+
+
+def _take_flag(arguments: list[str], flag: str) -> bool:
+    """Only a leading flag is ours: what follows the script's name belongs to the script."""
+    if arguments[:1] != [flag]:
+        return False
+    del arguments[0]
+    return True
 
 
 if __name__ == "__main__":

@@ -32,7 +32,8 @@ class Blob:
     @locked
     def data(self) -> Array:
         self._was_read = True
-        if (lent := self._held()) is None:
+        lent = self._held()
+        if lent is None:
             values = self._values()
             self._own = values if self._own is not None else values.copy()
             # Through a memoryview, every slice of the result keeps the result itself alive.
@@ -68,10 +69,14 @@ class Blob:
     def count(self) -> int:
         return math.prod(self.shape)
 
-    num = property(lambda self: (*self.shape, 1)[0])
-    channels = property(lambda self: (*self.shape, 1, 1)[1])
-    height = property(lambda self: (*self.shape, 1, 1, 1)[2])
-    width = property(lambda self: (*self.shape, 1, 1, 1, 1)[3])
+    num = property(lambda self: self._size_of_axis(0))
+    channels = property(lambda self: self._size_of_axis(1))
+    height = property(lambda self: self._size_of_axis(2))
+    width = property(lambda self: self._size_of_axis(3))
+
+    def _size_of_axis(self, axis: int) -> int:
+        """Caffe's first blobs always had four axes, so one that is missing counts as 1."""
+        return self.shape[axis] if axis < len(self.shape) else 1
 
     def _held(self) -> Array | None:
         """The array from `data`, while the script has it or a part of it."""
@@ -112,3 +117,7 @@ class Blob:
         if not is_held:
             self._own = None
         return self._shared
+
+
+class BlobVec(list[Blob]):
+    """A layer's learned blobs, under the name of their type in pycaffe."""

@@ -46,8 +46,10 @@ class Classifier(Net):
 
     def predict(self, inputs: Iterable[Array], oversample: bool = True) -> Array:
         """The first output for each H×W×C image: of its centre, or averaged over ten crops."""
-        name, images, predictions = self.inputs[0], iter(inputs), []
+        name = self.inputs[0]
         blob = self.blobs[name]
+        images = iter(inputs)
+        predictions = []
         # A whole number of the net's batches, so that the last one is the same as in pycaffe.
         at_once = blob.num * max(1, _CROP_VALUES // (10 * blob.count))
         while group := list(islice(images, at_once)):

@@ -1,7 +1,7 @@
 """Where a net's data layers get their batches."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,10 @@ from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
 from caffetools._nets.deploy import DeployNet
+from caffetools._nets.dummy_data import DummyBlob
 from caffetools._nets.graph import Dims
 from caffetools.errors import OptionError
+from caffetools.pycaffe._blob import Blob
 from caffetools.pycaffe._mode import random_seed
 
 Tops = dict[str, Array]
@@ -29,7 +31,7 @@ def _memory_shape(layer: proto.LayerParameter) -> Dims:
 
 
 class Feeder:
-    """It reads one batch ahead, for the shapes."""
+    """The next batch of a net's data layers. It reads one ahead, to know the shapes."""
 
     def __init__(self, net: DeployNet, phase: int) -> None:
         from caffetools._loader.data_layers import batches
@@ -54,7 +56,8 @@ class Feeder:
                 "net.set_input_arrays(data, labels), or pass the array to forward by its name."
             )
         self.has_started = True
-        if (tops := next(self._read, None)) is None:
+        tops = next(self._read, None)
+        if tops is None:
             raise OptionError("The data layer stopped at an earlier error. Make a new Net.")
         return {**tops, **(next(self._given) if self._given else {})}
 
@@ -62,7 +65,8 @@ class Feeder:
         """As in Caffe, float32 arrays are not copied, and no transformation applies."""
         if len(self._memories) != 1:
             raise OptionError("set_input_arrays is for a net with one MemoryData layer.")
-        tops, (size, *shape) = self._memories[0].top, _memory_shape(self._memories[0])
+        tops = self._memories[0].top
+        size, *shape = _memory_shape(self._memories[0])
         images, numbers = np.asarray(data, np.float32), np.asarray(labels, np.float32)
         count = numbers.size
         if images.shape != (count, *shape) or count % size or not count:
@@ -76,3 +80,25 @@ class Feeder:
             for at in itertools.cycle(range(0, count, size))
         )
         self.has_started = True
+
+
+class DummyFeeder:
+    """Fills the tops of DummyData layers as Caffe does: a constant once, and noise at each pass."""
+
+    def __init__(self, dummies: Mapping[str, DummyBlob], blobs: Mapping[str, Blob]) -> None:
+        self._dummies = dummies
+        self._blobs = blobs
+        self._seed = random_seed()
+        self._draws = itertools.count()
+        for top in dummies:
+            self._fill(top)
+
+    def draw_noise(self, but: Container[str]) -> None:
+        for top, dummy in self._dummies.items():
+            if dummy.is_random and top in self._blobs and top not in but:
+                self._fill(top)
+
+    def _fill(self, top: str) -> None:
+        blob = self._blobs[top]
+        seed = None if self._seed is None else [self._seed, 1, next(self._draws)]
+        blob._store(self._dummies[top]._replace(shape=blob.shape).values(seed))

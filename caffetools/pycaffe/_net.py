@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -17,19 +17,17 @@ from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
 from caffetools.pycaffe._absent import no_training
-from caffetools.pycaffe._blob import Blob
-from caffetools.pycaffe._feeding import Feeder, can_feed
+from caffetools.pycaffe._blob import Blob, BlobVec
+from caffetools.pycaffe._feeding import DummyFeeder, Feeder, can_feed
 from caffetools.pycaffe._locks import NetLock, locked
 from caffetools.pycaffe._mode import chosen_gpu, random_seed
 from caffetools.pycaffe._parameters import Parameters
-from caffetools.pycaffe._passes import Pass
-
-_OTHERWISE_IN_TRAINING = ("Dropout", "BatchNorm", "BN")
+from caffetools.pycaffe._passes import Pass, blobs_read_by, check_as_in_test_phase
 
 
 class Layer(NamedTuple):
     type: str
-    blobs: list[Blob]
+    blobs: BlobVec
 
 
 class Net:
@@ -69,12 +67,9 @@ class Net:
                 if phase != proto.TEST or not model.net.outputs:
                     raise
                 self._why_not_fed, model = str(error).rstrip("."), self._unfed(model)
-        elif phase != proto.TEST:
-            raise OptionError(
-                "A net runs in the TEST phase only, unless its data layers' sources are here."
-            )
         self.blobs: dict[str, Blob] = {}
         self._start(model, self._feeder.shapes if self._feeder else model.input_shapes())
+        self._dummies = DummyFeeder(model.net.dummies, self.blobs)
 
     @locked
     def reshape(self) -> None:
@@ -105,7 +100,7 @@ class Net:
             self._stop_feeding()
         self._take_in_weights()
         if start is None or self._number(start) < 0:
-            self._feed(is_given=bool(kwargs))
+            self._feed(given=kwargs)
         elif self._number(start) == 0:
             self._take_in_shapes()
         first = 0 if start is None else max(0, self._number(start))
@@ -132,10 +127,12 @@ class Net:
                     f"The input '{name}' takes batches of {shape_text(self.blobs[name].shape[1:])}"
                     f", not of {shape_text(array.shape[1:])}."
                 )
-        names = [*self.outputs, *(blobs or ())]
+        names = [*self._model.net.outputs, *(blobs or ())]
         self._check_runs(self._whole)
         session = self._runner.session(self._shapes, self._whole, names, chosen_gpu())
-        results = session.run_all(inputs)
+        count = len(next(iter(inputs.values())))
+        others = {name: self._repeated(name, count) for name in self._shapes if name not in inputs}
+        results = session.run_all(inputs | others)
         # Scripts read features from the blobs after `predict`, so those must be pycaffe's.
         for name, array in inputs.items():
             last = np.zeros(self.blobs[name].shape, np.float32)
@@ -175,7 +172,9 @@ class Net:
         self._model, self._runner = model, Runner(model)
         self._whole = range(len(model.net.layers))
         self._shapes = dict(shapes)
-        graph = self._runner.graph(shapes, self._whole)
+        for top, dummy in model.net.dummies.items():
+            self._shapes.setdefault(top, dummy.shape)
+        graph = self._runner.graph(self._shapes, self._whole)
         for name in set(self.blobs) - set(graph.blobs):
             del self.blobs[name]
         for name, tensor in graph.blobs.items():
@@ -185,11 +184,13 @@ class Net:
         if not hasattr(self, "params"):
             self._parameters = Parameters(model, graph.parameters, self._lock)
             self.params = self._parameters.blobs
-        self.inputs = list(model.net.inputs)
+        declared = [name for name in model.net.inputs if name not in model.net.dummies]
+        self.inputs = declared or [model.input]
         self.outputs = list(dict.fromkeys([*model.net.outputs, *model.net.scores]))
-        layers = [*model.net.sources, *model.net.layers]
-        self._layer_names, self._blob_names = [layer.name for layer in layers], list(self.blobs)
-        self.layers = [Layer(layer.type, self.params.get(layer.name, [])) for layer in layers]
+        layers = [*model.net.sources, *model.net.dummy_layers, *model.net.layers]
+        self._layer_names = [layer.name for layer in layers]
+        self._blob_names = list(self.blobs)
+        self.layers = [Layer(each.type, self.params.get(each.name, BlobVec())) for each in layers]
         self.layer_dict = dict(zip(self._layer_names, self.layers, strict=True))
         self.top_names = {layer.name: list(layer.top) for layer in layers}
         self.bottom_names = {layer.name: list(layer.bottom) for layer in layers}
@@ -207,17 +208,26 @@ class Net:
         """Below 0 for the Input and data layers."""
         if layer not in self._layer_names:
             raise OptionError(f"The net has no layer '{layer}'.")
-        return self._layer_names.index(layer) - len(self._model.net.sources)
+        sources = len(self._layer_names) - len(self._whole)
+        return self._layer_names.index(layer) - sources
+
+    def _repeated(self, dummy: str, count: int) -> Array:
+        """A DummyData top for `count` images, if it has a row for each image of a batch."""
+        values = self.blobs[dummy]._snapshot()
+        if len(values) != self.blobs[self.inputs[0]].num:
+            raise OptionError(f"forward_all cannot repeat the blob '{dummy}'. Call forward.")
+        return np.resize(values, (count, *values.shape[1:]))
 
     def _is_filled_by_caller(self) -> bool:
         is_undecided = self._feeder and not self._feeder.has_started
         return bool(is_undecided and self.blobs[self._model.input]._values().any())
 
-    def _feed(self, is_given: bool) -> None:
+    def _feed(self, given: Collection[str]) -> None:
+        self._dummies.draw_noise(but=given)
         if self._feeder:
             for name, array in self._feeder.next().items():
                 self.blobs[name]._store(array)
-        elif self._awaits_data and not is_given and not self.blobs[self.inputs[0]]._values().any():
+        elif self._awaits_data and not given and not self.blobs[self.inputs[0]]._values().any():
             raise OptionError(
                 f"The data layer of {self._model.path} is not run ({self._why_not_fed}), and "
                 f"nothing was put in its place. Fill net.blobs['{self._model.input}'].data, or "
@@ -239,27 +249,27 @@ class Net:
         return model
 
     def _take_in_weights(self) -> None:
-        if changes := self._parameters.changes():
+        changes = self._parameters.changes()
+        if changes:
             self._model = self._model.with_weights(changes)
             self._runner = Runner(self._model)
 
     def _run(self, span: range, wanted: Sequence[str]) -> None:
         self._check_runs(span)
-        inputs = dict.fromkeys(() if span.start else self._shapes)
-        made: set[str] = set()
-        for layer in self._model.net.layers[span.start : span.stop] if span.start else ():
-            inputs.update((blob, None) for blob in layer.bottom if blob not in made)
-            made.update(layer.top)
-        Pass(self._runner, span, self.blobs, list(inputs)).run(wanted)
+        if span.start:
+            inputs = blobs_read_by(self._model.net.layers[span.start : span.stop])
+        else:
+            inputs = list(self._shapes)
+        Pass(self._runner, span, self.blobs, inputs).run(wanted)
 
     def _check_runs(self, span: range) -> None:
-        model, is_training = self._model, self._state.phase == proto.TRAIN
+        model = self._model
+        is_training = self._state.phase == proto.TRAIN
         if not (is_training or model.weights.unset):
             return
         layers = model.net.layers[span.start : span.stop]
-        for layer in layers if is_training else ():
-            if layer.type in _OTHERWISE_IN_TRAINING:
-                raise no_training(f"The {layer.type} layer '{layer.name}' in the TRAIN phase")
+        if is_training:
+            check_as_in_test_phase(layers)
         names = [layer.name for layer in layers]
         try:
             if self._needs_weights:
@@ -273,15 +283,17 @@ class Net:
             log.warning("No weights were copied for %s, so fillers stand in.", unset)
 
     def _check_names(self, blobs: Iterable[str]) -> None:
-        if unknown := [name for name in blobs if name not in self.blobs]:
-            raise OptionError(f"The net has no blob '{unknown[0]}'.")
+        for name in blobs:
+            if name not in self.blobs:
+                raise OptionError(f"The net has no blob '{name}'.")
 
     def _checked(self, arrays: Mapping[str, ArrayLike]) -> dict[str, Array]:
         if set(arrays) != set(self.inputs):
             raise OptionError(f"The net's inputs are {self.inputs}, not {list(arrays)}.")
         checked = {}
         for name, given in arrays.items():
-            array, rank = np.ascontiguousarray(given, np.float32), len(self.blobs[name].shape)
+            array = np.ascontiguousarray(given, np.float32)
+            rank = len(self.blobs[name].shape)
             if array.ndim > rank or not array.size:
                 raise FormatError(f"The input '{name}' cannot take an array of {array.shape}.")
             checked[name] = array.reshape((1,) * (rank - array.ndim) + array.shape)

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,15 +15,16 @@ from numpy.typing import ArrayLike
 from caffetools import proto
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
-from caffetools._nets.graph import Key, Step, Tensor
+from caffetools._nets.graph import Dims, Key, Step, Tensor
 from caffetools._nets.layers.shapes import crop
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
 from caffetools._nets.runtime import Session, check_gpu
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
-from caffetools.pycaffe._opencv_names import custom_layers
 
 _CUDA_TARGETS = (6, 7)  # DNN_TARGET_CUDA and DNN_TARGET_CUDA_FP16
+
+custom_layers: dict[str, Any] = {}  # the classes that a script has registered, by type of layer
 
 
 def readNetFromCaffe(
@@ -31,8 +33,6 @@ def readNetFromCaffe(
     """A net from two files, or from their contents."""
     if isinstance(prototxt, str | os.PathLike):
         return OpenCVNet(Model(prototxt, os.fspath(caffeModel or "") or None))  # type: ignore[arg-type]
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, name) for name in ("buffer.prototxt", "buffer.caffemodel")]
         for file, content in zip(files, (prototxt, caffeModel), strict=True):
@@ -46,7 +46,7 @@ class _Plan(NamedTuple):
     names: tuple[str, ...]
     session: Session
     outputs: list[tuple[Key, Callable[[Array], Array]]]
-    zeros: dict[str, Array]  # for the inputs that were not set
+    unset_inputs: dict[str, Array]
 
 
 class OpenCVNet:
@@ -75,7 +75,8 @@ class OpenCVNet:
     ) -> None:
         """`(blob - mean) * scalefactor` becomes the named input, or else the first."""
         model = self._runner.model
-        if (name := name or model.input) not in model.net.inputs:
+        name = name or model.input
+        if name not in model.net.inputs:
             raise OptionError(f"The net's inputs are {list(model.net.inputs)}, not '{name}'.")
         values = np.array(blob, np.float32, order="C")
         if mean is not None and np.any(mean):
@@ -96,9 +97,9 @@ class OpenCVNet:
         started = cv2.getTickCount()
         if self._plan is None or self._plan.names != names:
             self._plan = self._planned(names)
-        _, session, outputs, zeros = self._plan
-        results = session.run(zeros | self._inputs)
-        arrays = [finish(results[key]) for key, finish in outputs]
+        plan = self._plan
+        results = plan.session.run(plan.unset_inputs | self._inputs)
+        arrays = [finish(results[key]) for key, finish in plan.outputs]
         self._ticks = cv2.getTickCount() - started
         return arrays[0] if isinstance(asked, str) else tuple(arrays)
 
@@ -156,8 +157,12 @@ class OpenCVNet:
     def enableWinograd(self, useWinograd: bool) -> None:
         """ONNX Runtime makes this choice itself."""
 
+    def _declared_inputs(self) -> dict[str, Dims | None]:
+        return self._runner.model.net.inputs
+
     def _planned(self, names: tuple[str, ...]) -> _Plan:
-        keys, model = list(map(self._key, names or [""])), self._runner.model
+        model = self._runner.model
+        keys = [self._key(name) for name in names or [""]]
         if not self._inputs:
             raise OptionError("The net has no input yet. Call setInput before forward.")
         if not self._has_run:  # a script may register classes until then
@@ -172,21 +177,22 @@ class OpenCVNet:
             model.weights.check_set(list(graph.parameters), ", and getLayer's blobs were not set")
         except FormatError as error:
             raise FormatError(f"{model.path}: {error}.") from None
-        return _Plan(
-            names,
-            self._runner.session(shapes, span, keys, self._gpu),
-            [
-                (key, _finisher(self._layers[key[0]], graph.tensor(key), graph.batch))
-                for key in keys
-            ],
-            {name: np.zeros(shapes[name], np.float32) for name in shapes.keys() - self._inputs},
-        )
+        outputs: list[tuple[Key, Callable[[Array], Array]]] = [
+            (key, _finisher(self._layers[key[0]], graph.tensor(key), graph.batch)) for key in keys
+        ]
+        unset = {name: np.zeros(shapes[name], np.float32) for name in shapes.keys() - self._inputs}
+        unset.update((name, dummy.values()) for name, dummy in model.net.dummies.items())
+        return _Plan(names, self._runner.session(shapes, span, keys, self._gpu), outputs, unset)
 
     def _key(self, name: str) -> tuple[int, int]:
-        if not name or name in self._names:
-            return self._numbers[self._names.index(name) if name else -1], 0
+        """The number of the layer that makes a named output, and which of its tops that is."""
+        if not name:
+            return self._numbers[-1], 0
+        if name in self._names:
+            return self._numbers[self._names.index(name)], 0
         for number in reversed(self._numbers):
-            if name in (tops := list(self._layers[number].top)):
+            tops = list(self._layers[number].top)
+            if name in tops:
                 return number, tops.index(name)
         raise OptionError(f"The net has no layer or blob '{name}'.")
 
@@ -208,8 +214,8 @@ class OpenCVLayer:
         blobs = [np.array(array, np.float32, order="C") for array in arrays]
         model = self._net._runner.model
         layer = next(layer for layer in model.net.layers if layer.name == self.name)
-        settings = layer.inner_product_param if self.type == "InnerProduct" else None
-        settings = settings or layer.convolution_param
+        is_dense = self.type == "InnerProduct"
+        settings = layer.inner_product_param if is_dense else layer.convolution_param
         if len(blobs) == 1 and settings.num_output and settings.bias_term:
             blobs.append(np.zeros(settings.num_output, np.float32))  # there, a bias can be left out
         self._net._runner, self._net._plan = Runner(model.with_weights({self.name: blobs})), None
@@ -219,7 +225,9 @@ def _finisher(layer: proto.LayerParameter, top: Tensor, batch: int) -> Callable[
     """What gives a result OpenCV's form, which has at least two axes."""
     if layer.type == "DetectionOutput":
         return functools.partial(_detections, layer.detection_output_param.keep_top_k * batch)
-    return np.asarray if len(top.shape) > 1 else lambda values: values.reshape(-1, 1)
+    if len(top.shape) < 2:
+        return lambda values: values.reshape(-1, 1)
+    return np.asarray
 
 
 def _detections(room: int, values: Array) -> Array:

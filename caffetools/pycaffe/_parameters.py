@@ -9,7 +9,7 @@ from caffetools._nets.model import Model
 from caffetools._nets.weights import fit
 from caffetools.errors import FormatError
 from caffetools.io._messages import MAX_BINARY_BYTES
-from caffetools.pycaffe._blob import Blob
+from caffetools.pycaffe._blob import Blob, BlobVec
 from caffetools.pycaffe._locks import NetLock
 
 _CAFFEMODEL = file_kind("no caffemodel", rb"[\x0a\x12]|\xa2\x06")
@@ -18,11 +18,11 @@ _CAFFEMODEL = file_kind("no caffemodel", rb"[\x0a\x12]|\xa2\x06")
 class Parameters:
     def __init__(self, model: Model, arrays: Mapping[str, list[Array]], lock: NetLock) -> None:
         self._in_model = dict(arrays)
-        self.blobs: dict[str, list[Blob]] = {}
+        self.blobs: dict[str, BlobVec] = {}
         named: dict[str, Blob] = {}  # layers share a blob by giving it the same name
         for layer in model.net.layers:
             if layer.name in arrays:
-                blobs = [Blob(array.shape, lock, array) for array in arrays[layer.name]]
+                blobs = BlobVec(Blob(array.shape, lock, array) for array in arrays[layer.name])
                 self.blobs[layer.name] = blobs
                 for index, spec in enumerate(layer.param[: len(blobs)]):
                     if spec.name:
@@ -55,7 +55,7 @@ class Parameters:
     def save(self, path: StrPath, model: Model) -> None:
         layers = (
             (layer, [blob._values() for blob in self.blobs.get(layer.name, ())])
-            for layer in (*model.net.sources, *model.net.layers)
+            for layer in (*model.net.sources, *model.net.dummy_layers, *model.net.layers)
         )
         content = serialize_caffemodel(model.net.name, layers)
         if len(content) > MAX_BINARY_BYTES:

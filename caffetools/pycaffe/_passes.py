@@ -1,11 +1,13 @@
 """One forward pass over a net's blobs. Hidden blobs cost time, so most are left until read."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._nets.graph import Key
 from caffetools._nets.runner import Runner
+from caffetools.errors import OptionError
 from caffetools.pycaffe._blob import Blob
 from caffetools.pycaffe._mode import chosen_gpu
 
@@ -50,6 +52,27 @@ class Pass:
             names = [name] if self._fetches <= _SINGLE_FETCHES else self._later
             self._results = self._runner.run(self._inputs, self._span, names, chosen_gpu())
         return self._results[name]
+
+
+def blobs_read_by(layers: Iterable[proto.LayerParameter]) -> list[str]:
+    """The blobs that these layers need from earlier ones."""
+    read: list[str] = []
+    made: set[str] = set()
+    for layer in layers:
+        read += [blob for blob in layer.bottom if blob not in made]
+        made.update(layer.top)
+    return list(dict.fromkeys(read))
+
+
+def check_as_in_test_phase(layers: Iterable[proto.LayerParameter]) -> None:
+    """Raise at a layer that would do something else in the TRAIN phase."""
+    for layer in layers:
+        is_frozen = layer.type == "BatchNorm" and layer.batch_norm_param.use_global_stats
+        if layer.type in ("Dropout", "BatchNorm", "BN") and not is_frozen:
+            raise OptionError(
+                f"The {layer.type} layer '{layer.name}' in the TRAIN phase belongs to training. "
+                "Make the net with caffe.TEST to predict, or train it with caffetools.to_torch."
+            )
 
 
 def _is_watched(blob: Blob) -> bool:

@@ -95,7 +95,6 @@ def test_a_fixed_batch_is_filled_with_zeros():
         (lambda net: net.forward(end="nothing"), "no layer 'nothing'"),
         (lambda net: net.forward(start="fc", end="conv"), "comes before"),
         (lambda net: net.forward_all(data=BATCH[..., 1:]), "takes batches of 3×6×6"),
-        (lambda net: caffe.Net("deploy.prototxt", caffe.TRAIN), "TEST phase only"),
     ],
 )
 def test_wrong_use_is_explained(net, call, message):

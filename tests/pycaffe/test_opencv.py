@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from caffetools import FormatError, OptionError
-from caffetools.pycaffe import _opencv_names, readNetFromCaffe
+from caffetools.pycaffe import _opencv, readNetFromCaffe
 from tests.nets.layer_cases import layer, net, one
 from tests.nets.tiny import TinyNet, assert_close, without_gpu
 
@@ -68,12 +68,12 @@ class CentreCrop:
 def test_a_registered_crop_is_followed_and_other_classes_are_refused(tiny, monkeypatch):
     Path("net.prototxt").write_text(one("Crop", b=(2, 1, 1, 1)))
     loaded = readNetFromCaffe("net.prototxt")
-    monkeypatch.setitem(_opencv_names.custom_layers, "Crop", CentreCrop)
+    monkeypatch.setitem(_opencv.custom_layers, "Crop", CentreCrop)
     loaded.setInput(BATCH, "a")
     for side, start in ((2, 2), (4, 1), (5, 0)):
         loaded.setInput(np.zeros((2, 1, side, 2)), "b")
         assert_close(loaded.forward(), BATCH[..., start : start + side, 2:4])
-    monkeypatch.setitem(_opencv_names.custom_layers, "ReLU", CentreCrop)
+    monkeypatch.setitem(_opencv.custom_layers, "ReLU", CentreCrop)
     loaded = readNetFromCaffe(*tiny.files)
     loaded.setInput(BATCH)
     with pytest.raises(OptionError, match="cannot replace ReLU"):

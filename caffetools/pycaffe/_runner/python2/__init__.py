@@ -1,0 +1,1 @@
+"""Running Python 2: its syntax through fissix, and its arithmetic, built-ins and imports."""
