@@ -107,4 +107,7 @@ def test_joining_gives_each_group_its_first_member(pairs):
     for pair in pairs:
         low, high = sorted(expected[member] for member in pair)
         expected = [low if group == high else group for group in expected]
-    assert groups._join(np.arange(12), np.array(pairs, int).reshape(-1, 2).T).tolist() == expected
+    assert (
+        groups.join_groups(np.arange(12), np.array(pairs, int).reshape(-1, 2).T).tolist()
+        == expected
+    )
