@@ -14,7 +14,7 @@ from caffetools._nets.prototxt import Unknown, read_net
 from caffetools._nets.translate import SCORES, translation_of
 from caffetools.errors import FormatError
 
-_DATA = ("Data", "ImageData", "MemoryData", "WindowData", "HDF5Data")
+_DATA = ("Data", "ImageData", "MemoryData", "WindowData", "HDF5Data", "AnnotatedData")
 # What turns the first bottom of a loss into the prediction that it was trained to give.
 _LOSSES = {
     "SoftmaxWithLoss": "Softmax",
@@ -25,7 +25,10 @@ _LOSSES = {
     "HingeLoss": None,
     "ContrastiveLoss": None,
 }
-_NOT_COMPUTING = {*_DATA, *_LOSSES, "Input", "DummyData", "Accuracy"}
+_JUDGES = {*_LOSSES, "Accuracy", "MultiBoxLoss", "DetectionEvaluate"}
+_NOT_COMPUTING = {*_DATA, *_JUDGES, "Input", "DummyData"}
+# What SSD's data layer draws at random for training, which no prediction includes.
+_SSD_AUGMENTATION = ("annotated_data_param", "distort_param", "expand_param", "emit_constraint")
 
 Layer: TypeAlias = proto.LayerParameter
 
@@ -43,6 +46,7 @@ class DeployNet:
     filler_options: dict[str, str] = dataclasses.field(default_factory=dict)  # unknown, by layer
     dummy_layers: list[Layer] = dataclasses.field(default_factory=list)
     dummies: dict[str, DummyBlob] = dataclasses.field(default_factory=dict)  # among the inputs
+    judges: list[Layer] = dataclasses.field(default_factory=list)  # the losses and accuracies
 
 
 def read_deploy_net(
@@ -81,6 +85,7 @@ def read_deploy_net(
         if layer.type not in _NOT_COMPUTING or (has_labels and layer.type in SCORES and layer.top)
     ]
     filler_options = _take_filler_options(unknown)
+    _drop_ssd_augmentation(unknown, sources)
     _refuse_what_is_lacking([*sources, *dummy_layers, *kept], unknown, path)
     if not has_labels:  # a dummy label would be an input that nothing reads
         read = {blob for layer in kept for blob in layer.bottom}
@@ -90,6 +95,7 @@ def read_deploy_net(
         raise FormatError(f"{path} has no input: no `input` field, Input layer or data layer.")
     deploy = DeployNet(net.name, inputs, kept, [], data_layer, sources, is_fed)
     deploy.filler_options = filler_options
+    deploy.judges = [layer for layer in layers if layer.type in _JUDGES]
     deploy.dummy_layers, deploy.dummies = dummy_layers, dummies
     if has_labels:
         deploy.scores = _loose_ends([*sources, *dummy_layers, *kept])
@@ -135,6 +141,14 @@ def _take_filler_options(unknown: Unknown) -> dict[str, str]:
                 del options[dotted_name]
                 taken[layer] = dotted_name.partition(".")[2] or dotted_name
     return taken
+
+
+def _drop_ssd_augmentation(unknown: Unknown, sources: Sequence[Layer]) -> None:
+    for layer in sources:
+        options = unknown.get(layer.name, {}) if layer.type == "AnnotatedData" else {}
+        for dotted_name in list(options):
+            if any(part in _SSD_AUGMENTATION for part in dotted_name.split(".")):
+                del options[dotted_name]
 
 
 def _refuse_what_is_lacking(layers: Sequence[Layer], unknown: Unknown, path: StrPath) -> None:

@@ -15,6 +15,7 @@ from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.layers.windows import is_darknets_pooling, pooling_as_in_darknet
+from caffetools._nets.transform_param import layer_resize
 from caffetools._nets.translate import Translation, translate
 from caffetools._nets.weights import Weights
 from caffetools.db._detect import is_database
@@ -125,9 +126,9 @@ class Model:
     def _stated_size(self) -> Dims | None:
         if not (layer := self.net.data_layer):
             return None
-        images, memory = layer.image_data_param, layer.memory_data_param
-        crop = layer.transform_param.crop_size
-        sizes = (crop, crop), (images.new_height, images.new_width), (memory.height, memory.width)
+        crop, memory = layer.transform_param.crop_size, layer.memory_data_param
+        resize = layer_resize(layer, self.path).size or (0, 0)
+        sizes = (crop, crop), resize, (memory.height, memory.width)
         return next(filter(all, sizes), None)
 
     def _source_size(self) -> Dims | None:
