@@ -7,12 +7,11 @@ from typing import Self
 
 from caffetools._base.wording import log
 from caffetools._formats.keys import numbered_key
-from caffetools._formats.lists.folders import read_folder
 from caffetools._formats.lists.reading import ImageList, read_list
 from caffetools._formats.source import Chunk, Names, Reading, Sample, Source
+from caffetools._formats.splits import split_name
 from caffetools._formats.wrappers import Wrapper
 from caffetools.errors import ImageError, OptionError
-from caffetools.io._archives.roots import open_root
 from caffetools.io._image_files import Root
 from caffetools.io._images.codecs import (
     NOT_FOR_CAFFE,
@@ -189,36 +188,17 @@ def open_list(path: str, reading: Reading) -> FileSource:
         wide_labels=reading.takes_targets,
         layout=reading,
     )
-    return _source(entries, "list", reading.names_by_label)
-
-
-def open_folder(path: str, reading: Reading) -> FileSource:
-    root = open_root(os.path.join(path, ""))
-    classes = read_folder(path, class_names=reading.class_names, allow_flat=True).classes
-    images = ((image, folder.label) for folder in classes for image in folder.paths)
-    # A flat folder's one class has no name.
-    names = {folder.label: _as_text(folder.name) for folder in classes if folder.name}
-    return _source(_unlisted(path, root, images), "folder", reading.names_by_label or names or None)
-
-
-def _as_text(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")
+    source = file_source(entries, "list", reading.names_by_label)
+    source.split = reading.split and split_name(reading.split)
+    return source
 
 
 def open_image(path: str, reading: Reading) -> FileSource:
-    return _source(_unlisted(path, Root(), [(os.fsencode(path), 0)]), "image")
+    entries = ImageList(path, Root())
+    entries.add(os.fsencode(path), 0)
+    return file_source(entries, "image")
 
 
-def _source(entries: ImageList, kind: str, names: Names | None = None) -> FileSource:
+def file_source(entries: ImageList, kind: str, names: Names | None = None) -> FileSource:
     entries.root = entries.root.pinned()  # training frameworks change the working folder
     return FileSource(entries, range(len(entries)), entries.positions, kind, class_names=names)
-
-
-def _unlisted(name: str, root: Root, images: Iterable[tuple[bytes, int]]) -> ImageList:
-    """Labelled paths as a list that has no line numbers."""
-    entries = ImageList(name, root)
-    for path, label in images:
-        entries.paths.append(path)
-        entries.labels.append(label)
-    entries.positions.extend(range(len(entries)))
-    return entries

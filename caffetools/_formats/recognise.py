@@ -12,6 +12,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from caffetools._base.outputs import Outputs, is_stream
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
@@ -21,7 +23,8 @@ from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.patterns import is_pattern, refuse_part_of_half_replaced
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Names, Reading, Source, Stores
-from caffetools._formats.wrappers import Limited
+from caffetools._formats.splits import may_overlap
+from caffetools._formats.wrappers import Limited, Selected
 from caffetools.db._detect import holds_databases, is_database
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, OptionError
 from caffetools.io._archives.roots import is_archive
@@ -45,10 +48,10 @@ class Format(NamedTuple):
     resumes: bool = False  # its Sink can go on from a checkpoint
 
 
-_LAYOUT = ("image_column", "label_column", "path_suffix", "stack")
+_LAYOUT = ("image_column", "label_column", "path_suffix", "split", "stack")
 FORMATS = {
     "database": Format("the database", source="database:DatabaseSource", resumes=True),
-    "folder": Format("the folder", source="images:open_folder", uses=["labels_file"]),
+    "folder": Format("the folder", source="folders:open_folder", uses=["labels_file", "split"]),
     "list": Format("the list", source="images:open_list", uses=["root", "labels_file", *_LAYOUT]),
     "image": Format("the image", IMAGE_EXTENSIONS, source="images:open_image"),
     "mean": Format("a mean or another binary file", ["binaryproto"]),
@@ -185,9 +188,33 @@ def open_source(
         )
     if resize:
         source = _load("images:resized")(source, resize)
+    if "split" in found.uses and not source.split:
+        source = _chosen_split(source, reading)
     if reading.class_names and reading.meets_by_name:
         source = _load("meaning:named_by")(source, reading.class_names)
     return source if limit is None else Limited(source, limit)
+
+
+def _chosen_split(source: Source, reading: Reading) -> Source:
+    """For a format that declares its `splits`, and leaves the choice among them to us."""
+    if not (split := reading.choose_split(source.name, source.splits)):
+        return source
+    chosen = Selected(source, np.asarray(source.splits[split], np.intp))
+    chosen.split = split
+    return chosen
+
+
+def open_compared(path: StrPath, reading: Reading, source: Source) -> Source:
+    """A dataset that `source` must not overlap, with all its splits. Of its own, the others."""
+    other = open_source(path, reading.of_all_splits())
+    if not source.split or os.path.realpath(path) != os.path.realpath(source.name):
+        return other
+    rest = (
+        np.asarray(indices, np.intp)
+        for name, indices in other.splits.items()
+        if name != source.split and not may_overlap(name, source.split)
+    )
+    return Selected(other, np.unique(np.concatenate([np.empty(0, np.intp), *rest])))
 
 
 def open_sink(outputs: Outputs, path: StrPath, backend: str | None, names: Names | None) -> Sink:

@@ -1,16 +1,19 @@
 """Reading: a Source hands out Chunks of items, and its Codec says what an item means."""
 
+import copy
 import dataclasses
 import functools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from caffetools._base.options import flag
 from caffetools._base.types import Array, Batch, Buffer, Progress, StrPath, no_progress
 from caffetools._formats.lists.class_names import ClassNames, read_class_names
 from caffetools._formats.lists.layout import ListLayout
+from caffetools._formats.splits import choose_split
 from caffetools.errors import FormatError
 from caffetools.io._records.wire import Record, serialize_record
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Names = Mapping[int, str]  # of classes, by label
+Splits = Mapping[str, Sequence[int]]
 Stores = Literal["values", "files", "pixels"]
 """How a format keeps an image: in a database's value of any form, as an image file, or decoded."""
 
@@ -38,6 +42,7 @@ class Reading(ListLayout):
 
     keeps_labels: ClassVar[bool] = True  # whether the job stores or uses the labels
     passes_values_on: ClassVar[bool] = False  # unparsed, so their pages need a closer check
+    _reads_all_splits = False
 
     @property
     def takes_targets(self) -> bool:
@@ -56,6 +61,17 @@ class Reading(ListLayout):
     @property
     def names_by_label(self) -> Names | None:
         return self.class_names.names if self.class_names else None
+
+    def choose_split(self, dataset: str, splits: Collection[str]) -> str | None:
+        """Which of a dataset's splits to read, or None for all of it."""
+        must_choose = self.keeps_labels and not self._reads_all_splits
+        return choose_split(dataset, splits, self.split, uses_labels=must_choose)
+
+    def of_all_splits(self) -> Self:
+        """The same, for a dataset that is only compared with, or is read split by split."""
+        whole = copy.copy(self)
+        whole.split, whole._reads_all_splits = None, True
+        return whole
 
 
 class Sample(NamedTuple):
@@ -164,6 +180,8 @@ class Source(Codec):
     name: str
     format: str  # lmdb, leveldb, list, folder, ...
     class_names: Names | None = None
+    splits: Splits = MappingProxyType({})  # the indices of each, if it holds a dataset's splits
+    split: str | None = None  # the name of the one that was chosen, if it is only that
     image_files: "ImageList | None" = None  # the records, if they are files that a list could name
     limit: int | None = None  # of a source that is only the first records of another
     rows_at_once = 64  # so that a chunk is worth a task, and fits in memory

@@ -24,6 +24,7 @@ class Wrapper(Source):
         self.name, self.format, self.limit = inner.name, inner.format, inner.limit
         self.image_files, self.rows_at_once = inner.image_files, inner.rows_at_once
         self.holds_values = self._codec.holds_values
+        self.splits, self.split = dict(inner.splits), inner.split
 
     def _own(self, chunk: Chunk) -> Chunk:
         """One of the inner source's chunks, as this one shows it."""
@@ -139,6 +140,7 @@ class Limited(Wrapper):
     def __init__(self, inner: Source, limit: int) -> None:
         super().__init__(inner)
         self.limit = min(limit, inner.limit or limit)
+        self.splits = {name: _below(self.limit, rows) for name, rows in inner.splits.items()}
         self._count = None if inner.free_size is None else min(inner.free_size, self.limit)
 
     @property
@@ -182,12 +184,17 @@ class Limited(Wrapper):
         pass
 
 
+def _below(limit: int, indices: Sequence[int]) -> list[int]:
+    return [index for index in indices if index < limit]
+
+
 class Selected(Wrapper):
     """Its record i is the inner source's record `indices[i]`, under the key that it has there."""
 
     def __init__(self, inner: Source, indices: Array | range) -> None:
         super().__init__(inner)
         self._indices = indices
+        self.splits = {}
 
     def _inner_indices(self, indices: Sequence[int]) -> list[int]:
         return [int(self._indices[index]) for index in indices]

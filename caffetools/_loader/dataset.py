@@ -23,7 +23,8 @@ class Dataset:
     The array is C×H×W as stored (BGR), or what `transform` makes of that: a DataTransformer,
     an augmenter or any callable. `as_pil` gives an RGB PIL image instead. In place of the label,
     `label_db` gives that database's array, and `boxes` a dict of boxes, labels and difficult.
-    The arguments from `root` on are for image files, as in convert_imageset.
+    `split` chooses one of a dataset's splits. The arguments from `root` on are for image files,
+    as in convert_imageset.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class Dataset:
         as_uint8: bool = False,
         force_color: bool = False,
         force_gray: bool = False,
+        split: str | None = None,
         root: StrPath | None = None,
         labels_file: StrPath | None = None,
         list_encoding: str | None = None,
@@ -56,6 +58,7 @@ class Dataset:
             boxes=boxes,
         )
         reading = Reading(
+            split=split,
             root=root,
             labels_file=labels_file,
             list_encoding=list_encoding,

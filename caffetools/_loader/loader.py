@@ -48,6 +48,7 @@ class Loader:
         as_uint8: bool = False,
         force_color: bool = False,
         force_gray: bool = False,
+        split: str | None = None,
         root: StrPath | None = None,
         labels_file: StrPath | None = None,
         list_encoding: str | None = None,
@@ -77,6 +78,7 @@ class Loader:
         )
         if not isinstance(source, Source):
             reading = Reading(
+                split=split,
                 root=root,
                 labels_file=labels_file,
                 list_encoding=list_encoding,

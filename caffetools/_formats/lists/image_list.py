@@ -38,6 +38,12 @@ class ImageList:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def add(self, path: bytes, label: int) -> None:
+        """An entry that comes from no line."""
+        self.positions.append(len(self))
+        self.paths.append(path)
+        self.labels.append(label)
+
     def where(self, index: int) -> str:
         """LIST:LINE and the path, to begin a message with."""
         return f"{self.name}:{self.lines[index]}: {os.fsdecode(self.paths[index])}"
@@ -124,7 +130,7 @@ class ImageList:
         """Some of the entries, in a list that a process in another folder can use."""
         part = ImageList(self.name, self.root.pinned())
         size = part.vector_size = self.vector_size
-        part.stack_size = self.stack_size
+        part.stack_size, part.has_labels = self.stack_size, self.has_labels
         for index in indices:
             part.paths.append(self.paths[index])
             for path in self.images(index)[1:]:
@@ -137,6 +143,12 @@ class ImageList:
             part.vectors += self.vectors[index * size : (index + 1) * size]
             if self.masks:
                 part.masks.append(self.masks[index])
+        return part
+
+    def renumbered(self, indices: Iterable[int]) -> "ImageList":
+        """Some of the entries, with the keys that a list of just those would give."""
+        part = self.select(indices)
+        part.root, part.positions = self.root, array("I", range(len(part)))
         return part
 
     def digest(self) -> str:

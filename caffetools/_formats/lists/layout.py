@@ -1,4 +1,4 @@
-"""The options that say where a list keeps its paths and labels."""
+"""The options that say where a dataset keeps its paths and labels, and which split to read."""
 
 import dataclasses
 
@@ -14,4 +14,5 @@ class ListLayout(Options):
         None, "The table's column of labels. Commas join several.", "NAME"
     )
     path_suffix: str | None = flag(None, "Add this, such as .jpg, to each listed path.", "TEXT")
+    split: str | None = flag(None, "Read only this split, such as train, val or test.", "NAME")
     stack: bool = flag(False, "Join the channels of a line's several images in one record.")

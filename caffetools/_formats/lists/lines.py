@@ -34,6 +34,10 @@ class Line(NamedTuple):
     comma_separated: bool = False
 
 
+def path_bytes(listed: str) -> bytes:
+    return listed.encode("utf-8", "surrogateescape")
+
+
 def is_blank(text: str) -> bool:
     return not text.strip(_EMPTY_CELLS + '"')
 

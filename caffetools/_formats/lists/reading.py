@@ -3,34 +3,32 @@
 import itertools
 import re
 from array import array
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
 
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools._formats.lists.class_names import ClassNames
+from caffetools._formats.lists.file_tree import folder_of, rows_by_split
 from caffetools._formats.lists.image_list import ImageList as ImageList
-from caffetools._formats.lists.image_list import several_files
+from caffetools._formats.lists.labeller import Labeller
+from caffetools._formats.lists.labeller import Partner as Partner
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.lines import (
     IMAGE_NAME_END,
-    NUMBER,
     PLAIN_LINE,
     Exists,
     Line,
-    has_decimal_comma,
     is_blank,
-    label_numbers,
+    path_bytes,
     path_in_later_column,
     split_line,
     split_stack,
 )
 from caffetools._formats.lists.tables import table_rows
+from caffetools._formats.splits import choose_split, in_order, split_folders, split_name
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import open_root
 from caffetools.io._text_files import display_name, read_lines
-
-Partner = Literal["mask", "annotation"]
 
 MAX_LINES = 100_000_000  # keys of more than eight digits would sort out of order
 _HEADING_LINES = 50
@@ -53,11 +51,11 @@ def read_list(
     """
     layout = layout or ListLayout()
     entries = ImageList(display_name(path), open_root(root))
-    labeller = _Labeller(entries, class_names, wide_labels, partner)
+    labeller = Labeller(entries, class_names, wide_labels, partner)
     suffix = layout.path_suffix or ""
 
     def completed(listed: str) -> bytes:
-        return _path_bytes(listed if listed.endswith(suffix) else listed + suffix)
+        return path_bytes(listed if listed.endswith(suffix) else listed + suffix)
 
     def exists(listed: str) -> bool:
         return entries.root.find(completed(listed)) is not None
@@ -65,7 +63,7 @@ def read_list(
     def add(number: int, position: int, listed: str, label: int) -> None:
         if number > MAX_LINES:
             raise FormatError(f"{entries.name} passes the limit of {MAX_LINES:,} lines.")
-        entries.paths.append(completed(listed) if suffix else _path_bytes(listed))
+        entries.paths.append(completed(listed) if suffix else path_bytes(listed))
         entries.labels.append(label)
         entries.lines.append(number)
         entries.positions.append(position)
@@ -83,9 +81,13 @@ def read_list(
 
     lines = read_lines(path, encoding)
     if layout.image_column or layout.label_column:
-        for number, paths, label in table_rows(lines, entries.name, layout, exists):
+        splits: dict[str, array[int]] = {}
+        for number, paths, label, split in table_rows(lines, entries.name, layout, exists):
+            if split:
+                splits.setdefault(split_name(split), array("I")).append(len(entries))
             add_line(number, len(entries), Line(paths[0], label), paths[1:])
-        return _checked(entries, labeller, " (--label_column names their column)")
+        _check(entries, labeller, " (--label_column names their column)")
+        return _chosen_split(entries, layout.split, splits)
     position = 0
     labels_are_plain = not (wide_labels or class_names or layout.stack)
     for number, text in _lines_after_heading(lines, entries.name, exists):
@@ -102,7 +104,21 @@ def read_list(
                     _check_first_line(text, line, f"{entries.name}:{number}", exists)
                 add_line(number, position, line)
         position += 1
-    return _checked(entries, labeller)
+    _check(entries, labeller)
+    return _chosen_split(entries, layout.split, {})
+
+
+def _chosen_split(
+    entries: ImageList, wanted: str | None, splits: Mapping[str, Sequence[int]]
+) -> ImageList:
+    """A list is read whole, unless asked. Its splits are in a column, or its paths' folders."""
+    if wanted is None:
+        return entries
+    splits = splits or rows_by_split(
+        entries.paths, split_folders(set(map(folder_of, entries.paths)))
+    )
+    name = choose_split(entries.name, in_order(splits), wanted, uses_labels=False)
+    return entries.renumbered(splits[name]) if name else entries
 
 
 def _check_first_line(text: str, line: Line, where: str, exists: Exists) -> None:
@@ -137,17 +153,12 @@ def _hold_to_stack_size(entries: ImageList, size: int) -> None:
     entries.stack_size = size
 
 
-def _checked(entries: ImageList, labeller: "_Labeller", remedy: str = "") -> ImageList:
+def _check(entries: ImageList, labeller: Labeller, remedy: str = "") -> None:
     if not entries:
         raise FormatError(f"{entries.name} lists no images.")
     if labeller.form == "no label":
         entries.has_labels = False
         log.warning("%s has no labels%s, so every image gets label 0.", entries.name, remedy)
-    return entries
-
-
-def _path_bytes(listed: str) -> bytes:
-    return listed.encode("utf-8", "surrogateescape")
 
 
 def _lines_after_heading(
@@ -170,101 +181,3 @@ def _lines_after_heading(
     body = enumerate(itertools.chain(start[index:], lines), index + 1)
     # Joined tables repeat their header row.
     return ((number, text) for number, text in body if text.strip() != heading[-1])
-
-
-class _Labeller:
-    """Turns label text into numbers, and holds every line to the form of the first."""
-
-    def __init__(
-        self,
-        entries: ImageList,
-        class_names: ClassNames | None,
-        wide: bool,
-        partner: Partner | None,
-    ) -> None:
-        self._entries = entries
-        self._class_names = class_names
-        self._wide = wide
-        self._partner = partner
-        self._first_line = 0
-        self.form = ""
-        names = class_names.names.values() if class_names else ()
-        self._has_numeric_names = any(name.isdigit() for name in names)
-
-    def label(self, line: Line, number: int) -> int:
-        if self._partner == "annotation":
-            if not line.label or NUMBER.fullmatch(line.label):
-                raise FormatError("a line for detection is `image annotation`, with two paths")
-            self._entries.annotations.append(_path_bytes(line.label))
-            return 0
-        if not line.label:
-            self._hold_to_form("no label", number)
-            return 0
-        known = self._class_names.number(line.label) if self._class_names else None
-        if known is None and IMAGE_NAME_END.search(line.label):
-            masks, rest = split_stack(line.label, has_extensions=True)
-            if NUMBER.fullmatch(rest):
-                raise FormatError(several_files(1 + len(masks)))
-            self._require_wide(f"'{line.label}' is a mask")
-            self._hold_to_form("a mask", number)
-            self._entries.masks.append(_path_bytes(line.label))
-            return 0
-        values = self._numbers(line) if known is None else [float(known)]
-        self._hold_to_form("number" if len(values) == 1 else f"{len(values)} numbers", number)
-        whole = len(values) == 1 and values[0].is_integer()
-        if whole and not -(2**31) <= values[0] < 2**31:
-            raise FormatError(
-                f"the label {line.label} does not fit in 32 bits. "
-                "If it names a class, map it with --labels_file"
-            )
-        if not whole:
-            kind = "not a whole number" if len(values) == 1 else f"{len(values)} numbers"
-            self._require_wide(f"the label '{line.label}' is {kind}")
-        if self._wide:
-            self._store_vector(values, line)
-        return int(values[0]) if whole else 0
-
-    def _numbers(self, line: Line) -> list[float]:
-        values = label_numbers(line)
-        if self._class_names and (values is None or self._has_numeric_names):
-            raise FormatError(f"the class '{line.label}' is not in {self._class_names.file_name}")
-        if values is None and line.label.lower().endswith((".xml", ".json", ".txt")):
-            raise FormatError(
-                f"the label '{line.label}' is an annotation file, "
-                "which convert_annoset --anno_type detection takes"
-            )
-        if values is None:
-            raise FormatError(
-                f"the label '{line.label}' is not a number. Map class names with --labels_file"
-            )
-        if has_decimal_comma(line):
-            raise FormatError(
-                f"'{line.label}' may be a decimal or several labels. Write decimals with a "
-                "point and separate labels with spaces; --label_db stores either"
-            )
-        return values
-
-    def _store_vector(self, values: list[float], line: Line) -> None:
-        stored = array("f", values)
-        for value, kept in zip(values, stored, strict=True):
-            if abs(kept) == float("inf") or (value.is_integer() and value != kept):
-                raise FormatError(f"the label '{line.label}' does not fit in float_data's 32 bits")
-        self._entries.vectors.extend(stored)
-        self._entries.vector_size = len(values)
-
-    def _require_wide(self, problem: str) -> None:
-        if not self._wide:
-            raise FormatError(
-                f"{problem}, which a Datum's label cannot hold. "
-                "convert_imageset stores such labels with --label_db"
-            )
-
-    def _hold_to_form(self, form: str, number: int) -> None:
-        if not self.form:
-            self.form, self._first_line = form, number
-        elif form != self.form:
-            this, first = ("one label" if f == "number" else f for f in (form, self.form))
-            raise FormatError(
-                f"this line has {this}, but line {self._first_line} has {first}. "
-                "Give every line the same kind of label; no flag guesses one"
-            )

@@ -2,54 +2,90 @@
 
 import csv
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.lines import Exists, is_blank
 from caffetools.errors import FormatError
 
+SPLIT_TITLES = ("split", "subset", "set", "dataset", "partition")
+
 _DELIMITERS = (",", "\t", ";", "|", " ")
 _TITLE_LINES = 50
 _LAST_LINE = "\uffff"  # no character, so no table has it
 
 
+class Table:
+    """Its header row is the first line that has one of the `wanted` columns."""
+
+    def __init__(self, lines: Iterator[str], name: str, wanted: Iterable[str | None]) -> None:
+        self.name = name
+        start = list(itertools.islice(lines, _TITLE_LINES))
+        at, self._delimiter, self.header = _find_header(start, name, wanted)
+        self._first_number = at + 2
+        self._body = itertools.chain(start[at + 1 :], lines)
+
+    def columns(self, wanted: str | None) -> list[int]:
+        """Those of one title, or of several that commas join."""
+        return find_columns(wanted, self.header, self.name)
+
+    def titled(self, titles: Iterable[str]) -> list[int]:
+        return titled(titles, self.header)
+
+    def rows(
+        self, needed: list[int], is_entry: Callable[[list[str]], bool]
+    ) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line number and cells. `is_entry` tells `#1.jpg` from a comment."""
+        lines = (line.replace("\x1a", "").lstrip("\ufeff") for line in self._body)
+        reader, header = _reader(lines, self._delimiter), self.header
+        number = following = self._first_number
+        last = max(needed)
+        try:
+            for row in reader:
+                number, following = following, self._first_number + reader.line_num
+                if row == [_LAST_LINE]:
+                    return
+                if row and row[-1].endswith(_LAST_LINE):
+                    raise csv.Error("a quote is never closed")
+                cells = [cell.strip() for cell in row]
+                if not any(cells) or cells == header:  # joined tables repeat their header
+                    continue
+                may_be_entry = cells[0] != "#" and len(cells) > last
+                if cells[0].startswith("#") and not (may_be_entry and is_entry(cells)):
+                    continue
+                if len(cells) <= last or any(cells[len(header) :]):
+                    raise csv.Error(f"it has {len(cells)} cells, but the header has {len(header)}")
+                yield number, cells
+        except csv.Error as error:
+            raise FormatError(f"{self.name}:{number}: {error}.") from None
+
+    def require_filled(self, number: int, cells: list[str], columns: list[int]) -> None:
+        for column in columns:
+            if not cells[column] or "\n" in cells[column]:
+                raise FormatError(
+                    f"{self.name}:{number}: its '{self.header[column]}' is empty, "
+                    "or has a line break."
+                )
+
+
 def table_rows(
     lines: Iterator[str], name: str, layout: ListLayout, exists: Exists
-) -> Iterator[tuple[int, list[str], str]]:
-    """Each row's line number, its paths, and the text of its label."""
-    start = list(itertools.islice(lines, _TITLE_LINES))
-    at, delimiter, header = _find_header(start, name, layout)
-    labels = _columns(layout.label_column, header, name)
-    paths = _columns(layout.image_column, header, name)
-    paths = paths or [column for column in range(len(header)) if column not in labels][:1]
+) -> Iterator[tuple[int, list[str], str, str]]:
+    """Each row's line number, its paths, the text of its label, and under --split its split."""
+    table = Table(lines, name, (layout.image_column, layout.label_column))
+    labels = table.columns(layout.label_column)
+    paths = table.columns(layout.image_column)
+    paths = paths or [column for column in range(len(table.header)) if column not in labels][:1]
     if len(paths) != 1 and not (paths and layout.stack):
         raise FormatError(f"{name}: --image_column takes one column, or several with --stack.")
-    body = itertools.chain(start[at + 1 :], lines)
-    reader = _reader((line.replace("\x1a", "").lstrip("\ufeff") for line in body), delimiter)
-    number = following = at + 2
-    last = max(paths + labels)
-    try:
-        for row in reader:
-            number, following = following, at + 2 + reader.line_num
-            if row == [_LAST_LINE]:
-                return
-            if row and row[-1].endswith(_LAST_LINE):
-                raise csv.Error("a quote is never closed")
-            cells = [cell.strip() for cell in row]
-            if not any(cells) or cells == header:  # joined tables repeat their header
-                continue
-            is_entry = cells[0] != "#" and len(cells) > last
-            if cells[0].startswith("#") and not (is_entry and exists(cells[paths[0]])):
-                continue
-            if len(cells) <= last or any(cells[len(header) :]):
-                raise csv.Error(f"it has {len(cells)} cells, but the header has {len(header)}")
-            for column in paths + labels:
-                if not cells[column] or "\n" in cells[column]:
-                    raise csv.Error(f"its '{header[column]}' is empty, or has a line break")
-            yield number, [cells[c] for c in paths], " ".join([cells[c] for c in labels])
-    except csv.Error as error:
-        raise FormatError(f"{name}:{number}: {error}.") from None
+    needed = paths + labels
+    splits = table.titled(SPLIT_TITLES)[:1] if layout.split else []
+    for number, cells in table.rows(needed + splits, lambda cells: exists(cells[paths[0]])):
+        table.require_filled(number, cells, needed)
+        label = " ".join([cells[column] for column in labels])
+        yield number, [cells[column] for column in paths], label, cells[splits[0]] if splits else ""
 
 
 def _reader(lines: Iterator[str], delimiter: str) -> Any:
@@ -64,9 +100,11 @@ def _closed_quotes(lines: Iterator[str]) -> Iterator[str]:
     yield _LAST_LINE
 
 
-def _find_header(start: list[str], name: str, layout: ListLayout) -> tuple[int, str, list[str]]:
+def _find_header(
+    start: list[str], name: str, titles: Iterable[str | None]
+) -> tuple[int, str, list[str]]:
     """The first line that has a wanted column; or else the widest, whose columns an error lists."""
-    texts = filter(None, (layout.image_column, layout.label_column))
+    texts = filter(None, titles)
     wanted = {part.strip().casefold() for text in texts for part in (text, *text.split(","))}
     readings = [
         (at, delimiter, _header(line, delimiter))
@@ -93,7 +131,7 @@ def _header(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def _columns(wanted: str | None, header: list[str], name: str) -> list[int]:
+def find_columns(wanted: str | None, header: list[str], name: str) -> list[int]:
     if not wanted:
         return []
     columns = []
@@ -103,10 +141,19 @@ def _columns(wanted: str | None, header: list[str], name: str) -> list[int]:
             at for at, cell in enumerate(header) if cell.casefold() == title.casefold()
         ]
         if len(found) != 1:
-            titles = ", ".join(f"'{cell[:80]}'" for cell in header[:100])
             raise FormatError(
                 f"{name} has {'several columns' if found else 'no column'} '{title}'. "
-                f"Its header row has {titles}."
+                f"Its header row has {quoted(header)}."
             )
         columns += found
     return columns
+
+
+def titled(titles: Iterable[str], header: list[str]) -> list[int]:
+    """The columns that have any of these titles, in their order. Case and `_` do not count."""
+    plain = [re.sub(r"[\s_.-]", "", cell).casefold() for cell in header]
+    return [plain.index(title) for title in titles if title in plain]
+
+
+def quoted(titles: list[str]) -> str:
+    return ", ".join(f"'{title[:80]}'" for title in titles[:100])

@@ -1,0 +1,139 @@
+"""The files under a folder or in an archive, found once for whichever layout they have."""
+
+import os
+import re
+from array import array
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from caffetools._base.packed import PackedBytes
+from caffetools._base.types import Progress, StrPath, no_progress
+from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
+from caffetools.errors import FormatError
+from caffetools.io._archives.roots import ArchiveRoot, open_root
+
+_EXTENSIONS = tuple(f".{extension}".encode() for extension in IMAGE_EXTENSIONS)
+_SYSTEM_FOLDERS = (b"__MACOSX", b"@eaDir")  # hidden by the systems that make them
+_HIDDEN = re.compile(rb"(?:^|/)(?:\.|(?:%b)/)" % b"|".join(_SYSTEM_FOLDERS))
+
+
+class FileTree:
+    """Paths start from the root, and a folder's ends in a slash. Hidden files are passed over."""
+
+    def __init__(
+        self, root: StrPath, encoding: str | None = None, progress: Progress = no_progress
+    ) -> None:
+        self.name = os.fspath(root)
+        self.encoding = encoding  # of its text files
+        self.root = open_root(os.path.join(root, ""))
+        self.images = PackedBytes()  # in the order of a sorted walk
+        self.others = PackedBytes()
+        self.image_folders: set[bytes] = set()  # those with images directly in them
+        self.top_folders: list[bytes] = []
+        self.revisited: list[bytes] = []  # links to folders that were walked already
+        self.left_out: dict[str, list[bytes]] = {}  # by cause: what cannot be read at all
+        self._progress = progress
+        self._walked: set[Path] = set()
+        if isinstance(self.root, ArchiveRoot):
+            if self.root.find(b"."):
+                raise FormatError(
+                    f"{root} is a file inside an archive. Unpack it for this command."
+                )
+            self._sift(self.root)
+        elif os.path.isdir(root):
+            self._walk(b"", frozenset())
+        else:
+            what = "is no folder, tar or zip" if os.path.exists(root) else "does not exist"
+            raise FormatError(f"{root} {what}.")
+
+    @property
+    def is_archive(self) -> bool:
+        return isinstance(self.root, ArchiveRoot)
+
+    def ending_in(self, *endings: bytes) -> Iterator[bytes]:
+        """The files that are no images, and whose paths end so in any case."""
+        return (path for path in self.others if path.lower().endswith(endings))
+
+    def place(self, path: bytes) -> str:
+        """A file's path from the working folder."""
+        return os.fsdecode(self.root.joined(path))
+
+    def _walk(self, folder: bytes, above: frozenset[Path]) -> None:
+        """At any depth, following links."""
+        place = Path(self.place(folder)).resolve()
+        if any(ancestor.is_relative_to(place) for ancestor in above):
+            self._leave_out(folder, "as links that lead in a circle")
+            return
+        if place in self._walked:
+            self.revisited.append(folder)
+        self._walked.add(place)
+        images, folders = self._scan(folder)
+        for name in sorted(images + list(folders)):
+            if name not in folders:
+                self.images.append(folder + name)
+                continue
+            if not folder:
+                self.top_folders.append(name)
+            self._walk(folder + name + b"/", above | {place})
+        self._progress(len(self.images), None)
+
+    def _scan(self, folder: bytes) -> tuple[list[bytes], set[bytes]]:
+        """The names of a folder's images and folders. Its other files are noted."""
+        images, folders = [], set()
+        for entry in os.scandir(self.root.joined(folder)):
+            name = entry.name
+            if name.startswith(b".") or name in _SYSTEM_FOLDERS:
+                continue
+            if entry.is_dir():
+                folders.add(name)
+            elif not name.lower().endswith(_EXTENSIONS):
+                self.others.append(folder + name)
+            elif entry.is_file():
+                images.append(name)
+            else:
+                self._leave_out(folder + name, "as broken links or special files")
+        if images:
+            self.image_folders.add(folder)
+        return images, folders
+
+    def _sift(self, archive: ArchiveRoot) -> None:
+        images = []
+        for path, is_regular in archive.members():
+            if _HIDDEN.search(path):
+                continue
+            if not is_regular:
+                self._leave_out(path, "as links or special files")
+            elif path.lower().endswith(_EXTENSIONS):
+                images.append(path.replace(b"/", b"\0"))  # which sorts them as a walk does
+                self.image_folders.add(folder_of(path))
+            else:
+                self.others.append(path)
+        images.sort()
+        for path in images:
+            self.images.append(path.replace(b"\0", b"/"))
+
+    def _leave_out(self, path: bytes, cause: str) -> None:
+        self.left_out.setdefault(cause, []).append(path)
+
+
+def folder_of(path: bytes) -> bytes:
+    return path[: path.rfind(b"/") + 1]
+
+
+def folders_above(path: bytes) -> Iterator[bytes]:
+    """From the one that holds `path`, up to the root."""
+    folder = folder_of(path)
+    while folder:
+        yield folder
+        folder = folder_of(folder[:-1])
+    yield b""
+
+
+def rows_by_split(paths: PackedBytes, folders: Mapping[bytes, str]) -> dict[str, "array[int]"]:
+    """The rows of the paths that lie in each split's folders."""
+    splits: dict[str, array[int]] = {}
+    for row, path in enumerate(paths if folders else ()):
+        for folder, name in folders.items():
+            if path.startswith(folder):
+                splits.setdefault(name, array("I")).append(row)
+    return splits

@@ -1,0 +1,56 @@
+"""What a folder of images holds, in any layout: its labelled entries, classes and splits."""
+
+import dataclasses
+import heapq
+import os
+from collections.abc import Collection, Iterable, Sequence
+from typing import Self
+
+from caffetools._base.packed import PackedBytes
+from caffetools._base.wording import first_few, log
+from caffetools._formats.lists.image_list import ImageList
+
+UNLABELLED = -1  # as in Hugging Face's test splits
+
+
+@dataclasses.dataclass
+class FolderDataset:
+    entries: ImageList  # without line numbers
+    names: dict[int, str] = dataclasses.field(default_factory=dict)  # by label
+    splits: dict[str, Sequence[int]] = dataclasses.field(default_factory=dict)  # rows of entries
+    skipped: int = 0  # files that are neither used nor hidden
+
+    def only(self, split: str) -> Self:
+        """One split, with the classes of all."""
+        entries = self.entries.renumbered(self.splits[split])
+        if self.is_unlabelled(split):
+            entries.has_labels = False
+        return dataclasses.replace(self, entries=entries, splits={})
+
+    def is_unlabelled(self, split: str) -> bool:
+        """Whether a split has no labels, though others have. If so, it says so."""
+        labels = self.entries.labels
+        if self.entries.annotations or any(labels[row] != UNLABELLED for row in self.splits[split]):
+            return False
+        name = self.entries.name
+        log.warning("%s: the split %s has no labels, so its images get label -1.", name, split)
+        return True
+
+    def leave_out(self, cause: str, paths: Collection[bytes] | PackedBytes) -> None:
+        """Warn of files that are no part of the dataset."""
+        if len(paths):
+            self.skipped += len(paths)
+            log.warning("Left out, %s: %s.", cause, few_paths(paths))
+
+
+def few_paths(paths: Collection[bytes] | PackedBytes) -> str:
+    """The first few by name, so that a message does not depend on the file system's order."""
+    return first_few(list(map(os.fsdecode, heapq.nsmallest(5, paths))), len(paths))
+
+
+def number_classes(names: Iterable[str]) -> dict[str, int]:
+    """In the order of their names, or by value if all are numbers: as text, 10 would be class 2."""
+    ordered = sorted(names)
+    if all(name.isascii() and name.isdigit() and len(name) < 100 for name in ordered):
+        ordered.sort(key=int)
+    return {name: label for label, name in enumerate(ordered)}
