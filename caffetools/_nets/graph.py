@@ -25,6 +25,10 @@ _LARGE_IMAGES = 4096  # values
 _PASS_VALUES = 6_000_000  # in the largest blob
 
 
+class Unsupported(FormatError):
+    """A layer that Caffe runs, with settings that we cannot translate."""
+
+
 class Tensor(NamedTuple):
     name: str
     shape: Dims  # for the inputs that the net was translated with

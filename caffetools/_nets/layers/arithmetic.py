@@ -9,7 +9,7 @@ import numpy as np
 from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Dims, LayerView, Step, Tensor
+from caffetools._nets.graph import Dims, LayerView, Step, Tensor, Unsupported
 from caffetools._nets.layers.normalising import scale_channels
 from caffetools._nets.phases import is_training
 from caffetools._nets.tensor_math import FLOAT
@@ -117,7 +117,7 @@ def describe_dropout(view: LayerView) -> Dropout:
 def dropout(step: Step) -> list[Tensor]:
     described = describe_dropout(step)
     if described.always_drops:
-        raise FormatError("dropping values at random is not supported")
+        raise Unsupported("dropping values at random is not supported")
     return [_linear(step, step.bottom, described.factor)]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Step, Tensor, image_shape
+from caffetools._nets.graph import Step, Tensor, Unsupported, image_shape
 from caffetools._nets.tensor_math import (
     END,
     FLOAT,
@@ -35,7 +35,7 @@ def detection_output(step: Step) -> list[Tensor]:
     if offsets.shape[0] != confidences.shape[0]:
         raise FormatError("its offsets and its scores are of different batches")
     if nms.eta != 1:
-        raise FormatError("an adaptive threshold (eta) is not supported")
+        raise Unsupported("an adaptive threshold (eta) is not supported")
     labels = [label for label in range(classes) if label != settings.background_label_id]
     if not labels:
         raise FormatError("its only class is the background")
@@ -121,7 +121,7 @@ def yolov3_detection_output(step: Step) -> list[Tensor]:
     maps = step.take(settings.mask_group_num)
     anchors, classes = settings.num_box, settings.num_classes
     if settings.gaussian_box:
-        raise FormatError("gaussian_box is not supported")
+        raise Unsupported("gaussian_box is not supported")
     if (
         len(settings.mask) != len(maps) * anchors
         or len(settings.anchors_scale) < len(maps)

@@ -6,7 +6,7 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Step, Tensor, check_size
+from caffetools._nets.graph import Step, Tensor, Unsupported, check_size
 from caffetools._nets.tensor_math import Term
 from caffetools.errors import FormatError
 
@@ -24,7 +24,7 @@ def lstm(step: Step) -> list[Tensor]:
     settings, (values, goes_on) = step.layer.recurrent_param, step.take(2)
     makers = [layer.type for layer in step.net if step.layer.bottom[1] in layer.top]
     if makers != ["ContinuationIndicator"] or settings.expose_hidden:
-        raise FormatError("it is supported only after a ContinuationIndicator, with no hidden tops")
+        raise Unsupported("it is supported only after a ContinuationIndicator, with no hidden tops")
     if values.shape[:2] != goes_on.shape:
         raise FormatError(f"{shape_text(values.shape)} is not {shape_text(goes_on.shape)} steps")
     size, width = settings.num_output, math.prod(values.shape[2:])

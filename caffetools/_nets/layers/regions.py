@@ -7,7 +7,7 @@ import numpy as np
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Step, Tensor, check_size, image_shape
+from caffetools._nets.graph import Step, Tensor, Unsupported, check_size, image_shape
 from caffetools._nets.layers.detections import moved, suppress
 from caffetools._nets.tensor_math import DOUBLE, END, FLOAT, INT64, LOWEST, Term, grid
 from caffetools.errors import FormatError
@@ -64,7 +64,7 @@ def proposal_settings(layer: proto.LayerParameter) -> proto.ProposalParameter:
         return layer.proposal_param
     text = layer.python_param.param_str
     if rest := _ENTRY.sub("", text).strip("{}, \t\n"):
-        raise FormatError(f"its param_str has {rest!r}, which is not supported")
+        raise Unsupported(f"its param_str has {rest!r}, which is not supported")
     given = {
         name: list(map(float, re.findall(_NUMBER, value))) for name, value in _ENTRY.findall(text)
     }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffetools import proto
-from caffetools._nets.graph import Dims, LayerView, Step, Tensor, image_shape
+from caffetools._nets.graph import Dims, LayerView, Step, Tensor, Unsupported, image_shape
 from caffetools._nets.tensor_math import FLOAT, LOWEST
 from caffetools.errors import FormatError
 
@@ -41,7 +41,7 @@ class Convolution(NamedTuple):
 def describe_convolution(view: LayerView) -> Convolution:
     settings, shape = view.layer.convolution_param, view.common_shape()
     if view.axis(settings.axis) != 1 or not 3 <= len(shape) <= 5:
-        raise FormatError("only channels on axis 1, followed by one to three axes, are supported")
+        raise Unsupported("only channels on axis 1, followed by one to three axes, are supported")
     channels, axes = shape[1], len(shape) - 2
     kernel, strides, pads = _window(settings, axes)
     dilations = _per_axis(settings, "dilation", axes, 1)
@@ -125,7 +125,7 @@ class Pooling(NamedTuple):
 def describe_pooling(view: LayerView) -> Pooling:
     settings, sizes = view.layer.pooling_param, image_shape(view.bottom)[2:]
     if settings.pool == proto.PoolingParameter.STOCHASTIC:
-        raise FormatError("stochastic pooling is not supported")
+        raise Unsupported("stochastic pooling is not supported")
     whole_image = sizes, (1, 1), (0, 0)
     kernel, strides, pads = whole_image if settings.global_pooling else _window(settings, 2)
     for pad, span in zip(pads, kernel, strict=True):
