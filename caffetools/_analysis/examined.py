@@ -43,6 +43,11 @@ class Examined:
         return None if self.target_survey is not None else self.source
 
     @property
+    def numbers(self) -> Source | None:
+        """Where each record's numbers are, if it does not hold them itself."""
+        return self.targets if self.report.several_labels else None
+
+    @property
     def examples(self) -> dict[int, list[int]]:
         """For each class of boxes or masks, records that show it."""
         if self.report.mask_classes and self.target_survey is not None:

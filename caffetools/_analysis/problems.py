@@ -25,6 +25,7 @@ PROBLEMS = {
     "several_labels": "Several labels in a record",
     "non_finite_labels": "Labels that are NaN or infinite",
     "nameless_labels": "Labels without a class name",
+    "other_numbering": "A file of names that numbers the classes otherwise",
     "empty_classes": "Named classes with no record",
     "duplicates": "Identical images",
     "conflicting_labels": "Identical images with different labels",

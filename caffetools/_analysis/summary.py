@@ -16,6 +16,7 @@ from caffetools._analysis.fingerprint import fingerprint_of
 from caffetools._analysis.problems import Problem, Verdict
 from caffetools._analysis.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
 from caffetools._base.reports import ShapeCount, shape_counts
+from caffetools._base.types import Shape
 from caffetools._base.wording import first_few
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.lists.class_names import ClassNames
@@ -58,6 +59,21 @@ class DatasetReport(Verdict):
         if self.mask_classes:
             return [label for label in self.mask_classes if label != IGNORED]
         return sorted(self.boxes.classes if self.boxes else self.labels)
+
+    def _has_own_labels(self) -> bool:
+        """Whether a record's label means anything. Beside a mask or a target image it is 0."""
+        return not (self.mask_classes or self._has_target_images)
+
+    def _usual_shape(self) -> Shape:
+        """The commonest number of channels, and the commonest height and width."""
+        channels: Counter[int] = Counter()
+        sizes: Counter[tuple[int, int]] = Counter()
+        for row in self.shapes:
+            channels[row.shape[0]] += row.count
+            sizes[row.shape[1], row.shape[2]] += row.count
+        colour_first = sorted(channels, key=lambda count: count != 3)  # which wins a tie
+        usual_channels = max(colour_first, key=channels.__getitem__, default=0)
+        return usual_channels, *max(sizes, key=sizes.__getitem__, default=(0, 0))
 
     def _empty_classes(self) -> list[int]:
         """Those that have a name but no record. No box is background, and masks ignore 255."""

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 
 log = logging.getLogger("caffetools")
@@ -19,6 +20,12 @@ def escape(text: str) -> str:
         return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
 
     return _UNPRINTABLE.sub(spell, text)
+
+
+def text_width(text: str) -> int:
+    """In columns: a Chinese or Japanese character takes two, and a joiner or an accent none."""
+    spacing = (c for c in escape(text) if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(c) in ("W", "F") else 1 for c in spacing)
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

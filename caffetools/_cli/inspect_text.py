@@ -1,13 +1,13 @@
 """The reports of inspect as lines for people."""
 
-import unicodedata
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from caffetools._analysis.contents import IGNORED
 from caffetools._analysis.copies import Group
 from caffetools._analysis.findings import class_title, size_text
 from caffetools._analysis.summary import DatasetReport
-from caffetools._base.wording import first_few, shape_text
-from caffetools._cli.console import counted, escape
+from caffetools._base.wording import counted, first_few, shape_text, text_width
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.recognise import format_named
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport
@@ -50,13 +50,7 @@ def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
     yield from _section("also", (f"{name} ({n:,})" for name, n in report.more.items()))
     shapes = [f"{shape_text(row.shape)} ({row.count:,})" for row in report.shapes]
     yield from _section("shapes", [first_few(shapes)] if shapes else [])
-    if report._is_unpadded:
-        yield from _section("keys", ["numbered, but out of order"])
-    elif gaps := report.key_gaps:
-        missing = f"{counted(gaps.count, 'number')} missing: {gaps}"
-        yield from _section("keys", [f"numbered, {missing if gaps.count else 'no gaps'}"])
-    elif report.count:
-        yield from _section("keys", ["not numbered"])
+    yield from _section("keys", _key_lines(report))
     yield from _class_lines(report)
     if report.identical is not None:
         bad = report.not_datums + report.bad_images
@@ -75,11 +69,25 @@ def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
     yield from _problems(report.problems)
 
 
+def _key_lines(report: DatasetReport) -> Iterator[str]:
+    gaps = report.key_gaps
+    if report._is_unpadded:
+        yield "numbered, but out of order"
+    elif gaps and gaps.count:
+        yield f"numbered, {counted(gaps.count, 'number')} missing: {gaps}"
+    elif gaps:
+        yield "numbered, no gaps"
+    elif report.count:
+        yield "not numbered"
+
+
 def _class_lines(report: DatasetReport) -> Iterator[str]:
-    several, names = report.several_labels, report._names
+    several, names, counts = report.several_labels, report._names, report._class_counts()
     with_more = sum(row.count for row in several) + (report.boxes.images if report.boxes else 0)
-    if with_more < sum(report.labels.values()) and not report.mask_classes:
-        yield from _section("labels", _histogram(report.labels, names))
+    if report._has_target_images:
+        yield from _section("labels", ["images, or encoded masks, which --verify would count"])
+    elif with_more < sum(report.labels.values()) and not report.mask_classes:
+        yield from _section("labels", _histogram(report.labels if with_more else counts, names))
     rows = []
     for row in several[:5]:
         ranges = [f"{low:g} to {high:g}" for low, high in zip(row.min, row.max, strict=True)]
@@ -93,10 +101,11 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
             f"{boxes.classes.total():,} in {counted(boxes.images, 'image')}; "
             f"{boxes.difficult:,} difficult; {counted(boxes.images_without, 'image')} without"
         )
-        yield from _section("boxes", [total, *_histogram(boxes.classes, names)])
-    if masks := report.mask_classes:
-        pixels = {label: row.pixels for label, row in masks.items()}
-        yield from _section("masks", _histogram(pixels, names, " pixels"))
+        yield from _section("boxes", [total, *_histogram(counts, names)])
+    if report.mask_classes:
+        yield from _section("masks", _histogram(counts, names, " pixels"))
+    if IGNORED in (report.mask_classes or ()):
+        yield from _section("", [f"{IGNORED} is no class: set the loss's ignore_label to it"])
 
 
 def group_lines(groups: Sequence[Group]) -> list[str]:
@@ -188,19 +197,14 @@ def _histogram(
         by_size = sorted(labels, key=lambda label: -labels[label])
         shown = by_size[:5] + by_size[-5:]
     titles = [names.names.get(label, "")[:_NAME_WIDTH] if names else "" for label in shown]
-    number_width, name_width = max(len(str(label)) for label in shown), max(map(_width, titles))
+    number_width, name_width = max(len(str(label)) for label in shown), max(map(text_width, titles))
     for label, title in zip(shown, titles, strict=True):
         count = f"{labels[label]:,}".rjust(len(f"{most:,}"))
-        bar = "#" * -(-labels[label] * _BAR_WIDTH // most)
-        name = f" {title}{' ' * (name_width - _width(title))}" if name_width else ""
-        yield f"{label:>{number_width}}{name}  {count} {bar}"
+        bar = "#" * math.ceil(labels[label] * _BAR_WIDTH / most)
+        name = f" {title}{' ' * (name_width - text_width(title))}" if name_width else ""
+        yield f"{label:>{number_width}}{name}  {count} {bar}".rstrip()
     if len(shown) < len(labels):
         yield f"the largest and smallest of {min(labels)} to {max(labels)}; --json has all"
-
-
-def _width(text: str) -> int:
-    """Chinese and Japanese characters take two columns of a terminal."""
-    return sum(2 if unicodedata.east_asian_width(c) in ("W", "F") else 1 for c in escape(text))
 
 
 def _with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[str]:

@@ -1,6 +1,5 @@
-"""Contact sheets: many images with their captions in one picture."""
+"""Drawing with Pillow: many images with captions in one picture, and boxes and names on one."""
 
-import colorsys
 import functools
 import math
 import unicodedata
@@ -12,7 +11,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from caffetools._base.outputs import Kind, Outputs, is_stream
 from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import escape
 from caffetools._formats.lists.class_names import ClassNames
+from caffetools._report import name_tags
+from caffetools._report.colours import ink_on
 from caffetools.errors import OptionError
 from caffetools.io._image_files import extension_of, read_file
 from caffetools.io._images.codecs import encode
@@ -69,62 +71,34 @@ def shrink_to_cell(image: Array, cell: int = LARGEST_CELL) -> Array:
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
 
-def class_colour(label: int) -> tuple[int, int, int]:
-    """Red, green and blue. Steps of the golden angle keep neighbouring classes far apart."""
-    red, green, blue = colorsys.hls_to_rgb((label * 0.381966 + 0.2) % 1, 0.6, 0.9)
-    return round(255 * red), round(255 * green), round(255 * blue)
-
-
-def box_name(box: Box, names: ClassNames | None) -> str:
-    name = (names.names.get(box.label) if names else None) or str(box.label)
-    return f"{name} (difficult)" if box.difficult else name
-
-
-def visible_corners(box: Box) -> list[float]:
-    """Left, top, right and bottom from 0 to 1, so that a bad box shows too."""
-    corners: list[float] = (
-        np.sort(np.nan_to_num(box[1:5]).clip(0, 1).reshape(2, 2), 0).ravel().tolist()
-    )
-    return corners
-
-
 def with_boxes(image: Array, boxes: Sequence[Box], names: ClassNames | None) -> Array:
-    """A BGR or gray image with each box in its class's colour, under its name."""
+    """A BGR or gray image with each box in its class's colour, or red if it is bad."""
     if not boxes:
         return image
+    boxes = name_tags.bad_first(boxes)
     picture = Image.fromarray(image).convert("RGB")
-    (width, height), zoom = picture.size, max(1, max(picture.size) // 500)
-    pen, font, line = ImageDraw.Draw(picture), _font(zoom * _FONT_SIZE), zoom * _LINE_HEIGHT
-    frames = [
-        np.rint(np.multiply(visible_corners(box), [width - 1, height - 1] * 2)).tolist()
-        for box in boxes
-    ]
-    for box, frame in zip(boxes, frames, strict=True):
-        pen.rectangle(frame, outline=class_colour(box.label)[::-1], width=2 * zoom)
-    for box, (left, top, _, _) in zip(boxes, frames, strict=True):  # over all lines
-        text = _fit(box_name(box, names), font, width)
-        length = font.getlength(text) + 4
-        left, top = max(0, min(left, width - length)), max(0, top - line)
-        pen.rectangle((left, top, left + length, top + line), class_colour(box.label)[::-1])
-        pen.text((left + 2, top + line / 2), text, (_INK,) * 3, font, anchor="lm")
+    pen, (width, height) = ImageDraw.Draw(picture), picture.size
+    for box in reversed(boxes):  # so that bad ones lie on top
+        frame = np.rint(np.multiply(name_tags.visible_corners(box), [width - 1, height - 1] * 2))
+        colour = name_tags.box_colour(box)[::-1]
+        pen.rectangle(frame.tolist(), outline=colour, width=2 * _zoom(image))
+    return with_names(np.array(picture), name_tags.box_tags(boxes, names))
+
+
+def with_names(image: Array, tags: Iterable[name_tags.Tag]) -> Array:
+    picture = Image.fromarray(image).convert("RGB")
+    pen, font = ImageDraw.Draw(picture), _font(_zoom(image) * _FONT_SIZE)
+    line = _zoom(image) * _LINE_HEIGHT
+    placed = name_tags.place(tags, picture.size, line, lambda name: font.getlength(name) + 4)
+    for tag, _, left, top, width in placed:
+        pen.rectangle((left, top, left + width - 1, top + line - 1), tag.colour[::-1])
+        pen.text((left + 2, top + line / 2), tag.text, ink_on(tag.colour), font, anchor="lm")
     return np.array(picture)
 
 
-def with_mask(image: Array, mask: Array, *, alone: bool) -> Array:
-    """A BGR or gray image tinted by class. 0 leaves it as it is, and 255 is white."""
-    height, width = image.shape[:2]
-    fitted = cv2.resize(mask.astype("f"), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-    labels, places = np.unique(fitted, return_inverse=True)
-    colours = np.array([mask_colour(int(label))[::-1] for label in labels], np.uint8)
-    tint: Array = colours[places.reshape(height, width)]
-    if alone:
-        return tint
-    under = np.atleast_3d(image)
-    return np.where(fitted[..., None] == 0, under, under // 2 + tint // 2)
-
-
-def mask_colour(label: int) -> tuple[int, int, int]:
-    return {0: (0, 0, 0), 255: (255, 255, 255)}.get(label) or class_colour(label)
+def _zoom(image: Array) -> int:
+    """Lines and letters grow with a large image."""
+    return max(1, int(max(image.shape[:2])) // 500)
 
 
 _PICTURE = Kind("no picture", lambda stage: bool(read_header(read_file(stage.target))))
@@ -153,9 +127,7 @@ def _font(size: int = _FONT_SIZE) -> Font:
 
 
 def _fit(line: str, font: Font, width: int) -> str:
-    text = "".join(
-        c if c.isprintable() else "?" for c in unicodedata.normalize("NFC", line[:width])
-    )
+    text = escape(unicodedata.normalize("NFC", line[:width]))
     if font.getlength(text) <= width:
         return text
     while text and font.getlength(text + "…") > width:

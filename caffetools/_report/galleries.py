@@ -1,141 +1,160 @@
-"""The pictures of the HTML report: what was found, and samples. They keep to a budget."""
+"""The pictures of what inspect found, a gallery for each topic."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from caffetools._analysis.contents import EXAMPLES
-from caffetools._analysis.copies import Group, images_of
+from caffetools._analysis.copies import Group
 from caffetools._analysis.examined import Examined, Leak
-from caffetools._analysis.findings import class_title
+from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._report.contact_sheet import Picture, label_text, masks_of, pictures_of, spread
-from caffetools._report.markup import Budget, figure, note, section, tag, text
+from caffetools._formats.lists.class_names import ClassNames
+from caffetools._report.figures import card, figure
+from caffetools._report.name_tags import class_name
+from caffetools._report.pictures import Picture, label_text, pictures_of
+from caffetools.io._records.boxes import box_problem
 
-_FINDINGS_BYTES = 2_500_000
-_SAMPLES_BYTES = 6_000_000
-_MOST_FINDINGS = 100  # of each kind
 _MOST_IN_GROUP = 6
-_MOST_CLASSES = 1000
-_MOST_SAMPLES = 2000
-_SIDE, _SMALL_SIDE, _LARGE_SIDE = 160, 112, 320
+_MOST_BAD_BOXES = 5  # whose corners are given, in one record
+_LONGEST_CAUSE = 300
+
+Card = Callable[[int], str]  # its markup, with pictures of up to this side
 
 
-def findings(found: Examined) -> Iterator[str]:
-    """A section for each kind of finding."""
-    report, kinds = found.report, []
-    for leak in found.leaks:
-        kinds.append((f"Also in {leak.other.name}", leak.total, _leaks(found, leak)))
-    if found.repeats:
-        title = "Identical images" if report.similar is None else "Duplicates and look-alikes"
-        groups = (_group(found, group) for group in found.repeats.groups)
-        kinds.append((title, found.repeats.total, groups))
-    damaged = [(record._index, record.cause) for record in report.bad]
-    kinds.append(("Bad records", report.not_datums + report.bad_images, _single(found, damaged)))
-    if boxes := report.boxes:
-        causes = [
-            (box._index, f"{class_title(box.label, report._names)}: {box.cause}")
-            for box in boxes.bad
-        ]
-        kinds.append(("Bad boxes", boxes.bad_count, _single(found, causes)))
-    kinds = [kind for kind in kinds if kind[1]]
-    for title, total, cards in kinds:
-        shown = Budget(_FINDINGS_BYTES // len(kinds)).first(itertools.islice(cards, _MOST_FINDINGS))
-        parts = [tag("div", shown, "cards")]
-        if left_out := total - len(shown):
-            parts.append(note(f"Left out: {left_out:,} more. inspect --json lists them."))
-        yield section(f"{title} ({total:,})", parts)
+class Gallery(NamedTuple):
+    topic: str
+    title: str
+    total: int
+    cards: Iterable[Card]
+    subject: str = ""  # as in a Problem
+    most: int = 100  # cards
 
 
-def _pictures(found: Examined, indices: Sequence[int], side: int = 0) -> Iterator[Picture]:
-    return pictures_of(found.source, indices, side or _side(found), masks_of(found))
+def galleries_of(found: Examined) -> list[Gallery]:
+    makers = (_leaks, _copies, _bad_records, _boxes, _targets, _odd_shapes)
+    return [gallery for make in makers for gallery in make(found) if gallery.total]
 
 
-def _side(found: Examined) -> int:
-    return _LARGE_SIDE if found.report.boxes else _SIDE
+def own_pictures(found: Examined, indices: Sequence[int], side: int) -> Iterator[Picture]:
+    return pictures_of(found.source, indices, side, found.masks, found.numbers)
 
 
-def _card(found: Examined, figures: Iterable[str], heading: str = "", kind: str = "") -> str:
-    size = "large" if found.report.boxes else ""
-    parts = [tag("h3", text(heading)) if heading else "", tag("div", figures, f"row {size}")]
-    return tag("article", parts, kind)
+def card_size(found: Examined) -> str:
+    return "large" if found.report.boxes or found.report.mask_classes else ""
 
 
-def _described(found: Examined, picture: Picture, *remarks: str) -> str:
-    names = found.report._names
-    label = "" if found.report.mask_classes else label_text(picture, names)[:80]
+def _described(picture: Picture, names: ClassNames | None, *remarks: str, labelled: bool) -> str:
+    label = label_text(picture, names) if labelled else ""
     return figure(picture, names, *remarks, label, shape_text(picture.shape or ()))
 
 
-def _group(found: Examined, group: Group) -> str:
-    pictures = _pictures(found, group._indices[:_MOST_IN_GROUP])
-    heading = f"{group._size:,} records" + (", whose labels differ" if group.conflicts else "")
-    if group._size > _MOST_IN_GROUP:
-        heading += f"; {group._size - _MOST_IN_GROUP:,} left out"
-    figures = (_described(found, picture) for picture in pictures)
-    return _card(found, figures, heading, "conflict" if group.conflicts else "")
-
-
-def _leaks(found: Examined, leak: Leak) -> Iterator[str]:
-    for here, there in zip(leak.here, leak.there, strict=True):
-        (ours,) = _pictures(found, [here])
-        (theirs,) = pictures_of(leak.other, [there], _side(found))
-        pair = _described(found, ours, "Here"), _described(found, theirs, "There")
-        yield _card(found, pair, kind="titled")
-
-
-def _single(found: Examined, causes: Iterable[tuple[int, str]]) -> Iterator[str]:
-    for index, cause in causes:
-        (picture,) = _pictures(found, [index])
-        yield _card(found, [_described(found, picture, cause[:300])], kind="titled")
-
-
-def samples(found: Examined) -> Iterator[str]:
-    """Every class gets a picture before any gets a second."""
-    classes = _examples(found)
-    titles = list(classes)
-    titles = [titles[place] for place in spread(len(titles), min(len(titles), _MOST_CLASSES))]
-    each = min(EXAMPLES, _MOST_SAMPLES // max(len(titles), 1))
-    side = _side(found) if len(titles) * each < 800 else _SMALL_SIDE
-    turns = [
-        (title, index)
-        for turn in range(each)
-        for title in titles
-        for index in classes[title][turn : turn + 1]
-    ]
-    pictures = _pictures(found, [index for _, index in turns], side)
-    figures = Budget(_SAMPLES_BYTES).first(_sample(found, picture) for picture in pictures)
-    rows: dict[str, list[str]] = {}
-    for (title, _), shown in zip(turns, figures, strict=False):
-        rows.setdefault(title, []).append(shown)
-    if rows:
-        cards = (_card(found, row, title) for title, row in rows.items())
-        yield tag("div", cards, "cards samples")
-        yield note(f"{len(figures):,} pictures of {found.report.count:,} records.")
-    if left_out := len(classes) - len(rows):
-        yield note(f"Left out: {left_out:,} classes.")
-
-
-def _sample(found: Examined, picture: Picture) -> str:
-    return figure(picture, found.report._names, label_text(picture, None) if picture.labels else "")
-
-
-def _examples(found: Examined) -> dict[str, list[int]]:
-    """For each class's title, records that show it."""
+def _own_figure(found: Examined, picture: Picture, *remarks: str) -> str:
     report = found.report
-    if report.mask_classes or (report.boxes and report.boxes.classes):
-        ordered = sorted(found.examples.items())
-        return {class_title(label, report._names): indices for label, indices in ordered}
-    indices = images_of(found.survey)
-    labels = np.frombuffer(found.survey.labels, np.int64)[indices]
-    if report.several_labels:  # which are no classes
-        return {"": indices[spread(len(indices), min(len(indices), EXAMPLES))].tolist()}
-    order = np.argsort(labels, kind="stable")
-    classes, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
-    return {
-        class_title(label, report._names): [
-            int(indices[order[start + place]]) for place in spread(size, min(size, EXAMPLES))
+    labelled = report._has_own_labels() or bool(picture.labels)
+    return _described(picture, report._names, *remarks, labelled=labelled)
+
+
+def _singles(found: Examined, causes: Iterable[tuple[int, str]]) -> Iterator[Card]:
+    def single(index: int, cause: str, side: int) -> str:
+        (picture,) = own_pictures(found, [index], side)
+        shown = _own_figure(found, picture, cause[:_LONGEST_CAUSE])
+        return card([shown], kind=f"{'titled' if cause else ''} {card_size(found)}")
+
+    return (functools.partial(single, index, cause) for index, cause in causes)
+
+
+def _leaks(found: Examined) -> Iterator[Gallery]:
+    def pair(leak: Leak, here: int, there: int, side: int) -> str:
+        (ours,) = own_pictures(found, [here], side)
+        (theirs,) = pictures_of(leak.other, [there], side)
+        figures = [
+            _own_figure(found, ours, "Here"),
+            _described(theirs, leak.names, "There", labelled=found.target_survey is None),
         ]
-        for label, start, size in zip(classes.tolist(), starts, sizes, strict=True)
-    }
+        return card(figures, kind=f"titled {card_size(found)}")
+
+    for leak in found.leaks:
+        pairs = zip(leak.here, leak.there, strict=True)
+        cards = [functools.partial(pair, leak, here, there) for here, there in pairs]
+        yield Gallery("leak", f"Also in {leak.other.name}", leak.total, cards, leak.other.name)
+
+
+def _copies(found: Examined) -> Iterator[Gallery]:
+    def members(group: Group, side: int) -> str:
+        pictures = own_pictures(found, group._indices[:_MOST_IN_GROUP], side)
+        heading = f"{group._size:,} records"
+        if group.conflicts:
+            heading += ", whose labels differ"
+        if group._size > _MOST_IN_GROUP:
+            heading += f"; {group._size - _MOST_IN_GROUP:,} left out"
+        kind = f"{'conflict' if group.conflicts else ''} {card_size(found)}"
+        return card((_own_figure(found, picture) for picture in pictures), heading, kind)
+
+    if found.repeats:
+        title = "Identical images" if found.report.similar is None else "Duplicates and look-alikes"
+        cards = (functools.partial(members, group) for group in found.repeats.groups)
+        yield Gallery("copies", title, found.repeats.total, cards)
+
+
+def _bad_records(found: Examined) -> Iterator[Gallery]:
+    causes = ((record._index, record.cause) for record in found.report.bad)
+    yield Gallery("bad_records", "Bad records", found.survey.bad_count, _singles(found, causes))
+
+
+def _boxes(found: Examined) -> Iterator[Gallery]:
+    def marked(index: int, side: int) -> str:
+        (picture,) = own_pictures(found, [index], side)
+        lines = _bad_box_lines(picture, found.report._names)
+        return card([_own_figure(found, picture, *lines)], kind="titled large")
+
+    if boxes := found.report.boxes:
+        indices = dict.fromkeys(box._index for box in boxes.bad)
+        cards = (functools.partial(marked, index) for index in indices)
+        yield Gallery("bad_boxes", "Records with bad boxes", boxes._images_with_bad, cards)
+        cards_without = _singles(found, zip(boxes._without, itertools.repeat("")))
+        yield Gallery(
+            "no_boxes", "Records without boxes", boxes.images_without, cards_without, most=12
+        )
+
+
+def _bad_box_lines(picture: Picture, names: ClassNames | None) -> Iterator[str]:
+    """The corners are in pixels, or in shares of the sides where the image does not decode."""
+    _, height, width = picture.shape or (1, 1, 1)
+    bad = [box for box in picture.boxes or () if box_problem(box)]
+    for box in bad[:_MOST_BAD_BOXES]:
+        xs = f"{box.xmin * width:.4g} to {box.xmax * width:.4g}"
+        ys = f"{box.ymin * height:.4g} to {box.ymax * height:.4g}"
+        yield f"{class_name(box.label, names)} is {box_problem(box)}: x {xs}, y {ys}"
+    if len(bad) > _MOST_BAD_BOXES:
+        yield f"and {len(bad) - _MOST_BAD_BOXES:,} more bad boxes"
+
+
+def _targets(found: Examined) -> Iterator[Gallery]:
+    survey, misfits = found.target_survey, found.misfit_masks
+    if survey is None or found.targets is None:
+        return
+    causes = ((record._index, record.cause) for record in survey.bad)
+    yield Gallery("bad_targets", "Bad masks or labels", survey.bad_count, _singles(found, causes))
+    shapes = survey.shape_array()
+    sizes = ((index, f"Its mask is {shape_text(shapes[index, 1:].tolist())}") for index in misfits)
+    yield Gallery("mask_sizes", "Masks of another size", len(misfits), _singles(found, sizes))
+
+
+def _odd_shapes(found: Examined) -> Iterator[Gallery]:
+    def gallery(topic: str, title: str, indices: Array) -> Gallery:
+        cards = _singles(found, zip(map(int, indices), itertools.repeat("")))
+        return Gallery(topic, title, len(indices), cards, most=24)
+
+    names, shapes = set(found.report.problem_names), found.survey.shape_array()
+    images = np.flatnonzero(shapes[:, 0])
+    if names & {"gray_among_colour", "mixed_channels"}:
+        odd = images[shapes[images, 0] != found.report._usual_shape()[0]]
+        are_gray = (shapes[odd, 0] == 1).all()
+        yield gallery("channels", "Gray images" if are_gray else "Other channels", odd)
+    if "mixed_shapes" in names:
+        oddness = abs(np.log(shapes[images, 1:] / found.report._usual_shape()[1:])).sum(1)
+        oddest_first = np.argsort(-oddness, kind="stable")[: np.count_nonzero(oddness)]
+        yield gallery("mixed_shapes", "Odd sizes", images[oddest_first])

@@ -1,61 +1,89 @@
-"""The parts that the HTML report is made of. Users' text enters only through `text`."""
+"""The parts that an HTML page is made of. Users' text enters only through `text`."""
 
 import base64
 import html
-import re
 from collections.abc import Iterable, Mapping
+from importlib import resources
 
-from caffetools._analysis.findings import LONGEST_NAME
 from caffetools._base.types import Array
-from caffetools._formats.lists.class_names import ClassNames
-from caffetools._report.contact_sheet import Picture
-from caffetools._report.drawing import box_name, class_colour, visible_corners
+from caffetools._base.version import __version__
+from caffetools._base.wording import escape
+from caffetools._report.colours import Colour
 from caffetools.io._images.codecs import encode
 
-_MOST_BOXES = 50  # in one picture
 _SHARP_UP_TO = 64  # pixels; such an image is kept exact, and enlarged without smoothing
+_HEAD = f"""<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="generator" content="caffetools {__version__}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+"""
+
+
+def document(title: str, command: str, body: Iterable[str], footer: str = "") -> str:
+    """A whole page, which loads nothing and runs nothing. `body` and `footer` are markup."""
+    style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
+    head = [_HEAD, tag("title", text(f"{title}: caffetools {command}")), tag("style", style)]
+    header = tag("header", [tag("p", f"caffetools {command}"), tag("h1", text(title))])
+    main = tag("main", [header, *body, tag("footer", f"caffetools {__version__}{footer}")])
+    return "\n".join([*head, "</head>", tag("body", main), "</html>\n"])
 
 
 def text(value: object) -> str:
     """Control characters and bytes that were not UTF-8 are spelled out."""
-    spelled = (c if c.isprintable() else _spelling(c) for c in str(value))
-    return html.escape("".join(spelled))
+    return html.escape(escape(str(value)))
 
 
-def _spelling(character: str) -> str:
-    code = ord(character)
-    return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(character)[1:-1]
-
-
-def tag(name: str, content: str | Iterable[str], kind: str = "") -> str:
-    """`content` is markup."""
-    attributes = f' class="{kind}"' if kind else ""
-    return f"<{name}{attributes}>{''.join(content)}</{name}>"
+def tag(name: str, content: str | Iterable[str], kind: str = "", **attributes: str) -> str:
+    """`content` is markup, and `kind` the class."""
+    pairs = {"class": kind, **attributes}.items()
+    written = "".join(f' {key}="{html.escape(value)}"' for key, value in pairs if value)
+    return f"<{name}{written}>{''.join(content)}</{name}>"
 
 
 def note(sentence: str) -> str:
     return tag("p", text(sentence), "note")
 
 
-def section(title: str, parts: Iterable[str]) -> str:
+def section(title: str, parts: Iterable[str], kind: str = "", anchor: str = "") -> str:
     """Nothing, if there are no parts."""
     content = "".join(parts)
-    return tag("section", [tag("h2", text(title)), content]) + "\n" if content else ""
+    if not content:
+        return ""
+    return tag("section", [tag("h2", text(title)), content], kind, id=anchor) + "\n"
+
+
+def verdict(title: str, tone: str, parts: Iterable[str]) -> str:
+    """`tone` is sound, doubtful or failed."""
+    return tag("section", [tag("h2", text(title)), *parts], f"verdict {tone}")
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> str:
+    """A row of figures, each under its title."""
+    return tag("dl", (tag("div", tag("dt", text(t)) + tag("dd", text(f))) for t, f in pairs))
+
+
+def command_block(sentence: str, lines: Iterable[str]) -> str:
+    """What to do, above the shell commands that do it. One click selects them."""
+    commands = "\n".join(map(text, lines))
+    return tag("div", [tag("p", text(sentence)), tag("pre", commands) if commands else ""], "step")
 
 
 def bars(counts: Iterable[tuple[str, int]], colours: Mapping[str, str] | None = None) -> str:
     rows = list(counts)
-    most = max(count for _, count in rows)
+    most = max(1, *(count for _, count in rows))
 
     def bar(title: str, count: int) -> str:
-        colour = f";background:{colours[title]}" if colours else ""
-        length = f'<i style="width:{100 * count / most:.1f}%{colour}"></i>'
-        return f"<bdi>{text(title)}</bdi><span>{length}</span><b>{count:,}</b>"
+        swatch = tag("s", "", style=f"background:{colours[title]}") if colours else ""
+        length = tag("i", "", style=f"width:{100 * count / most:.1f}%") if count else ""
+        number = tag("b", f"{count:,}", "" if count else "none")
+        return tag("bdi", [swatch, text(title)]) + tag("span", length) + number
 
     return tag("div", (bar(*row) for row in rows), "bars")
 
 
-def css_colour(colour: tuple[int, int, int]) -> str:
+def css_colour(colour: Colour) -> str:
     return f"#{bytes(colour).hex()}"
 
 
@@ -66,39 +94,15 @@ def image_tag(image: Array) -> str:
     return f'<img{kind} alt="" src="data:image/webp;base64,{base64.b64encode(file).decode()}">'
 
 
-def figure(picture: Picture, names: ClassNames | None, *remarks: str) -> str:
-    """A record above its key and the remarks."""
-    if picture.image is None:
-        frame = tag("div", "no picture", "absent")
-    else:
-        height, width = picture.image.shape[:2]
-        shares = (100 * side / max(height, width) for side in (width, height))
-        size = "width:{:.1f}%;height:{:.1f}%".format(*shares)
-        frame = f'<div style="{size}">{image_tag(picture.image)}{_boxes(picture, names)}</div>'
-    lines = [tag("span", text(remark)) for remark in remarks if remark]
-    if (hidden := len(picture.boxes or ()) - _MOST_BOXES) > 0:
-        lines.append(tag("span", f"{hidden:,} boxes left out"))
-    key = re.sub("^[0-9]+_", r"\g<0><wbr>", text(picture.key))  # the place for a line to break
-    caption = tag("figcaption", [*lines, tag("code", key)])
-    return tag("figure", [tag("div", frame, "frame"), caption])
-
-
-def _boxes(picture: Picture, names: ClassNames | None) -> str:
-    parts = []
-    for box in (picture.boxes or ())[:_MOST_BOXES]:
-        left, top, right, bottom = (100 * corner for corner in visible_corners(box))
-        place = f"inset:{top:.1f}% {100 - right:.1f}% {100 - bottom:.1f}% {left:.1f}%"
-        kind = "box" + (" high" if top < 12 else "") + (" far" if left > 55 else "")
-        colour, name = css_colour(class_colour(box.label)), box_name(box, names)[:LONGEST_NAME]
-        parts.append(f'<u class="{kind}" style="{place};--c:{colour}"><b>{text(name)}</b></u>')
-    return "".join(parts)
-
-
 class Budget:
     """The bytes that a part of the page may still take."""
 
     def __init__(self, size: int) -> None:
-        self._left = size
+        self._size = self._left = size
+
+    @property
+    def is_half_spent(self) -> bool:
+        return self._left < self._size / 2
 
     def first(self, parts: Iterable[str]) -> list[str]:
         """As many of the parts as fit."""

@@ -1,163 +1,126 @@
-"""The report on a dataset as one HTML page, which loads nothing and runs nothing."""
+"""The report on a dataset as one HTML page: the verdict, an overview, each finding, and samples."""
 
+import dataclasses
 import itertools
-from collections import Counter
-from collections.abc import Iterator
-from importlib import resources
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from caffetools import __version__
-from caffetools._analysis.copies import images_of
 from caffetools._analysis.examined import Examined
-from caffetools._analysis.findings import class_title, size_text
+from caffetools._analysis.problems import PROBLEMS, Problem
 from caffetools._analysis.summary import DatasetReport
-from caffetools._base.wording import shape_text
-from caffetools._report import galleries
-from caffetools._report.contact_sheet import pictures_of, spread
-from caffetools._report.drawing import class_colour, mask_colour
-from caffetools._report.markup import (
-    bars,
-    css_colour,
-    image_tag,
-    note,
-    section,
-    tag,
-    text,
-)
-from caffetools.io._images.resize import Resize
+from caffetools._base.wording import counted
+from caffetools._report import markup
+from caffetools._report.commands import Invocation
+from caffetools._report.galleries import Gallery, galleries_of
+from caffetools._report.markup import Budget, command_block, note, section, tag, text
+from caffetools._report.next_steps import NextSteps
+from caffetools._report.panels import overview
+from caffetools._report.samples import samples
 
-_MOST_BARS = 1000
-_MOST_SHAPES = 8
-_MOST_IN_MEAN = 1000
-_MEAN_SIDE = 256
-_HEAD = f"""<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="generator" content="caffetools {__version__}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-"""
+_PICTURES_BYTES = 8_500_000
+_FINDINGS_BYTES = 5_000_000  # of those
+_DETAILED_SIDE, _PLAIN_SIDE = 720, 256
+_TOPICS = {  # the problems that share a section. Any other has its name as its topic.
+    "copies": ("duplicates", "conflicting_labels", "look_alikes", "conflicting_look_alikes"),
+    "bad_records": ("not_datums", "bad_images", "unsupported_encoding"),
+    "channels": ("gray_among_colour", "mixed_channels"),
+    "numbering": ("labels_not_from_zero", "skipped_labels"),
+}
+_TITLES = {"numbering": "The numbers of the labels", "strict": "--strict", **PROBLEMS}
 
 
-def page_of(found: Examined) -> str:
-    report, name = found.report, text(found.source.name)
-    panels = [
-        section("Class balance", _balance(report)),
-        section("Sizes", _sizes(report)),
-        section("Mean image", _mean_image(found)),
-    ]
+@dataclasses.dataclass
+class _Section:
+    topic: str
+    subject: str
+    anchor: str
+    findings: list[Problem] = dataclasses.field(default_factory=list)
+    gallery: Gallery | None = None
+
+
+def page_of(found: Examined, invocation: Invocation) -> str:
+    report, sections = found.report, _sections(found)
+    steps = NextSteps(found, invocation)
+    galleries = sum(part.gallery is not None for part in sections)
+    findings = [_finding(part, steps, _FINDINGS_BYTES // max(galleries, 1)) for part in sections]
+    left = _PICTURES_BYTES - sum(len(finding.encode()) for finding in findings)
     body = [
-        tag("header", [tag("p", "caffetools inspect"), tag("h1", name)]),
-        _verdict(report),
-        tag("dl", (tag("div", tag("dt", t) + tag("dd", text(f))) for t, f in _facts(report))),
-        tag("div", panels, "panels"),
-        tag("div", galleries.findings(found), "findings"),
-        section("Samples", galleries.samples(found)),
-        tag("footer", _footer(report)),
+        _verdict(report, sections),
+        *overview(found),
+        *findings,
+        section("Samples", samples(found, Budget(left)), "wide"),
     ]
-    style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
-    head = [_HEAD, tag("title", f"{name}: dataset report"), tag("style", style), "</head>"]
-    return "\n".join([*head, tag("body", tag("main", body)), "</html>\n"])
+    footer = f" · fingerprint {tag('code', report.fingerprint)}" if report.fingerprint else ""
+    return markup.document(found.source.name, "inspect", body, footer)
 
 
-def _verdict(report: DatasetReport) -> str:
+def _sections(found: Examined) -> list[_Section]:
+    """Failures come first, then problems, then what is only worth a look."""
+    topics = {name: topic for topic, names in _TOPICS.items() for name in names}
+    sections: dict[tuple[str, str], _Section] = {}
+
+    def section_of(topic: str, subject: str) -> _Section:
+        new = _Section(topic, subject, f"finding-{len(sections) + 1}")
+        return sections.setdefault((topic, subject), new)
+
+    for finding in (*found.report._failures, *found.report._problems):
+        section_of(topics.get(finding.name, finding.name), finding.subject).findings.append(finding)
+    for gallery in galleries_of(found):
+        section_of(gallery.topic, gallery.subject).gallery = gallery
+    return list(sections.values())
+
+
+def _verdict(report: DatasetReport, sections: Iterable[_Section]) -> str:
+    anchors = {finding: part.anchor for part in sections for finding in part.findings}
+
+    def item(finding: Problem, kind: str) -> str:
+        return tag("li", tag("a", text(finding.sentence), href=f"#{anchors[finding]}"), kind)
+
+    items = [item(failure, "failure") for failure in report._failures]
+    items += [item(problem, "") for problem in report._problems]
+    parts = [tag("ul", items), note(" ".join(_scope(report)))]
     if report.failures:
-        kind, title = "failed", "Failed"
-    elif count := len(report.problems):
-        kind, title = "doubtful", f"{count} {'problem' if count == 1 else 'problems'} found"
-    else:
-        kind, title = "sound", "No problems found"
-    sentences = [tag("li", text(failure), "failure") for failure in report.failures]
-    sentences += [tag("li", text(problem)) for problem in report.problems]
-    scope = f"The first {report.count:,} records were" if report.limit else "Every record was"
-    compared = (
-        "look-alikes" if report.similar is not None else "identical images (not for look-alikes)"
-    )
-    remarks = [f"{scope} decoded, and searched for {compared}."]
+        return markup.verdict("Failed", "failed", parts)
+    if report.problems:
+        return markup.verdict(
+            f"{counted(len(report.problems), 'problem')} found", "doubtful", parts
+        )
+    return markup.verdict("No problems found", "sound", parts)
+
+
+def _scope(report: DatasetReport) -> Iterator[str]:
+    records = f"The first {report.count:,} records were" if report.limit else "Every record was"
+    copies = "identical images (not for look-alikes)" if report.similar is None else "look-alikes"
+    yield f"{records} decoded, and searched for {copies}."
     if report.too_plain:
-        remarks.append(
-            f"Too flat or too small for that, and compared exactly: {report.too_plain:,}."
-        )
-    remarks += [f"No image is in {path} too." for path, both in report.shared.items() if not both]
-    parts = [tag("h2", title), tag("ul", sentences), note(" ".join(remarks))]
-    return tag("section", parts, f"verdict {kind}")
+        yield f"Too flat or too small for that, and compared exactly: {report.too_plain:,}."
+    for path, both in report.shared.items():
+        if not both:
+            yield f"No image is in {path} too."
+    if report.failures or report.problems:
+        yield "Each line leads to its next step. Run those in the folder where inspect ran."
 
 
-def _facts(report: DatasetReport) -> Iterator[tuple[str, str]]:
-    yield "Records", f"{report.count:,}"
-    if boxes := report.boxes:
-        yield "Boxes", f"{boxes.classes.total():,}"
-        yield "Difficult", f"{boxes.difficult:,}"
-        yield "Without boxes", f"{boxes.images_without:,}"
-    if report.several_labels:
-        yield "Labels a record", ", ".join(f"{row.length:,}" for row in report.several_labels[:3])
-    else:
-        yield "Classes", f"{len(report._classes()):,}"
-    yield "Stored as", f"{report.backend}: {', '.join(report.formats) or 'no images'}"
-    yield "On disk", size_text(report.bytes)
+def _finding(part: _Section, steps: NextSteps, size: int) -> str:
+    parts = [_sentence(finding) for finding in part.findings]
+    parts += [command_block(*step) for step in steps.for_topic(part.topic, part.subject)]
+    title = _TITLES.get(part.topic, "A check that failed")
+    if gallery := part.gallery:
+        title = f"{gallery.title} ({gallery.total:,})"
+        cards = _cards(gallery, Budget(size))
+        parts.append(tag("div", cards, "cards"))
+        if left_out := gallery.total - len(cards):
+            sentence = f"Left out: {left_out:,} more. This lists them:"
+            parts.append(command_block(sentence, [steps.listing(part.topic)]))
+    return section(title, parts, "finding wide", part.anchor)
 
 
-def _class_counts(report: DatasetReport) -> Counter[int]:
-    if report.mask_classes:
-        return Counter({label: row.pixels for label, row in report.mask_classes.items()})
-    return Counter(report.boxes.classes if report.boxes else report.labels)
+def _sentence(finding: Problem) -> str:
+    """With the name that --allow takes."""
+    name = tag("code", finding.name, "kind") if finding.name in PROBLEMS else ""
+    return tag("p", [text(finding.sentence), " ", name])
 
 
-def _balance(report: DatasetReport) -> Iterator[str]:
-    for row in report.several_labels[:1]:
-        ranges = (f"{low:g} to {high:g}" for low, high in zip(row.min, row.max, strict=True))
-        yield note(f"The labels by place: {'; '.join(itertools.islice(ranges, 20))}.")
-        return
-    if not (counts := _class_counts(report)):
-        return
-    shown = sorted(counts.items())
-    if len(shown) > 12:
-        shown = counts.most_common()
-    if len(shown) > _MOST_BARS:
-        shown = shown[: _MOST_BARS // 2] + shown[-_MOST_BARS // 2 :]
-    titles = {label: class_title(label, report._names) for label, _ in shown}
-    colour = mask_colour if report.mask_classes else class_colour if report.boxes else None
-    colours = colour and {title: css_colour(colour(label)) for label, title in titles.items()}
-    yield bars(((titles[label], count) for label, count in shown), colours or None)
-    unit = "Pixels" if report.mask_classes else "Boxes" if report.boxes else "Records"
-    yield note(f"{unit} of each class: {min(counts.values()):,} to {max(counts.values()):,}.")
-    if left_out := len(counts) - len(shown):
-        yield note(f"Left out: {left_out:,} classes between the largest and the smallest.")
-
-
-def _sizes(report: DatasetReport) -> Iterator[str]:
-    if not report.shapes:
-        return
-    yield bars((shape_text(row.shape), row.count) for row in report.shapes[:_MOST_SHAPES])
-    if rest := report.shapes[_MOST_SHAPES:]:
-        heights, widths = ([row.shape[axis] for row in report.shapes] for axis in (1, 2))
-        yield note(
-            f"Left out: {len(rest):,} rarer shapes. Heights run from {min(heights):,} to "
-            f"{max(heights):,}, and widths from {min(widths):,} to {max(widths):,}."
-        )
-    else:
-        yield note("Channels × height × width.")
-
-
-def _mean_image(found: Examined) -> Iterator[str]:
-    """Of the images as they are pictured, each stretched to the commonest size."""
-    images = images_of(found.survey)
-    indices = images[spread(len(images), min(len(images), _MOST_IN_MEAN))].tolist()
-    if not indices:
-        return
-    _, *sides = found.report.shapes[0].shape
-    height, width = (max(1, side * _MEAN_SIDE // max(*sides, _MEAN_SIDE)) for side in sides)
-    total, resize = np.zeros((height, width, 3)), Resize(height=height, width=width)
-    for picture in pictures_of(found.source, indices, _MEAN_SIDE):
-        if picture.image is not None:
-            total += np.atleast_3d(resize.apply(picture.image))
-    yield tag("div", image_tag(np.rint(total / len(indices)).astype(np.uint8)), "mean")
-    share = "all" if len(indices) == len(images) else f"{len(indices):,}, spread over the"
-    yield note(f"Of {share} {len(images):,} images.")
-
-
-def _footer(report: DatasetReport) -> Iterator[str]:
-    yield f"caffetools {__version__}"
-    if report.fingerprint:
-        yield f" · fingerprint {tag('code', report.fingerprint)}"
+def _cards(gallery: Gallery, budget: Budget) -> list[str]:
+    """The first pictures bear enlarging. The rest are smaller, so that more of them fit."""
+    cards = itertools.islice(gallery.cards, gallery.most)
+    return budget.first(c(_PLAIN_SIDE if budget.is_half_spent else _DETAILED_SIDE) for c in cards)

@@ -12,7 +12,7 @@ from PIL import Image
 
 import caffetools
 from caffetools import io, proto
-from caffetools._report.drawing import class_colour
+from caffetools._report.colours import class_colour
 from tests.jobs.samples import image_file, write_files, write_keyed
 from tests.jobs.scenes import detection, halved, mask, raw, scene
 from tests.support import picture, raw_datums, write_database
@@ -149,7 +149,7 @@ def test_masks_come_from_a_label_database_or_a_list(cli):
         report = cli("inspect", "--json", "--verify", "--sheet=s.png", *arguments).json
         assert (list(report["mask_classes"]), report["problems"]) == (["0", "1", "2"], [])
         tinted = scene(0)[60, 0] // 2 + np.array(class_colour(1)[::-1]) // 2
-        assert cv2.imread("s.png")[6 + 60, 6].tolist() == tinted.tolist()
+        assert cv2.imread("s.png")[6 + 2 * 60, 6].tolist() == tinted.tolist()
     cli("copy", "--limit=1", "masks", "fewer")
     assert "do not pair up" in cli("inspect", "--label_db=fewer", "db", status=1).err
     cli("copy", "--shuffle", "--seed=0", "masks", "mixed")

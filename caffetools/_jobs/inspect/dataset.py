@@ -9,10 +9,10 @@ from caffetools._analysis.expectations import Expectations
 from caffetools._analysis.problems import Problem
 from caffetools._analysis.summary import DatasetReport, summarise
 from caffetools._analysis.survey import Depth, Survey, survey_of
-from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.copies import Other, compare, find_identical
+from caffetools._jobs.inspect.names import numbering_problems, shown_names
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.inspect.targets import check_targets
 from caffetools.errors import OptionError
@@ -39,7 +39,7 @@ def inspect_dataset(
     )
     survey = survey_of(source, depth, options.progress, options.jobs)
     report = summarise(source, survey, depth.fingerprint, has_own_labels=targets is None)
-    report.limit, report._names = options.limit, options.class_names or _own_names(source)
+    report.limit, report._names = options.limit, shown_names(source, options.class_names)
     found = Examined(report, source, survey)
 
     if targets is not None:
@@ -54,9 +54,10 @@ def inspect_dataset(
     if options.similar or others:
         compared = depth._replace(fingerprint=False, shapes=False)
         surveys = [survey_of(other, compared, options.progress, options.jobs) for other in others]
-        names = [_own_names(other) or report._names for other in others]
+        names = [shown_names(other, options.class_names) for other in others]
         compare(found, list(map(Other, others, surveys, names)), options.similar)
     report.note(findings.name_problems(report._classes(), report._empty_classes(), report._names))
+    report.note(numbering_problems(source, options.class_names))
     return found
 
 
@@ -70,11 +71,6 @@ def _open_targets(
     from caffetools._jobs.inspect.listed_labels import listed_labels
 
     return listed_labels(source)
-
-
-def _own_names(source: Source) -> ClassNames | None:
-    names = source.class_names
-    return ClassNames(list(names.items()), [], source.name) if names else None
 
 
 def _unmet_expectations(

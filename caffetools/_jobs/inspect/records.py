@@ -8,8 +8,9 @@ from typing import Any
 from caffetools._base.reports import Report
 from caffetools._base.types import Array
 from caffetools._formats.lists.class_names import ClassNames
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.source import Chunk, Codec, Source
 from caffetools._formats.wrappers import Limited
+from caffetools._jobs.inspect.names import shown_names
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._images.record_facts import form_of, format_of
@@ -66,7 +67,7 @@ def list_records(source: Source, options: InspectOptions) -> Rows:
         for key, item in zip(chunk.keys, chunk.items, strict=True):
             row = Row(os.fsdecode(bytes(key)))
             try:
-                row.format, shape = form_of(_parse(source, item, row))
+                row.format, shape = form_of(_parse(chunk.codec, item, row))
                 row.shape = list(shape)
             except FormatError as error:
                 row.error = str(error)
@@ -74,30 +75,28 @@ def list_records(source: Source, options: InspectOptions) -> Rows:
     return report
 
 
-def _parse(source: Source, item: Any, row: Row) -> Record:
+def _parse(codec: Codec, item: Any, row: Row) -> Record:
     """The record, with its label and its size noted in `row`."""
-    row.bytes = len(item) if source.holds_values else 0
-    record = source.parse(item)
+    row.bytes = len(item) if codec.holds_values else 0
+    record = codec.parse(item)
     row.label, row.dialect, row.more = record.label, record.dialect, record.more
     row.labels = list(record.labels) if record.labels else None
     if record.boxes is not None:
         row.boxes = [BoxRow(*box, box_problem(box)) for box in record.boxes]
-    row.bytes = row.bytes or (
-        len(record.encoded or b"") if record.pixels is None else record.pixels.nbytes
-    )
+    if not codec.holds_values:
+        row.bytes = len(record.encoded or b"") if record.pixels is None else record.pixels.nbytes
     return record
 
 
 def show_record(source: Source, options: InspectOptions, draw: Draw | None) -> Detail:
     """One record by key or by index, decoded. `draw` gets its picture, at its own size."""
-    from caffetools._report.drawing import with_boxes
-    from caffetools.io._images.codecs import record_planes
-    from caffetools.io._images.viewing import viewable
+    from caffetools.io._images.codecs import record_planes  # which loads OpenCV
 
     chunk = _by_key(source, options.key) if options.index is None else _at(source, options.index)
-    detail = Detail(os.fsdecode(bytes(chunk.keys[0])), _names=options.class_names)
+    names = shown_names(source, options.class_names)
+    detail = Detail(os.fsdecode(bytes(chunk.keys[0])), _names=names)
     try:
-        record = _parse(source, chunk.items[0], detail)
+        record = _parse(chunk.codec, chunk.items[0], detail)
         detail.format = format_of(record)
         planes, detail.error = record_planes(record)
     except FormatError as error:
@@ -108,7 +107,10 @@ def show_record(source: Source, options: InspectOptions, draw: Draw | None) -> D
     detail.shape, detail.mean = list(planes.shape), channel_means(planes)
     detail.min, detail.max = planes.min().item(), planes.max().item()
     if draw:
-        draw(with_boxes(viewable(planes), record.boxes or (), options.class_names))
+        from caffetools._report.drawing import with_boxes
+        from caffetools.io._images.viewing import viewable
+
+        draw(with_boxes(viewable(planes), record.boxes or (), names))
     return detail
 
 

@@ -1,18 +1,21 @@
 """From the path to the report that fits it."""
 
 import contextlib
+import dataclasses
+import os
 
 from caffetools._analysis.problems import Problem
 from caffetools._analysis.summary import DatasetReport
 from caffetools._base.outputs import Outputs, file_kind
 from caffetools._base.types import StrPath
-from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Source
+from caffetools._formats.recognise import FORMATS, open_source, recognise
+from caffetools._formats.source import Reading, Source
 from caffetools._jobs.inspect.dataset import inspect_dataset
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport, inspect_list, inspect_mean
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._jobs.inspect.records import Detail, Draw, Rows, list_records, show_record
 from caffetools._jobs.job import job
+from caffetools._report.commands import Invocation
 
 Inspection = DatasetReport | ListReport | MeanFileReport | Detail | Rows
 _PAGE = file_kind("no report of inspect", rb'<!DOCTYPE html>.{,200}"generator" content="caffetools')
@@ -28,7 +31,7 @@ def inspect(options: InspectOptions) -> Inspection:
         return report
     with (
         open_source(options.path, options, limit=options.limit, backend=options.backend) as source,
-        Outputs(options.labels_file, source.files_like, overwrite=options.overwrite) as outputs,
+        Outputs(*options.inputs, source.files_like, overwrite=options.overwrite) as outputs,
     ):
         if mode == "--list":
             return list_records(source, options)
@@ -58,7 +61,7 @@ def _report_on_dataset(source: Source, options: InspectOptions, outputs: Outputs
         if page:
             from caffetools._report.page import page_of
 
-            page.write(page_of(found).encode())
+            page.write(page_of(found, _invocation(options)).encode())
     outputs.publish()
     return report
 
@@ -73,3 +76,20 @@ def _open_sheet(options: InspectOptions, outputs: Outputs) -> Draw | None:
 
 def _datasets(options: InspectOptions) -> list[StrPath]:
     return [options.path, *options.disjoint_from, *filter(None, [options.label_db])]
+
+
+def _invocation(options: InspectOptions) -> Invocation:
+    """The flags that were given for reading, so that the page's commands read the same records."""
+    needed = FORMATS[recognise(options.path, options.list_encoding)].uses
+    reading: list[str] = []
+    naming: list[str] = []
+    for field in dataclasses.fields(Reading):
+        value = getattr(options, field.name)
+        if field.name == "progress" or value == field.default:
+            continue
+        only_names = field.name == "labels_file" and field.name not in needed
+        words = [f"--{field.name}"] if value is True else [f"--{field.name}", str(value)]
+        (naming if only_names else reading).extend(words)
+    label_db = os.fspath(options.label_db) if options.label_db else None
+    others = [os.fspath(path) for path in options.disjoint_from]
+    return Invocation(os.fspath(options.path), reading, naming, label_db, others, options.similar)

@@ -10,6 +10,7 @@ from caffetools._analysis.targets import first_other_key, other_count
 from caffetools._base.wording import first_few, shape_text
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.options import InspectOptions
+from caffetools.errors import FormatError
 
 
 def check_targets(found: Examined, targets: Source, decode: bool, options: InspectOptions) -> None:
@@ -40,7 +41,11 @@ def check_targets(found: Examined, targets: Source, decode: bool, options: Inspe
 
 def _find_misfit_masks(found: Examined, of_masks: Survey) -> None:
     images, masks = found.survey.shape_array()[:, 1:], of_masks.shape_array()[:, 1:]
-    misfits = np.flatnonzero((images != masks).any(1) & images.all(1) & masks.all(1))
+    differ = (images != masks).any(1) & images.all(1) & masks.all(1)
+    if found.source.image_files is not None:  # a file is turned upright when it is converted
+        for index in np.flatnonzero(differ & (images[:, ::-1] == masks).all(1)):
+            differ[index] = _upright_size(found.source, int(index)) != tuple(masks[index])
+    misfits = np.flatnonzero(differ)
     if not len(misfits):
         return
     found.misfit_masks, first = misfits.tolist(), misfits[:5]
@@ -53,3 +58,10 @@ def _find_misfit_masks(found: Examined, of_masks: Survey) -> None:
         f"({first_few(examples, len(misfits))})."
     )
     found.report.note([Problem("mask_sizes", sentence)])
+
+
+def _upright_size(source: Source, index: int) -> tuple[int, ...] | None:
+    try:
+        return source.sample_at(index, "native").planes.shape[1:]
+    except FormatError:
+        return None
