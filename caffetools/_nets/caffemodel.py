@@ -8,6 +8,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from caffetools import proto
+from caffetools._base.outputs import Outputs, file_kind
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import shape_text
 from caffetools._nets.upgrade import modern_type
@@ -19,6 +20,7 @@ _StoredNet = definitions("caffetools")["StoredNet"]
 _StoredBlob = definitions("caffetools")["StoredBlob"]
 
 _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}  # NVCaffe's and OpenCV's raw_data_type
+_CAFFEMODEL = file_kind("no caffemodel", rb"[\x0a\x12]|\xa2\x06")
 _OLD_AXES = ("num", "channels", "height", "width")
 
 
@@ -102,6 +104,21 @@ def _values(blob: Any) -> Array:
     if len(content) % np.dtype(kind).itemsize:
         raise FormatError("the blob's last value is cut off")
     return np.frombuffer(content, kind)
+
+
+def write_caffemodel(
+    path: StrPath,
+    name: str,
+    layers: Iterable[tuple[proto.LayerParameter, Sequence[Array]]],
+    prototxt: str,
+) -> None:
+    """It replaces only another caffemodel."""
+    content = serialize_caffemodel(name, layers)
+    if len(content) > MAX_BINARY_BYTES:
+        raise FormatError(f"{prototxt} has more weights than the 2 GB of a caffemodel.")
+    with Outputs(prototxt) as outputs:
+        outputs.open(path, _CAFFEMODEL).write(content)
+        outputs.publish()
 
 
 def serialize_caffemodel(

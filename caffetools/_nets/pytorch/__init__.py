@@ -1,0 +1,1 @@
+"""Caffe's nets as PyTorch modules. Importing anything in here imports PyTorch."""

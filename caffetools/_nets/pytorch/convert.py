@@ -1,0 +1,160 @@
+"""From a prototxt and a caffemodel to a PyTorch module."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+
+from caffetools import proto
+from caffetools._base.types import StrPath
+from caffetools._base.wording import first_few, log
+from caffetools._nets.blob_names import find_blob
+from caffetools._nets.graph import Dims, Graph
+from caffetools._nets.model import Model
+from caffetools._nets.phases import is_included
+from caffetools._nets.prototxt import read_net
+from caffetools._nets.pytorch.blueprint import Blueprint, draw_blueprint
+from caffetools._nets.pytorch.calls import needed_for
+from caffetools._nets.pytorch.net import CaffeNet, blob_names
+from caffetools._nets.pytorch.saving import SavedNet, plan_layers
+from caffetools._nets.pytorch.state import Sharing, add_modules, find_sharing
+from caffetools._nets.pytorch.translate import DETECTORS
+from caffetools.errors import FormatError, OptionError
+
+Layer = proto.LayerParameter
+
+
+class Converted(NamedTuple):
+    net: CaffeNet
+    blueprint: Blueprint
+    sharing: Sharing
+    graph: Graph  # for the shapes
+    stops_before: list[str]  # a detector's last layers
+
+
+def convert(
+    model_def: StrPath,
+    weights: StrPath | None,
+    outputs: str | Iterable[str] | None,
+    images_dim: Dims | None,
+    *,
+    allow_unset: bool,
+) -> Converted:
+    """With `allow_unset`, fillers stand in for the layers that the caffemodel lacks."""
+    model = Model(model_def, weights)
+    model.plain = True
+    model.weights.seed = int(torch.randint(2**31, (), device="cpu"))  # torch.manual_seed repeats it
+    model.replaced["Dropout"] = lambda step: [step.bottom]  # also one that drops in every phase
+    training = _training_layers(model.path)
+    _add_training_dropouts(model, training)
+    graph = model.graph(model.input_shapes(images_dim), allow_unset=True)
+    whole = draw_blueprint(model, graph, _twins(model.net.layers, training))
+    if outputs is None:
+        wanted, stops_before = _before_detectors(model, whole)
+    else:
+        wanted, stops_before = [find_blob(model, graph, name) for name in blob_names(outputs)], []
+    blueprint = whole.leading_to(wanted).with_relus_in_place()
+    _check_complete(model, blueprint, wanted)
+    _check_weights(model, blueprint, weights is not None, allow_unset)
+
+    sharing = find_sharing(blueprint)
+    layers = [*model.net.sources, *model.net.layers, *training]
+    saved_layers = plan_layers(layers, model.weights.stored, blueprint, sharing)
+    saved = SavedNet(model.net.name, os.path.abspath(model_def), saved_layers)
+    net = CaffeNet(blueprint.calls, blueprint.inputs, blob_names(wanted), saved)
+    add_modules(net, blueprint, sharing)
+    return Converted(net.eval(), blueprint, sharing, graph, stops_before)
+
+
+def _training_layers(path: str) -> list[Layer]:
+    net, _ = read_net(path)
+    net.state.phase = proto.TRAIN
+    return [layer for layer in net.layer if is_included(layer, net.state)]
+
+
+def _twins(layers: Sequence[Layer], training: Sequence[Layer]) -> dict[int, Layer]:
+    """A prototxt may state a layer once for each phase, as many do with BatchNorm."""
+    by_name = {(layer.type, layer.name): layer for layer in training}
+    by_wiring = {(layer.type, *layer.bottom, "", *layer.top): layer for layer in training}
+    twins = {}
+    for number, layer in enumerate(layers):
+        if layer.include or layer.exclude:
+            twin = by_wiring.get((layer.type, *layer.bottom, "", *layer.top), layer)
+            twins[number] = by_name.get((layer.type, layer.name), twin)
+    return twins
+
+
+def _add_training_dropouts(model: Model, training: Sequence[Layer]) -> None:
+    """Put in the Dropouts that only the TRAIN phase has, each after its bottom's last writer."""
+    layers = model.net.layers
+    writers: dict[str, tuple[str, str]] = {}  # for each blob, a layer's type and name
+    for layer in training:
+        names = [(each.type, each.name) for each in layers] if layer.type == "Dropout" else None
+        if names is not None and (layer.type, layer.name) not in names and layer.bottom:
+            blob = layer.bottom[0]
+            if layer.top != layer.bottom:
+                if any(layer.top == each.top for each in layers):
+                    log.warning("The module lacks '%s', which only TRAIN has.", layer.name)
+            elif writers.get(blob) in names:
+                layers.insert(names.index(writers[blob]) + 1, layer)
+            elif blob in model.net.inputs:
+                layers.insert(0, layer)
+        writers.update(dict.fromkeys(layer.top, (layer.type, layer.name)))
+
+
+def _before_detectors(model: Model, whole: Blueprint) -> tuple[list[str], list[str]]:
+    """The net's outputs, with the bottoms of a detector's last layer in place of its result."""
+    outputs, stops = [], []
+    for blob in model.net.outputs:
+        missing = needed_for([blob], whole.calls)[1]
+        last = [
+            layer
+            for layer in model.net.layers
+            if layer.type in DETECTORS and missing.intersection(layer.top)
+        ]
+        outputs += [bottom for layer in last for bottom in layer.bottom] or [blob]
+        stops += [layer.name for layer in last]
+    if stops:
+        log.warning(
+            "The module stops before %s, which has no gradient, and returns %s.",
+            *(first_few([f"'{name}'" for name in stops]), ", ".join(outputs)),
+        )
+    return outputs, stops
+
+
+def _check_complete(model: Model, blueprint: Blueprint, outputs: Sequence[str]) -> None:
+    missing = needed_for(outputs, blueprint.calls)[1] - set(blueprint.inputs)
+    for layer in model.net.layers:
+        if missing.intersection(layer.top):
+            raise OptionError(
+                f"{model.path}: the module stops before the {layer.type} layer '{layer.name}', "
+                "which has no gradient. Choose outputs that come before it."
+            )
+
+
+def _check_weights(model: Model, blueprint: Blueprint, is_trained: bool, allow_unset: bool) -> None:
+    learning = {each.layer.name: each for each in blueprint.members.values() if each.blobs}
+    unset = [name for name in learning if name in model.weights.unset]
+    if not is_trained:
+        blank = [
+            f"'{name}'"
+            for name in unset
+            if learning[name].blobs[0].ndim > 1 and not learning[name].blobs[0].any()
+        ]
+        if blank:
+            log.warning(
+                "The weights of %s are all 0, since %s gives no weight_filler. Load or initialise "
+                "them before training.",
+                *(first_few(blank), model.path),
+            )
+    elif unset and allow_unset and len(unset) < len(learning):
+        log.warning(
+            "%s has no weights for %s, so fillers stand in, as when Caffe fine-tunes.",
+            *(model.weights.origin, first_few([f"'{name}'" for name in unset])),
+        )
+    else:
+        try:
+            model.weights.check_set(unset)
+        except FormatError as error:
+            raise FormatError(f"{model.path}: {error}.") from None
