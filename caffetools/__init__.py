@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from caffetools._jobs.get_image_size import get_image_size as get_image_size
     from caffetools._jobs.inspect.run import inspect as inspect
     from caffetools._jobs.make_list import make_list as make_list
+    from caffetools._jobs.to_torch import save_caffemodel, to_torch
     from caffetools._jobs.transform import transform as transform
     from caffetools._jobs.upgrade_net_proto_binary import (
         upgrade_net_proto_binary as upgrade_net_proto_binary,
@@ -52,6 +53,8 @@ __all__ = [
     "OptionError",
     "__version__",
     "create_augmenter",
+    "save_caffemodel",
+    "to_torch",
 ]
 
 # On first use, so that importing the package loads neither NumPy nor OpenCV.
@@ -60,6 +63,8 @@ _LAZY_MODULES = {
     "Dataset": "_loader.dataset",
     "Loader": "_loader.loader",
     "create_augmenter": "_transforms.augmenter",
+    "save_caffemodel": "_jobs.to_torch",
+    "to_torch": "_jobs.to_torch",
 }
 
 

@@ -37,10 +37,6 @@ REMEDIES = {
 }
 
 
-def no_training(what: str) -> OptionError:
-    return OptionError(f"{what} {_TRAINING}")
-
-
 def absent_from_net_spec(name: str) -> "Absent":
     return Absent(f"net_spec.{name}", _NET_SPEC)
 

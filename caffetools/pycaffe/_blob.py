@@ -3,15 +3,15 @@
 import math
 import weakref
 from collections.abc import Callable
-from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from caffetools._base.types import Array
+from caffetools._base.wording import shape_text
 from caffetools._nets.graph import Dims
 from caffetools._nets.model import check_input_size
-from caffetools.pycaffe._absent import no_training
+from caffetools.errors import FormatError
 from caffetools.pycaffe._locks import NetLock, locked
 
 
@@ -27,6 +27,7 @@ class Blob:
         self._fetch: Callable[[], Array] | None = None  # computes the values, if they are due
         self._shape_is_known = True
         self._was_read = False
+        self._diff: Array | None = None
 
     @property
     @locked
@@ -46,8 +47,23 @@ class Blob:
     def data(self, values: ArrayLike) -> None:
         self.data[...] = values
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise no_training("A blob's diff") if name == "diff" else AttributeError(name)
+    @property
+    @locked
+    def diff(self) -> Array:
+        """The gradient. It can be written and stays live, and starts from 0 at each new size."""
+        if self._diff is None or self._diff.size != self.count:
+            self._diff = np.zeros(self.shape, np.float32)
+        return self._diff.reshape(self.shape)
+
+    @diff.setter
+    @locked
+    def diff(self, values: ArrayLike) -> None:
+        try:
+            self.diff[...] = values
+        except ValueError:
+            raise FormatError(
+                f"A blob of {shape_text(self.shape)} cannot take a diff of {np.shape(values)}."
+            ) from None
 
     @locked
     def reshape(self, *shape: int) -> None:

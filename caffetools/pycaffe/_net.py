@@ -1,9 +1,9 @@
-"""`caffe.Net`, for forward passes."""
+"""`caffe.Net`, for forward and backward passes."""
 
 import copy
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,8 @@ from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
-from caffetools.pycaffe._absent import no_training
+from caffetools.pycaffe._backward import Backward
+from caffetools.pycaffe._batches import forward_and_backward
 from caffetools.pycaffe._blob import Blob, BlobVec
 from caffetools.pycaffe._feeding import DummyFeeder, Feeder, can_feed
 from caffetools.pycaffe._locks import NetLock, locked
@@ -162,10 +163,49 @@ class Net:
         """Write `params` as a caffemodel."""
         self._parameters.save(filename, self._model)
 
-    def backward(self, *arguments: object, **keywords: object) -> NoReturn:
-        raise no_training("A backward pass")
+    @locked
+    def backward(
+        self,
+        /,
+        diffs: Sequence[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **kwargs: ArrayLike,
+    ) -> dict[str, Array]:
+        """Send the diffs, or arrays by name, back through the last forward pass. Needs PyTorch.
 
-    forward_backward_all = backward
+        Returns the diffs of the inputs, or of the bottoms of `end`, and `diffs`.
+        """
+        self._check_names([*(diffs or ()), *kwargs])
+        first = len(self._whole) - 1 if start is None else self._number(start)
+        last = 0 if end is None else self._number(end)
+        if start is not None and end is not None and last > first:
+            raise OptionError(f"The layer '{end}' comes after '{start}'.")
+        for name, array in kwargs.items():
+            self.blobs[name].diff = array
+        self._backward.run(self._model.net.layers, range(max(last, 0), first + 1))
+        names = self.inputs if end is None else [*self.bottom_names[end], end]
+        wanted = [name for name in (*names, *(diffs or ())) if name in self.blobs]
+        return {name: self.blobs[name].diff.copy() for name in wanted}
+
+    @locked
+    def forward_backward_all(
+        self,
+        /,
+        blobs: Sequence[str] | None = None,
+        diffs: Sequence[str] | None = None,
+        **kwargs: ArrayLike,
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Both passes over any number of inputs and of the outputs' diffs, all given by name."""
+        self._check_names(kwargs)
+        return forward_and_backward(self, blobs, diffs, kwargs)
+
+    @locked
+    def clear_param_diffs(self) -> None:
+        """As in Caffe, each backward pass adds to the diffs of `params`."""
+        for blobs in self.params.values():
+            for blob in blobs:
+                blob.diff = 0
 
     def _start(self, model: Model, shapes: Mapping[str, Dims]) -> None:
         """List the layers and blobs of a model. What the script already has of them stays."""
@@ -184,6 +224,7 @@ class Net:
         if not hasattr(self, "params"):
             self._parameters = Parameters(model, graph.parameters, self._lock)
             self.params = self._parameters.blobs
+        self._backward = Backward(self.blobs, self.params)
         declared = [name for name in model.net.inputs if name not in model.net.dummies]
         self.inputs = declared or [model.input]
         self.outputs = list(dict.fromkeys([*model.net.outputs, *model.net.scores]))
@@ -260,7 +301,9 @@ class Net:
             inputs = blobs_read_by(self._model.net.layers[span.start : span.stop])
         else:
             inputs = list(self._shapes)
-        Pass(self._runner, span, self.blobs, inputs).run(wanted)
+        forward = Pass(self._runner, span, self.blobs, inputs)
+        forward.run(wanted)
+        self._backward.note(self._model, span, forward.graph, forward.inputs)
 
     def _check_runs(self, span: range) -> None:
         model = self._model

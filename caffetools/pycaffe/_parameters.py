@@ -2,17 +2,13 @@
 
 from collections.abc import Mapping
 
-from caffetools._base.outputs import Outputs, file_kind
 from caffetools._base.types import Array, StrPath
-from caffetools._nets.caffemodel import read_caffemodel, serialize_caffemodel
+from caffetools._nets.caffemodel import read_caffemodel, write_caffemodel
 from caffetools._nets.model import Model
 from caffetools._nets.weights import fit
 from caffetools.errors import FormatError
-from caffetools.io._messages import MAX_BINARY_BYTES
 from caffetools.pycaffe._blob import Blob, BlobVec
 from caffetools.pycaffe._locks import NetLock
-
-_CAFFEMODEL = file_kind("no caffemodel", rb"[\x0a\x12]|\xa2\x06")
 
 
 class Parameters:
@@ -57,9 +53,4 @@ class Parameters:
             (layer, [blob._values() for blob in self.blobs.get(layer.name, ())])
             for layer in (*model.net.sources, *model.net.dummy_layers, *model.net.layers)
         )
-        content = serialize_caffemodel(model.net.name, layers)
-        if len(content) > MAX_BINARY_BYTES:
-            raise FormatError(f"{model.path} has more weights than the 2 GB of a caffemodel.")
-        with Outputs(model.path) as outputs:
-            outputs.open(path, _CAFFEMODEL).write(content)
-            outputs.publish()
+        write_caffemodel(path, model.net.name, layers, model.path)

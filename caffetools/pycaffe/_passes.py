@@ -21,8 +21,8 @@ class Pass:
         self, runner: Runner, span: range, blobs: Mapping[str, Blob], inputs: Sequence[str]
     ) -> None:
         self._runner, self._span, self._blobs = runner, span, blobs
-        self._inputs = {name: blobs[name]._snapshot() for name in inputs}
-        self.graph = runner.graph({name: x.shape for name, x in self._inputs.items()}, span)
+        self.inputs = {name: blobs[name]._snapshot() for name in inputs}
+        self.graph = runner.graph({name: x.shape for name, x in self.inputs.items()}, span)
         self._results: dict[Key, Array] = {}
         self._later: list[str] = []
         self._fetches = 0
@@ -35,7 +35,7 @@ class Pass:
             if tensor is not self.graph.inputs.get(name)
         }
         now = [name for name in made if name in wanted or _is_watched(self._blobs[name])]
-        results = self._runner.run(self._inputs, self._span, now, chosen_gpu())
+        results = self._runner.run(self.inputs, self._span, now, chosen_gpu())
         self._later = [name for name in made if name not in results]
         for name, tensor in made.items():
             blob = self._blobs[name]
@@ -50,7 +50,7 @@ class Pass:
         if name not in self._results:
             self._fetches += 1
             names = [name] if self._fetches <= _SINGLE_FETCHES else self._later
-            self._results = self._runner.run(self._inputs, self._span, names, chosen_gpu())
+            self._results = self._runner.run(self.inputs, self._span, names, chosen_gpu())
         return self._results[name]
 
 

@@ -211,12 +211,11 @@ def test_fillers(filler, mean, deviation):
     assert values.mean() == pytest.approx(mean, abs=deviation / 15)
 
 
-def test_training_and_net_spec_can_be_imported_but_say_why_they_fail(loaded):
+def test_training_and_net_spec_can_be_imported_but_say_why_they_fail():
     from caffetools.pycaffe import NetSpec, SGDSolver, layers
 
-    for call in (lambda: SGDSolver("s"), loaded.backward, lambda: loaded.blobs["fc"].diff):
-        with pytest.raises(OptionError, match="belongs to training"):
-            call()
+    with pytest.raises(OptionError, match="belongs to training"):
+        SGDSolver("s")
     for call in (NetSpec, lambda: layers.ReLU):
         with pytest.raises(OptionError, match="belongs to NetSpec"):
             call()

@@ -96,9 +96,7 @@ def _module_names(layers: Sequence[proto.LayerParameter]) -> list[str]:
     return python_names([layer.name for layer in layers], taken, "layer")
 
 
-def _calls(
-    blueprint: Blueprint, number: int, name: str, propagates: Sequence[bool]
-) -> list[Call]:
+def _calls(blueprint: Blueprint, number: int, name: str, propagates: Sequence[bool]) -> list[Call]:
     layer, part = blueprint.members[name].layer, blueprint.members[name].part
     bottoms, tops = tuple(layer.bottom[: part.inputs]), tuple(layer.top)
     detached = tuple(place for place, goes in enumerate(propagates[: len(bottoms)]) if not goes)

@@ -10,6 +10,7 @@ from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few, log
 from caffetools._nets.blob_names import find_blob
+from caffetools._nets.deploy import Layer
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.model import Model
 from caffetools._nets.phases import is_included
@@ -21,8 +22,6 @@ from caffetools._nets.pytorch.saving import SavedNet, plan_layers
 from caffetools._nets.pytorch.state import Sharing, add_modules, find_sharing
 from caffetools._nets.pytorch.translate import DETECTORS
 from caffetools.errors import FormatError, OptionError
-
-Layer = proto.LayerParameter
 
 
 class Converted(NamedTuple):

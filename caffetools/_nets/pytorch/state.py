@@ -124,7 +124,7 @@ def _loaded(name: str, member: Member) -> nn.Module:
         if place.slot.is_sum:
             count = member.blobs[-1].item()
             blob = blob * np.float32(1 / count if count else 0)
-        values = np.require(blob.T if place.slot.is_transposed else blob, requirements="CW")
+        values = np.require(blob.T if place.slot.is_transposed else blob, requirements=["C", "W"])
         shape = state[place.slot.attribute].shape
         state[place.slot.attribute] = torch.from_numpy(values).reshape(shape)
     module.load_state_dict(state, assign=True)

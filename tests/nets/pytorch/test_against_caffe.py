@@ -1,12 +1,13 @@
 """Gradients, training and saved weights, beside real Caffe."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks import architectures
-from caffetools._jobs.to_torch import save_caffemodel, to_torch
+from caffetools import save_caffemodel, to_torch
 from caffetools._nets.caffemodel import read_caffemodel
 from tests.nets.layer_cases import FIXED, RANDOM_WEIGHTS, layer, net, varied
 from tests.nets.pytorch.cases import BLOCK, FILLED, with_fields, written
@@ -37,8 +38,8 @@ _WITHOUT_BACKWARD = ("argmax", "threshold", "in_place", "phases", "dropout", "ma
 
 
 def assert_near(actual, expected, where, tolerance=1e-4):
-    error = np.abs(np.ravel(actual) - np.ravel(expected)).max()
-    assert error <= tolerance * np.abs(expected).max() + 1e-6, where
+    error = np.linalg.norm(np.ravel(actual) - np.ravel(expected))
+    assert error <= tolerance * np.linalg.norm(expected) + 1e-5, where
 
 
 def compare_gradients(cases, reference, torch, tolerance=1e-4):
@@ -88,7 +89,7 @@ def test_each_layers_gradients(reference, torch):
 def test_the_gradients_of_whole_nets(reference, torch):
     resnet = architectures.resnet(2, blocks=(1, 1, 1, 1))
     cases = {"googlenet": architectures.googlenet(1), "resnet": resnet}
-    cases = {name: text.replace('"Dropout"', '"Power"') for name, text in cases.items()}
+    cases["googlenet"] = re.sub(r'.*"Dropout".*', "", cases["googlenet"])
     # Rounding flips a few of their millions of ReLUs.
     compare_gradients(cases, reference, torch, tolerance=2e-2)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from caffetools import pycaffe as caffe
+from caffetools import save_caffemodel, to_torch
 from caffetools._jobs.export_torch import export_torch
-from caffetools._jobs.to_torch import save_caffemodel, to_torch
 from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.translate import SCORES, TRANSLATIONS
 from tests.nets.fork_cases import prepared

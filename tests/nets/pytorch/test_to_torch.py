@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from caffetools import CaffeToolsError, FormatError, OptionError
+from caffetools import CaffeToolsError, FormatError, OptionError, save_caffemodel, to_torch
 from caffetools import pycaffe as caffe
-from caffetools._jobs.to_torch import save_caffemodel, to_torch
 from caffetools._nets.caffemodel import read_caffemodel
 from tests.nets.fork_cases import CASES, prepared
 from tests.nets.layer_cases import layer, net, one
@@ -48,9 +47,9 @@ def test_inner_blobs_come_by_name(torch):
     features = to_torch(*FILES, outputs="relu")
     assert not hasattr(features, "fc")
     assert_close(features(batch).detach().numpy(), expected["conv"])
-    with pytest.raises(OptionError, match="has no blob 'fc'. It holds only"):
+    with pytest.raises(OptionError, match=r"has no blob 'fc'. It holds only"):
         features(batch, outputs="fc")
-    with pytest.raises(OptionError, match="has no blob 'prop'. It has prob"):
+    with pytest.raises(OptionError, match=r"has no blob 'prop'. It has prob"):
         to_torch(*FILES, outputs="prop")
     for given, named in ([], {}), ([batch, batch], {}), ([batch], {"a": batch}), ([], {"b": batch}):
         with pytest.raises(OptionError, match=r"takes the inputs \['a'\]"):
@@ -91,7 +90,9 @@ def test_a_detector_stops_before_its_last_step_and_says_so(caplog):
 
 
 def test_one_message_names_all_that_a_net_lacks():
-    text = net(layer("Warp", "", "a", "x"), layer("Flow", "", "x"), layer("ReLU", "tilt: 1", "a", "z"))
+    text = net(
+        layer("Warp", "", "a", "x"), layer("Flow", "", "x"), layer("ReLU", "tilt: 1", "a", "z")
+    )
     with pytest.raises(FormatError, match=r"'Warp'.*'Flow'.*tilt"):
         to_torch(written(text))
 
@@ -199,10 +200,10 @@ def test_saving_a_replaced_head_warns_and_anything_else_is_refused(torch, caplog
     with pytest.raises(OptionError, match="would replace the input"):
         save_caffemodel(module, FILES[0])
     module.relu = torch.nn.PReLU()
-    with pytest.raises(OptionError, match="relu.weight has no place"):
+    with pytest.raises(OptionError, match=r"relu.weight has no place"):
         save_caffemodel(module, "bad.caffemodel")
     module.fc = torch.nn.Identity()
-    with pytest.raises(OptionError, match="no values for fc.weight"):
+    with pytest.raises(OptionError, match=r"no values for fc.weight"):
         save_caffemodel(module, "bad.caffemodel")
     with pytest.raises(CaffeToolsError, match="this Linear holds none"):
         save_caffemodel(torch.nn.Linear(1, 1), "bad.caffemodel")

@@ -6,7 +6,7 @@ import sys
 import torch
 from torch import distributed
 
-from caffetools._jobs.to_torch import save_caffemodel, to_torch
+from caffetools import save_caffemodel, to_torch
 
 sys.modules["onnxruntime"] = None  # importing it would fail
 os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
