@@ -11,9 +11,11 @@ from caffetools._formats.source import Source
 
 
 class Leak(NamedTuple):
-    """The records of the inspected dataset that another one holds too."""
+    """Records of the inspected dataset that another one, or another of its splits, holds too."""
 
-    other: Source
+    subject: str  # as in its Problem
+    titles: tuple[str, str]  # of the two sides
+    other: Source | None  # None for another split
     names: ClassNames | None  # the other's own
     total: int
     here: list[int]  # indices, as many as are named

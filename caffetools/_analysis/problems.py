@@ -31,6 +31,7 @@ PROBLEMS = {
     "conflicting_labels": "Identical images with different labels",
     "look_alikes": "Images that look alike",
     "conflicting_look_alikes": "Look-alikes with different labels",
+    "leak": "An image both in training and in testing",
     "bad_boxes": "Boxes that are empty, inverted or outside the image",
     "no_boxes": "No box in any image",
     "background_boxes": "Boxes of the background class",

@@ -15,13 +15,19 @@ from caffetools._analysis.findings import Gaps
 from caffetools._analysis.fingerprint import fingerprint_of
 from caffetools._analysis.problems import Problem, Verdict
 from caffetools._analysis.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
-from caffetools._base.reports import ShapeCount, shape_counts
+from caffetools._base.reports import Report, ShapeCount, shape_counts
 from caffetools._base.types import Shape
 from caffetools._base.wording import first_few
-from caffetools._formats.database import DatabaseSource
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.source import Source
-from caffetools.db._shards import read_note
+from caffetools.db._shards import read_note, shard_folders
+
+
+@dataclasses.dataclass
+class SplitLeak(Report):
+    splits: tuple[str, str]
+    count: int  # of the first split's records that the second has too
+    shared: list[tuple[str, str]]  # a key of each
 
 
 @dataclasses.dataclass
@@ -31,6 +37,7 @@ class DatasetReport(Verdict):
     count: int
     bytes: int  # of its files
     shards: int  # that were read as one; 0 for a single database
+    splits: dict[str, int]  # the records of each that was read
     shapes: list[ShapeCount]
     formats: dict[str, int]
     labels: dict[int, int]
@@ -51,6 +58,7 @@ class DatasetReport(Verdict):
     similar: list[Group] | None = None
     too_plain: int | None = None  # images that `similar` knows only by their exact values
     shared: dict[str, list[tuple[str, str]]] = dataclasses.field(default_factory=dict)
+    split_leaks: list[SplitLeak] | None = None  # None unless they were looked for
     _names: ClassNames | None = None
     _has_target_images: bool = False  # in a label database, so its own labels mean nothing
 
@@ -103,20 +111,20 @@ def summarise(
         formats[form.format] += count
     labels = np.frombuffer(survey.labels, np.int64)
     labels = labels[labels != NO_LABEL]
-    parts = source.views.parts if isinstance(source, DatabaseSource) else []
-    is_single = parts == [Path(source.name).absolute()]
+    is_database = source.holds_values
     contents = survey.contents
     report = DatasetReport(
-        kind="database" if parts else source.format,
+        kind="database" if is_database else source.format,
         backend=source.format,
         count=len(survey),
         bytes=source.size_on_disk,
-        shards=0 if is_single else len(parts),
+        shards=len(shard_folders(Path(source.name))) if is_database else 0,
+        splits=_split_sizes(source, len(survey)),
         shapes=shape_counts(survey.shapes()),
         formats=dict(formats.most_common()),
         labels=findings.histogram(labels),
         annotated=survey.annotated,
-        key_gaps=_key_gaps(survey, is_shard=is_single and read_note(parts[0]) is not None),
+        key_gaps=_key_gaps(survey, is_shard=is_database and bool(read_note(Path(source.name)))),
         not_datums=survey.not_datums,
         bad_images=survey.bad_images,
         bad=survey.bad,
@@ -135,9 +143,20 @@ def summarise(
         report.boxes.classes = Counter(dict(sorted(report.boxes.classes.items())))
         report.note(report.boxes.problems())
     elif has_own_labels and not (survey.annotated or report.mask_classes or report.several_labels):
-        reorder = None if source.format == "folder" else "copy --shuffle"  # a folder has no order
+        reorder = "copy --shuffle" if _has_order(source) else None
         report.note(findings.label_problems(labels, report.labels, reorder))
     return report
+
+
+def _split_sizes(source: Source, count: int) -> dict[str, int]:
+    if source.split:
+        return {source.split: count}
+    return {name: len(indices) for name, indices in source.splits.items()}
+
+
+def _has_order(source: Source) -> bool:
+    """Files have none unless a list gives them one."""
+    return source.image_files is None or bool(source.image_files.lines)
 
 
 def _key_gaps(survey: Survey, is_shard: bool) -> Gaps | None:

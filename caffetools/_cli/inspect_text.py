@@ -43,6 +43,8 @@ def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
         f"{name if name in ('raw', 'float') else 'encoded ' + name} ({count:,})"
         for name, count in report.formats.items()
     ]
+    splits = [f"{name} ({count:,})" for name, count in report.splits.items()]
+    yield from _section("splits", [", ".join(splits)] if splits else [])
     yield from _section("formats", [", ".join(formats)] if formats else [])
     if report.annotated:
         yield from _section("wrapped", [f"in SSD's AnnotatedDatum ({report.annotated:,})"])
@@ -103,9 +105,11 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
         )
         yield from _section("boxes", [total, *_histogram(counts, names)])
     if report.mask_classes:
-        yield from _section("masks", _histogram(counts, names, " pixels"))
-    if IGNORED in (report.mask_classes or ()):
-        yield from _section("", [f"{IGNORED} is no class: set the loss's ignore_label to it"])
+        ignored = counts.pop(IGNORED, 0)
+        rows = list(_histogram(counts, names, " pixels"))
+        if ignored:
+            rows.append(f"and {ignored:,} pixels of {IGNORED}, for the loss's ignore_label")
+        yield from _section("masks", rows)
 
 
 def group_lines(groups: Sequence[Group]) -> list[str]:

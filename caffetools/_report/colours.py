@@ -13,6 +13,7 @@ BLACK: Colour = (0, 0, 0)
 WHITE: Colour = (255, 255, 255)
 ALARM: Colour = (255, 0, 0)  # of a bad box
 _PALETTE_SIZE = 128
+_BRIGHTNESS = (0.299, 0.587, 0.114)  # of red, green and blue
 
 
 def class_colour(label: int) -> Colour:
@@ -25,8 +26,7 @@ def mask_colour(label: int) -> Colour:
 
 def ink_on(colour: Colour) -> Colour:
     """Black or white, whichever is easier to read on it."""
-    red, green, blue = colour
-    return BLACK if 0.299 * red + 0.587 * green + 0.114 * blue > 135 else WHITE
+    return BLACK if np.dot(colour, _BRIGHTNESS) > 135 else WHITE
 
 
 @functools.cache
@@ -34,7 +34,7 @@ def _palette() -> list[Colour]:
     """Each colour is the one that looks least like all before it, by its distance in CIELAB."""
     levels = np.arange(0, 256, 17)
     colours = np.stack(np.meshgrid(levels, levels, levels), -1).reshape(-1, 3)
-    colours = np.concatenate([[BLACK, WHITE, ALARM], colours[colours.max(1) > 120]])
+    colours = np.concatenate([[BLACK, WHITE, ALARM], colours[colours @ _BRIGHTNESS > 70]])
     lab = cv2.cvtColor((colours[None] / 255).astype(np.float32), cv2.COLOR_RGB2Lab)[0]
     # The eye tells strong colours apart less well than their distance says.
     lab[:, 1:] /= np.sqrt(1 + np.linalg.norm(lab[:, 1:], axis=1, keepdims=True) / 25)

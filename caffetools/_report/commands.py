@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from typing import Self
 
 from caffetools._base.wording import escape
 
@@ -22,6 +23,10 @@ class Invocation:
     label_db: str | None = None
     disjoint_from: Sequence[str] = ()
     similar: bool = False
+    split: str = ""  # of a dataset that was inspected with all its splits
+
+    def of_split(self, name: str) -> Self:
+        return dataclasses.replace(self, reading=[*self.reading, "--split", name], split=name)
 
     def inspect(self, *flags: str) -> str:
         return command("inspect", *flags, *self.reading, as_argument(self.path))
@@ -40,12 +45,21 @@ class Invocation:
         """A command that writes a new dataset, and its label database, named after the `result`."""
         pairing = self.pairing()
         if self.label_db:
-            pairing += ["--label_dest", _dataset_name(self.label_db, f"{result}_labels")]
-        paths = as_argument(self.path), _dataset_name(self.path, result)
+            pairing += ["--label_dest", self._new_dataset(self.label_db, f"{result}_labels")]
+        paths = as_argument(self.path), self._new_dataset(self.path, result)
         return command(job, *flags, *self.reading, *pairing, *paths)
 
     def new_file(self, ending: str) -> str:
-        return _unused(_stem(self.path), f"_{ending}")
+        """A name in the working folder that nothing has yet."""
+        stem = os.path.splitext(os.path.basename(os.path.abspath(self.path)))[0][:60]
+        stem = re.sub(r"\W+", "_", f"{stem}_{self.split}").strip("_") or "dataset"
+        names = (f"{stem}{number or ''}_{ending}" for number in itertools.count())
+        return next(name for name in names if not os.path.lexists(name))
+
+    def _new_dataset(self, like: str, result: str) -> str:
+        """A file keeps its format, and anything else becomes a database."""
+        extension = _KEPT_EXTENSION.search(like)
+        return self.new_file(result + (extension[0] if extension else ""))
 
 
 def command(*words: str) -> str:
@@ -61,19 +75,3 @@ def quote(word: str) -> str:
 
 def as_argument(path: str) -> str:
     return os.path.join(".", path) if path.startswith("-") else path
-
-
-def _dataset_name(path: str, result: str) -> str:
-    """In the working folder. A file keeps its format, and anything else becomes a database."""
-    extension = _KEPT_EXTENSION.search(path)
-    return _unused(_stem(path), f"_{result}{extension[0] if extension else ''}")
-
-
-def _stem(path: str) -> str:
-    name = os.path.splitext(os.path.basename(os.path.abspath(path)))[0]
-    return re.sub(r"\W+", "_", name).strip("_")[:60] or "dataset"
-
-
-def _unused(stem: str, ending: str) -> str:
-    names = (f"{stem}{number or ''}{ending}" for number in itertools.count())
-    return next(name for name in names if not os.path.lexists(name))

@@ -19,7 +19,7 @@ from caffetools.io._records.boxes import box_problem
 
 _MOST_IN_GROUP = 6
 _MOST_BAD_BOXES = 5  # whose corners are given, in one record
-_LONGEST_CAUSE = 300
+_LONGEST_CAUSE, _LONGEST_TITLE = 300, 60
 
 Card = Callable[[int], str]  # its markup, with pictures of up to this side
 
@@ -69,17 +69,22 @@ def _singles(found: Examined, causes: Iterable[tuple[int, str]]) -> Iterator[Car
 def _leaks(found: Examined) -> Iterator[Gallery]:
     def pair(leak: Leak, here: int, there: int, side: int) -> str:
         (ours,) = own_pictures(found, [here], side)
-        (theirs,) = pictures_of(leak.other, [there], side)
+        if leak.other is None:
+            (theirs,) = own_pictures(found, [there], side)
+        else:
+            (theirs,) = pictures_of(leak.other, [there], side)
+        our_title, their_title = (title[-_LONGEST_TITLE:] for title in leak.titles)
         figures = [
-            _own_figure(found, ours, "Here"),
-            _described(theirs, leak.names, "There", labelled=found.target_survey is None),
+            _own_figure(found, ours, our_title),
+            _described(theirs, leak.names, their_title, labelled=found.target_survey is None),
         ]
         return card(figures, kind=f"titled {card_size(found)}")
 
     for leak in found.leaks:
         pairs = zip(leak.here, leak.there, strict=True)
         cards = [functools.partial(pair, leak, here, there) for here, there in pairs]
-        yield Gallery("leak", f"Also in {leak.other.name}", leak.total, cards, leak.other.name)
+        title = f"In both {leak.subject}" if leak.other is None else f"Also in {leak.titles[1]}"
+        yield Gallery("leak", title, leak.total, cards, leak.subject)
 
 
 def _copies(found: Examined) -> Iterator[Gallery]:

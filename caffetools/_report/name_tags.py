@@ -62,8 +62,9 @@ def bad_first(boxes: Iterable[Box]) -> list[Box]:
     return sorted(boxes, key=lambda box: not box_problem(box))
 
 
-def box_tags(boxes: Iterable[Box], names: ClassNames | None) -> Iterator[Tag]:
-    for box in boxes:
+def box_tags(boxes: Sequence[Box], names: ClassNames | None) -> Iterator[Tag]:
+    """Where some are bad, only those are named, so that they stand out."""
+    for box in [box for box in boxes if box_problem(box)] or boxes:
         name = class_name(box.label, names)
         if box_problem(box):
             name = f"BAD: {name}"

@@ -102,7 +102,7 @@ def _scope(report: DatasetReport) -> Iterator[str]:
 
 def _finding(part: _Section, steps: NextSteps, size: int) -> str:
     parts = [_sentence(finding) for finding in part.findings]
-    parts += [command_block(*step) for step in steps.for_topic(part.topic, part.subject)]
+    parts.append(command_block(*steps.for_topic(part.topic, part.subject)))
     title = _TITLES.get(part.topic, "A check that failed")
     if gallery := part.gallery:
         title = f"{gallery.title} ({gallery.total:,})"

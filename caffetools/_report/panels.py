@@ -28,6 +28,7 @@ def overview(found: Examined) -> Iterator[str]:
     report = found.report
     yield facts(_facts(report))
     panels = [
+        section("Splits", [bars(report.splits.items())] if report.splits else []),
         section("Labels", _ranges(report)),
         section("Class balance", _balance(report)),
         section("Sizes", _sizes(report)),

@@ -132,7 +132,7 @@ def test_the_classes_of_masks_are_counted(cli):
         "255": (32 * 128, 1),
     }
     assert report["problems"] == []
-    assert "masks     4 classes" in cli("inspect", "masks").out
+    assert "masks     3 classes" in cli("inspect", "masks").out
     write_database("levels", [raw(mask(0, 38, 75))])
     assert "may be gray levels" in cli("inspect", "levels").out
     write_database("gray", [raw(mask(0, 1)), raw(scene(0)[..., 0])])

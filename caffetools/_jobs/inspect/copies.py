@@ -1,7 +1,10 @@
 """Reporting the images that occur twice: within a dataset, or in another one too."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from caffetools._analysis.copies import (
     Grouping,
@@ -16,10 +19,12 @@ from caffetools._analysis.copies import (
 from caffetools._analysis.examined import Examined, Leak
 from caffetools._analysis.findings import MOST_NAMED
 from caffetools._analysis.problems import Problem
+from caffetools._analysis.summary import SplitLeak
 from caffetools._analysis.survey import Survey
 from caffetools._base.wording import first_few
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.source import Source
+from caffetools._formats.splits import may_overlap
 
 
 class Other(NamedTuple):
@@ -30,7 +35,8 @@ class Other(NamedTuple):
     names: ClassNames | None
 
 
-def find_identical(found: Examined) -> None:
+def find_identical(found: Examined, similar: bool) -> None:
+    """With `similar`, leaks between splits are left to `compare`, which finds more of them."""
     (grouping,) = group_images([found.survey], similar=False)
     report, repeats = found.report, _find_repeats(found, grouping)
     report.identical = repeats.groups
@@ -40,6 +46,8 @@ def find_identical(found: Examined) -> None:
     if repeats.copies:
         sentence = f"Records that repeat an earlier image: {repeats.copies:,}."
         report.note([Problem("duplicates", sentence)])
+    if not similar:
+        _report_split_leaks(found, grouping, similar)
 
 
 def compare(found: Examined, others: Sequence[Other], similar: bool) -> None:
@@ -48,6 +56,7 @@ def compare(found: Examined, others: Sequence[Other], similar: bool) -> None:
     ours, *rest = group_images(surveys, similar=similar)
     if similar:
         _report_similar(found, ours)
+        _report_split_leaks(found, ours, similar)
     for other, theirs in zip(others, rest, strict=True):
         sources = [found.source, other.source]
         if obstacle := incomparable(sources, [found.survey, other.survey], similar):
@@ -84,8 +93,41 @@ def _report_leak(
     pairs = list(zip(keys_of(source, here), keys_of(other.source, there), strict=True))
     found.report.shared[name] = pairs
     if count:
-        found.leaks.append(Leak(other.source, other.names, count, here.tolist(), there.tolist()))
-        examples = first_few([f"{a} = {b}" for a, b in pairs[:3]], count)
-        images = "Look-alike images" if similar else "Images"
-        sentence = f"{images} in both {source.name} and {name}: {count:,} ({examples})."
-        found.report.fail([Problem("leak", sentence, name)])
+        titles = _title(source), _title(other.source)
+        if source.split and source.name == name:
+            titles = source.split, "its other splits"
+        leak = Leak(name, titles, other.source, other.names, count, here.tolist(), there.tolist())
+        found.leaks.append(leak)
+        found.report.fail([_leak_problem(leak, pairs, similar)])
+
+
+def _title(source: Source) -> str:
+    return f"{source.name} ({source.split})" if source.split else source.name
+
+
+def _report_split_leaks(found: Examined, ours: Grouping, similar: bool) -> None:
+    source, report = found.source, found.report
+    if len(source.splits) < 2:
+        return
+    members = {name: np.isin(ours.indices, indices) for name, indices in source.splits.items()}
+    report.split_leaks = []
+    for titles in itertools.combinations(members, 2):
+        if may_overlap(*titles):
+            continue
+        sides = (Grouping(ours.indices[members[s]], ours.groups[members[s]]) for s in titles)
+        here, there = shared_images(*sides)
+        count, here, there = len(here), here[:MOST_NAMED], there[:MOST_NAMED]
+        if count:
+            pairs = list(zip(keys_of(source, here), keys_of(source, there), strict=True))
+            subject = " and ".join(titles)
+            leak = Leak(subject, titles, None, report._names, count, here.tolist(), there.tolist())
+            found.leaks.append(leak)
+            report.split_leaks.append(SplitLeak(titles, count, pairs))
+            report.note([_leak_problem(leak, pairs, similar)])
+
+
+def _leak_problem(leak: Leak, pairs: Sequence[tuple[str, str]], similar: bool) -> Problem:
+    examples = first_few([f"{ours} = {theirs}" for ours, theirs in pairs[:3]], leak.total)
+    images = "Look-alike images" if similar else "Images"
+    sentence = f"{images} in both {' and '.join(leak.titles)}: {leak.total:,} ({examples})."
+    return Problem("leak", sentence, leak.subject)

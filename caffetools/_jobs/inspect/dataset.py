@@ -9,7 +9,7 @@ from caffetools._analysis.expectations import Expectations
 from caffetools._analysis.problems import Problem
 from caffetools._analysis.summary import DatasetReport, summarise
 from caffetools._analysis.survey import Depth, Survey, survey_of
-from caffetools._formats.recognise import open_source
+from caffetools._formats.recognise import open_compared, open_source
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.copies import Other, compare, find_identical
 from caffetools._jobs.inspect.names import numbering_problems, shown_names
@@ -24,7 +24,10 @@ def inspect_dataset(
     """The other sources that it opens close with `cleanup`."""
     if options.expect.fingerprint and not source.holds_values:
         raise OptionError(f"Only a database has a fingerprint, and {source.name} is none.")
-    others = [cleanup.enter_context(open_source(path, options)) for path in options.disjoint_from]
+    others = [
+        cleanup.enter_context(open_compared(path, options, source))
+        for path in options.disjoint_from
+    ]
     targets = _open_targets(source, options, cleanup)
     for database in (source, targets):
         if options.verify and database is not None:
@@ -48,7 +51,7 @@ def inspect_dataset(
         report.note(findings.mask_problems(report._classes()))
     report.fail(_unmet_expectations(report, survey, options.expect))
     if options.verify or options.html:
-        find_identical(found)
+        find_identical(found, options.similar)
     if options.verify:
         report.fail(_verification_failures(report))
     if options.similar or others:
