@@ -1,6 +1,5 @@
 """LevelDB's three kinds of file: the MANIFEST, logs and tables. Every checksum is verified."""
 
-import bisect
 import contextlib
 import os
 import struct
@@ -14,7 +13,11 @@ from caffetools._base.types import Buffer
 from caffetools.db._store import Damage, Descriptor
 
 Entry = tuple[bytes, int, Buffer]
-"""A key, minus its tag (so that the newest sorts first) and a value. An even tag is a deletion."""
+"""A key, its age and its value.
+
+The age is the negative of LevelDB's tag, so that the newest entry sorts first. It is even for a
+deletion.
+"""
 
 _LOG_BLOCK = 32768
 _LOG_HEADER = struct.Struct("<IHB")  # checksum, length, kind
@@ -27,6 +30,14 @@ _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _PLAIN, _SNAPPY = 0, 1
 _COMPARATOR, _LOG, _NEXT_FILE, _SEQUENCE, _POINTER, _REMOVED, _ADDED = range(1, 8)
 _EARLIER_LOG = 9
+
+
+class TornRecord(Damage):
+    """A log or a MANIFEST ends in a record that was not written whole."""
+
+    def __init__(self, name: str, sound_bytes: int) -> None:
+        super().__init__(f"{name} ends in the middle of a record")
+        self.sound_bytes = sound_bytes
 
 
 class TableFacts(NamedTuple):
@@ -79,29 +90,41 @@ def read_log(file: BinaryIO, name: str) -> Iterator[Entry]:
 
 
 def _journal(file: BinaryIO, name: str) -> Iterator[memoryview]:
-    """The records of a log or a MANIFEST. LevelDB itself takes a cut-off one for a crash."""
-    cut_off = Damage(f"{name} ends in the middle of a record")
+    """The records of a log or a MANIFEST. Each is stored in fragments that fit 32 KiB blocks.
+
+    LevelDB takes a torn last record for a crash and drops it, but a cut-off copy looks the same.
+    """
     record, is_open, has_ended = bytearray(), False, False
+    block_start = sound_bytes = 0
     while block := file.read(_LOG_BLOCK):
         at, view = 0, memoryview(block)
         while not has_ended and at + _LOG_HEADER.size <= len(block):
             checksum, length, kind = _LOG_HEADER.unpack_from(block, at)
             start, end = at + _LOG_HEADER.size, at + _LOG_HEADER.size + length
-            if has_ended := kind == _PADDING:  # old versions leave zeros at the end
+            if kind == _PADDING:  # old versions leave zeros at the end
+                has_ended = True
                 break
             if len(block) < end <= _LOG_BLOCK:
-                raise cut_off
+                raise TornRecord(name, sound_bytes)
             if _checksum(view[start - 1 : end]) != checksum or is_open != (kind >= _MIDDLE):
+                if block[end - 1 : end] == b"\0" and _is_blank(block[end:], file):
+                    raise TornRecord(name, sound_bytes)  # its last pages never reached the disk
                 raise Damage(f"{name} has a wrong checksum")
             record += view[start:end]
             at, is_open = end, kind in (_FIRST, _MIDDLE)
             if not is_open:
                 yield memoryview(record).toreadonly()
-                record = bytearray()
+                record, sound_bytes = bytearray(), block_start + end
         if block[at:].strip(b"\0"):
-            raise Damage(f"{name} has a gap") if has_ended else cut_off
+            raise Damage(f"{name} has a gap") if has_ended else TornRecord(name, sound_bytes)
+        block_start += len(block)
     if is_open:
-        raise cut_off
+        raise TornRecord(name, sound_bytes)
+
+
+def _is_blank(rest_of_block: bytes, file: BinaryIO) -> bool:
+    """Whether only zeros are left."""
+    return not rest_of_block.strip(b"\0") and not file.read().strip(b"\0")
 
 
 class _Fields:
@@ -134,9 +157,6 @@ class Index(NamedTuple):
     offsets: MutableSequence[int]
     sizes: MutableSequence[int]
 
-    def blocks_from(self, key: bytes) -> range:
-        return range(bisect.bisect_left(self.keys, key), len(self.keys))
-
 
 class TableFile:
     def __init__(self, file: Descriptor, name: str, size: int) -> None:
@@ -149,18 +169,23 @@ class TableFile:
         fields = _Fields(memoryview(footer), self._name)
         _, _, offset, size = (fields.number() for _ in range(4))
         index, only_block = Index([], array("Q"), array("Q")), Index([], [offset], [size])
-        for key, _, handle in self.entries(only_block, range(1), views=False):
+        for key, _, handle in self.entries(only_block, 0, views=False):
             offset, at = _varint(handle, 0)
             index.keys.append(key)
             index.offsets.append(offset)
             index.sizes.append(_varint(handle, at)[0])
         return index
 
-    def entries(self, index: Index, blocks: range, views: bool) -> Iterator[Entry]:
-        """One loop with few calls, since it runs for every record."""
+    def entries(self, index: Index, first_block: int, views: bool) -> Iterator[Entry]:
+        """From that block to the last. One loop with few calls, since it runs for every record.
+
+        An entry states three lengths: of the start that its key shares with the key before, of
+        the rest of its key, and of its value. Most take one byte, and a value's often two.
+        """
         read_tag = _TAG.unpack_from
-        for number in blocks:
-            block, end = self._block(index.offsets[number], index.sizes[number])
+        _, offsets, sizes = index
+        for number in range(first_block, len(offsets)):
+            block, end = self._block(offsets[number], sizes[number])
             values = memoryview(block) if views else block
             at, key = 0, b""
             while at < end:
@@ -171,8 +196,9 @@ class TableFile:
                     length, at = _varint(block, at)
                 elif length <= 0x7F:
                     at += 3
-                elif (high := block[at + 3]) <= 0x7F:
-                    length, at = length & 0x7F | high << 7, at + 4
+                elif block[at + 3] <= 0x7F:
+                    length = length & 0x7F | block[at + 3] << 7
+                    at += 4
                 else:
                     length, at = _varint(block, at + 2)
                 start = at + unshared

@@ -11,13 +11,21 @@ import itertools
 import operator
 import os
 import re
+import shlex
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from caffetools._base.types import Buffer
-from caffetools.db._leveldb_files import Entry, Index, TableFile, read_log, read_manifest
+from caffetools.db._leveldb_files import (
+    Entry,
+    Index,
+    TableFile,
+    TornRecord,
+    read_log,
+    read_manifest,
+)
 from caffetools.db._store import Damage, Descriptor, KeyRange, StoreReader, Watched, changed, closed
 from caffetools.errors import DatabaseError
 
@@ -65,32 +73,32 @@ class _Table:
     def __init__(self, folder: _Folder, name: str, first: bytes, last: bytes, size: int) -> None:
         self.first, self.last = first, last
         self._folder, self._name, self._status = folder, name, folder.stat(name)
-        self._file: TableFile | None = None
+        self._kept: tuple[TableFile, Index] | None = None
         self._index: Index | None = None
         if self._status.st_size < size:
             raise Damage(f"{name} has {self._status.st_size:,} of {size:,} bytes")
 
-    def _open(self, *, again: bool) -> tuple[TableFile, Index]:
+    def _open(self, again: bool) -> tuple[TableFile, Index]:
         """What will be needed `again` is kept."""
-        file = self._file or self._folder.open_table(self._name, self._status)
+        file = self._folder.open_table(self._name, self._status)
         index = self._index or file.index()
-        if again and not self._file:
+        if again:
             self._index = index
             if len(_kept_open) < _MOST_KEPT_OPEN:
-                self._file = file
+                self._kept = file, index
                 _kept_open.add(file)
         return file, index
 
-    def entries(self, start: bytes, views: bool, *, again: bool = False) -> Iterator[Entry]:
+    def entries(self, start: bytes, views: bool, again: bool = False) -> Iterator[Entry]:
         """From the block that `start` is in."""
-        file, index = self._open(again=again)
-        return file.entries(index, index.blocks_from(start), views)
+        file, index = self._kept or self._open(again)
+        return file.entries(index, bisect.bisect_left(index.keys, start), views)
 
     def key_before(self, stop: bytes) -> bytes:
-        file, index = self._open(again=True)
-        block = index.blocks_from(stop).start
-        entries = file.entries(index, range(max(0, block - 1), block + 1), views=True)
-        return max(key for key, _, _ in entries if key < stop)
+        file, index = self._kept or self._open(again=True)
+        block_before = max(0, bisect.bisect_left(index.keys, stop) - 1)
+        keys = map(_KEY, file.entries(index, block_before, views=True))
+        return max(itertools.takewhile(lambda key: key < stop, keys))
 
 
 class _Logged:
@@ -100,7 +108,7 @@ class _Logged:
         self._entries = sorted(entries, key=operator.itemgetter(0, 1))
         self.first, self.last = self._entries[0][0], self._entries[-1][0]
 
-    def entries(self, start: bytes, views: bool, *, again: bool = False) -> Iterator[Entry]:
+    def entries(self, start: bytes, views: bool, again: bool = False) -> Iterator[Entry]:
         for row in range(bisect.bisect_left(self._entries, start, key=_KEY), len(self._entries)):
             key, age, value = self._entries[row]
             yield key, age, value if views else bytes(value)
@@ -126,8 +134,9 @@ class LevelDbReader(StoreReader):
         count, previous = 0, None
         with self._reporting():
             for key, age, value in self._entries(start, views):
-                if key != previous and age & 1:
-                    if not (count := count + 1) % _RECORDS_A_CHECK:
+                if key != previous and age & 1:  # the key's newest entry, unless it is a deletion
+                    count += 1
+                    if not count % _RECORDS_A_CHECK:
                         self._open_runs()
                     yield key, value
                 previous = key
@@ -165,9 +174,10 @@ class LevelDbReader(StoreReader):
 
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]:
         runs = self._open_runs()
-        with self._reporting():
-            values = [_newest(runs, key) for key in keys]
-        return values if views else [None if value is None else bytes(value) for value in values]
+        try:  # not `_reporting`, which would add a tenth to the time of one record
+            return [_newest(runs, key, views) for key in keys]
+        except (Damage, OSError) as error:
+            raise self._explained(error) from None
 
     def verify(self) -> None:
         with self._reporting():
@@ -180,32 +190,40 @@ class LevelDbReader(StoreReader):
         self._opened = None  # the files close once no thread is reading them
 
     def _open_runs(self) -> list[Run]:
-        if not (opened := self._opened):
+        """Raises if the reader is closed, or the database has changed."""
+        opened = self._opened
+        if not opened:
             raise closed(self.name)
-        opened[0].refuse_change()
-        return opened[1]
+        folder, runs = opened
+        folder.refuse_change()
+        return runs
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except Damage as damage:
-            raise DatabaseError(f"{self.name} is damaged: {damage}.") from None
-        except OSError as error:
-            cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-            raise DatabaseError(f"{self.name} is damaged or unreadable ({cause}).") from None
+        except (Damage, OSError) as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: Damage | OSError) -> DatabaseError:
+        if isinstance(error, Damage):
+            return DatabaseError(f"{self.name} is damaged: {error}.")
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        return DatabaseError(f"{self.name} is damaged or unreadable ({cause}).")
 
 
-def _newest(runs: list[Run], key: bytes) -> Buffer | None:
+def _newest(runs: list[Run], key: bytes, views: bool) -> Buffer | None:
+    """The key's value in the run that wrote it last, or None if that deleted it."""
     newest_age, newest = 0, None
     for run in runs:
         place = bisect.bisect_left(run, key, key=_LAST)
-        if place < len(run) and run[place].first <= key:
-            for found, age, value in run[place].entries(key, True, again=True):
-                if found >= key:
-                    if found == key and age <= newest_age:
-                        newest_age, newest = age, value
-                    break
+        if place == len(run) or key < run[place].first:
+            continue
+        for found, age, value in run[place].entries(key, views, again=True):
+            if found >= key:
+                if found == key and age <= newest_age:
+                    newest_age, newest = age, value
+                break
     return newest if newest_age & 1 else None
 
 
@@ -221,7 +239,8 @@ def _open_tables(folder: _Folder) -> Run:
     for name in sorted(os.listdir(folder.place.number), reverse=True):  # .ldb wins over .sst
         if match := _NUMBERED.fullmatch(name):
             (logs if match[2] == "log" else table_names)[int(match[1])] = name
-    if not logs or (manifest.log and not logs.keys() & {manifest.log, 0}):
+    # After a repair there is no log, and the MANIFEST asks for none.
+    if manifest.log and not logs.keys() & {manifest.log, 0}:
         raise DatabaseError(
             f"{folder.name} has lost its .log file, which holds its last records. "
             "To read the rest, create an empty 000000.log in it."
@@ -236,15 +255,30 @@ def _open_tables(folder: _Folder) -> Run:
     logged: list[Entry] = []
     for number, name in logs.items():
         if number >= manifest.log or number == manifest.earlier_log:
-            with folder.open(name) as file:
-                logged += read_log(file, name)
+            logged += _log_entries(folder, name)
     return [*tables, _Logged(logged)] if logged else tables
+
+
+def _log_entries(folder: _Folder, name: str) -> list[Entry]:
+    try:
+        with folder.open(name) as file:
+            return list(read_log(file, name))
+    except TornRecord as torn:
+        path = shlex.quote(os.path.join(folder.name, name))
+        raise DatabaseError(
+            f"{folder.name} is damaged: {torn}. If it was copied, copy it again. If its writer "
+            f"crashed, `truncate -s {torn.sound_bytes} {path}` drops that last write, and the "
+            "records before it can be read."
+        ) from None
 
 
 def _as_runs(tables: Run) -> list[Run]:
     runs: list[Run] = []
     for table in sorted(tables, key=operator.attrgetter("first")):
-        if (run := next((run for run in runs if run[-1].last < table.first), None)) is None:
-            runs.append(run := [])
-        run.append(table)
+        for run in runs:
+            if run[-1].last < table.first:
+                run.append(table)
+                break
+        else:
+            runs.append([table])
     return runs

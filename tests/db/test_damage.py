@@ -1,5 +1,7 @@
 import os
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import lmdb
@@ -119,6 +121,22 @@ def test_a_damaged_leveldb_log_is_refused_and_kept(log, harm, cause):
     with pytest.raises(DatabaseError, match=cause):
         records("db")
     assert snapshot("db") == before
+
+
+def zero_from(path, offset):
+    path.write_bytes(path.read_bytes()[:offset].ljust(path.stat().st_size, b"\0"))
+
+
+@pytest.mark.parametrize("tear", [os.truncate, zero_from])
+@pytest.mark.parametrize("size", [4000, 32_768, 40_000])
+def test_the_remedy_for_a_torn_log_keeps_what_leveldb_keeps(log, tear, size):
+    tear(log, size)
+    shutil.copytree("db", "it's torn")
+    with pytest.raises(DatabaseError, match="writer crashed") as refusal:
+        Reader("it's torn")
+    subprocess.run(shlex.split(str(refusal.value).split("`")[1]), check=True)
+    with plyvel.DB("db") as recovered:
+        assert records("it's torn") == list(recovered)
 
 
 def test_old_sst_tables_are_read():

@@ -59,6 +59,15 @@ def test_a_flipped_byte_in_any_file_is_noticed_or_harmless(seed):
     assert noticed >= 8
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_repaired_database_is_read_as_leveldb_reads_it(seed):
+    edited_database(seed)
+    plyvel.repair_db("db")
+    found = records("db")
+    with plyvel.DB("db") as database:
+        assert found == list(database)
+
+
 def test_an_order_of_another_programs_own_is_refused():
     order = {"comparator": lambda a, b: (a < b) - (a > b), "comparator_name": b"backwards"}
     plyvel.DB("db", create_if_missing=True, **order).close()
