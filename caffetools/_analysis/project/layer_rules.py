@@ -1,0 +1,91 @@
+"""What Caffe demands of a layer beyond shapes that fit: counts of settings, fillers, in-place use."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from caffetools import proto
+from caffetools._analysis.project.definitions import CAFFES_TYPES, LOSS_TYPES
+from caffetools._analysis.project.findings import Findings, did_you_mean
+from caffetools._base.wording import shape_text
+from caffetools._nets.graph import Dims
+
+_FILLERS = ("constant", "gaussian", "positive_unitball", "uniform", "xavier", "msra", "bilinear")
+_NEVER_IN_PLACE = ("AbsVal", "Flatten", "Reshape", "Split")
+_WRONG_IN_PLACE = ("Convolution", "Deconvolution", "InnerProduct", "LRN", "Pooling")
+
+
+def check_settings(layer: proto.LayerParameter, place: str, findings: Findings) -> None:
+    """Those that need no shape."""
+    if len(layer.propagate_down) not in (0, len(layer.bottom)):
+        findings.fail("propagate_down", place, "give propagate_down for each bottom, or for none.")
+    if len(layer.loss_weight) not in (0, max(len(layer.top), 1)):
+        findings.fail("loss_weight", place, "give a loss_weight for each top, or for none.")
+    elif layer.type in LOSS_TYPES and len(layer.top) > 1 and not layer.loss_weight:
+        findings.fail("loss_weight", place, "give a loss_weight for each of its tops: 1 and 0.")
+    if layer.type in _NEVER_IN_PLACE and _is_in_place(layer):
+        text = f"a {layer.type} layer cannot work in place. Give its top a name of its own."
+        findings.fail("in_place", place, text)
+    pooling, eltwise = layer.pooling_param, layer.eltwise_param
+    has_kernel = any(map(pooling.HasField, ("kernel_size", "kernel_h", "kernel_w")))
+    if pooling.global_pooling and (has_kernel or pooling.pad or pooling.stride != 1):
+        text = "global_pooling takes no kernel, pad or stride. Remove them."
+        findings.fail_unless_forked("global_pooling", place, text)
+    if layer.type == "Eltwise" and eltwise.coeff and eltwise.operation == eltwise.PROD:
+        findings.fail("coeff", place, "a product takes no coeff. Remove them.")
+
+
+def check_outcome(
+    layer: proto.LayerParameter,
+    place: str,
+    bottoms: list[Dims],
+    tops: list[Dims],
+    weights: list[Dims],
+    findings: Findings,
+) -> None:
+    """For a layer of Caffe's own, whose shapes are known."""
+    if layer.type not in CAFFES_TYPES:
+        return
+    if len(layer.param) > len(weights):
+        text = (
+            f"it has {len(layer.param)} param blocks for {len(weights)} blobs of weights. "
+            "Remove the last: a layer without a bias has one blob fewer."
+        )
+        findings.fail_unless_forked("params", place, text)
+    for filler in _used_fillers(layer) if weights else ():
+        if filler.type not in _FILLERS:
+            text = f"its filler '{filler.type}' is none of {', '.join(_FILLERS)}."
+            findings.fail_unless_forked("filler", place, text + did_you_mean(filler.type, _FILLERS))
+    if _is_in_place(layer) and layer.type in _WRONG_IN_PLACE:
+        text = f"a {layer.type} layer cannot work in place. Give its top a name of its own."
+        report = findings.note if bottoms[0] == tops[0] else findings.fail
+        report("in_place", place, text)
+    if layer.type in LOSS_TYPES and bottoms[0][:1] != bottoms[1][:1]:
+        found = " and ".join(map(shape_text, bottoms[:2]))
+        findings.fail("shapes", place, f"its bottoms of {found} need the same batch size.")
+    if layer.type == "Accuracy":
+        classes = bottoms[0][layer.accuracy_param.axis]
+        if layer.accuracy_param.top_k > classes:
+            text = f"its top_k is above its {classes} classes. Lower it, or remove the layer."
+            findings.fail("top_k", place, text)
+
+
+def _is_in_place(layer: proto.LayerParameter) -> bool:
+    return bool(layer.top) and layer.top[:1] == layer.bottom[:1]
+
+
+def _used_fillers(layer: proto.LayerParameter) -> Iterator[Any]:
+    for home, settings in layer.ListFields():
+        if home.name.endswith("_param"):
+            for field, filler in settings.ListFields():
+                is_unused = field.name == "bias_filler" and not getattr(settings, "bias_term", True)
+                if field.name.endswith("filler") and not is_unused:
+                    yield filler
+
+
+def starts_at_zero(layer: proto.LayerParameter) -> bool:
+    """Whether a convolution or a matrix is left at Caffe's default filler."""
+    if layer.type not in ("Convolution", "Deconvolution", "InnerProduct") or layer.blobs:
+        return False
+    is_matrix = layer.type == "InnerProduct"
+    filler = (layer.inner_product_param if is_matrix else layer.convolution_param).weight_filler
+    return bool(filler.type == "constant" and not filler.value)

@@ -1,0 +1,100 @@
+"""The report on a solver, a net or a caffemodel."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+from caffetools import proto
+from caffetools._analysis.problems import Verdict
+from caffetools._analysis.project.building import BuiltLayer, BuiltNet
+from caffetools._analysis.project.parameters import Caffemodel, Status, count_parameters
+from caffetools._base.reports import Report
+from caffetools._nets.graph import Dims
+
+
+@dataclasses.dataclass
+class LayerRow(Report):
+    """None stands for what is not known."""
+
+    name: str
+    type: str
+    shapes: list[list[int] | None]  # of its tops
+    weight_shapes: list[list[int]] | None
+    parameters: int | None
+    multiply_adds: int | None  # for one image
+    weights: Status | None  # with --weights, for a layer that has some
+
+
+@dataclasses.dataclass
+class DataRow(Report):
+    layer: str
+    source: str
+    count: int | None
+    batch_size: int
+    mean_file: str | None
+
+
+@dataclasses.dataclass
+class NetReport(Report):
+    file: str
+    name: str
+    phase: str | None  # train or test; None for a caffemodel
+    layers: list[LayerRow]
+    parameters: int  # the totals leave out the layers whose figures are not known
+    multiply_adds: int
+    data: list[DataRow]
+    cannot_run: dict[str, str]  # why caffetools cannot compute a layer, by its name
+    unused_weights: list[str]  # the caffemodel's layers with weights that the net lacks
+
+
+@dataclasses.dataclass
+class ProjectReport(Verdict):
+    kind: str  # solver, net or weights
+    nets: list[NetReport]
+    limits: list[str]  # what was not checked
+
+
+def describe_net(
+    net: BuiltNet, models: Sequence[Caffemodel], statuses: dict[int, Status]
+) -> NetReport:
+    batch = max(net.feeds[0].batch_size, 1) if net.feeds else 1
+    rows = [_row(built, batch, statuses.get(number)) for number, built in enumerate(net.layers)]
+    names = {row.name for row in rows}
+    stored = [layer.name for model in models for layer in model.layers if layer.blobs]
+    return NetReport(
+        file=net.phase.definition.file,
+        name=net.phase.definition.net.name,
+        phase=proto.Phase.Name(net.phase.state.phase).lower(),
+        layers=rows,
+        parameters=count_parameters(net),
+        multiply_adds=sum(row.multiply_adds or 0 for row in rows),
+        data=[
+            DataRow(
+                feed.layer.name,
+                feed.path,
+                feed.count,
+                feed.batch_size,
+                feed.layer.transform_param.mean_file or None,
+            )
+            for feed in net.feeds
+            if feed.path
+        ],
+        cannot_run={built.layer.name: built.cannot_run for built in net.layers if built.cannot_run},
+        unused_weights=[name for name in stored if name not in names],
+    )
+
+
+def _row(built: BuiltLayer, batch: int, status: Status | None) -> LayerRow:
+    row = weights_row(built.layer.name, built.layer.type, built.weights)
+    row.shapes = [None if shape is None else list(shape) for shape in built.tops]
+    row.multiply_adds = None if built.multiply_adds is None else built.multiply_adds // batch
+    row.weights = status
+    return row
+
+
+def weights_row(name: str, kind: str, weights: Sequence[Dims] | None) -> LayerRow:
+    """A layer of which only the weights are known."""
+    if weights is None:
+        return LayerRow(name, kind, [], None, None, None, None)
+    shapes = [list(shape) for shape in weights]
+    return LayerRow(name, kind, [], shapes, sum(map(math.prod, weights)), None, None)
