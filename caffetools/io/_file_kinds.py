@@ -2,6 +2,8 @@
 
 import re
 
+WEIGHTS = "a net's weights (a .caffemodel)"
+
 _NUMBER = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _KINDS = {
     rb"\x89HDF\r\n": "an HDF5 file",
@@ -19,9 +21,13 @@ _KINDS = {
     rb"\x08%b\x10%b\x18%b\x20%b\x28%b[\x32\x35]" % ((_NUMBER,) * 5): (
         "a mean of the C3D fork, whose BlobProto has a fifth dim for a clip's frames"
     ),
-    rb"(\n.[ -~]*)?(\xa2\x06%b\n|\x12%b[\n\x12\x1a\x22]).[ -~]{2}" % (_NUMBER, _NUMBER): (
-        "a net's weights (a .caffemodel)"
+    rb"(\n.[ -~]*)?(\xa2\x06%b\n|\x12%b[\n\x12\x1a\x22]).[ -~]{2}" % (_NUMBER, _NUMBER): (WEIGHTS),
+    rb"\x08%b\x12%b[^\0-\x1f]*\.caffemodel" % (_NUMBER, _NUMBER): (
+        "a solver's state (a .solverstate), whose weights are in the .caffemodel of the same name"
     ),
+    # The version of its format, and then its maker's name, its graph or its operator sets.
+    rb"\x08[\x03-\x1f](\x12.[ -~]{2}|\x12\0[\x1a\x22\x28\x32\x3a]|\x3a%b\n|\x42.[\n\x10])"
+    % _NUMBER: "an ONNX model. We read a net only as Caffe's prototxt and caffemodel",
 }
 
 

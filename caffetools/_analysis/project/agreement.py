@@ -1,5 +1,6 @@
 """Whether a test net measures what the training net learns."""
 
+import math
 import os
 
 import numpy as np
@@ -41,7 +42,7 @@ def check_agreement(training: BuiltNet, test: BuiltNet, verify: bool, findings: 
         )
         findings.note("other_mean", theirs.place, text)
     scales = [feed.layer.transform_param.scale for feed in (ours, theirs)]
-    if not np.isclose(*scales, rtol=1e-2, atol=0):  # 1/255 and 1/256 come to the same
+    if not math.isclose(*scales, rel_tol=1e-2):  # 1/255 and 1/256 come to the same
         text = f"its scale is {scales[1]:g}, but {scales[0]:g} in training. Use that in both."
         findings.note("other_scale", theirs.place, text)
     _check_class_names(ours, theirs, findings)

@@ -55,7 +55,7 @@ class Definition:
 
     def fork_parts(self) -> list[str]:
         """The types and options that Caffe itself lacks, as far as they are no slips."""
-        parts = []
+        parts: list[str] = []
         for layer in self.net.layer:
             if layer.type in CAFFES_TYPES:
                 parts += _fork_fields(layer)

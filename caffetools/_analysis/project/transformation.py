@@ -2,6 +2,7 @@
 
 import functools
 import shlex
+from typing import Literal
 
 import numpy as np
 
@@ -167,7 +168,7 @@ def _distinct_values(feed: Feed, channels: range) -> Array | None:
     means = set(settings.mean_value)
     if settings.HasField("mean_file") or len(means) > 1:
         return None
-    colour = "native"
+    colour: Literal["native", "color", "gray"] = "native"
     if feed.layer.type == "ImageData":
         colour = "color" if images.is_color else "gray"
     elif settings.force_color or settings.force_gray:
