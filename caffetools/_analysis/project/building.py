@@ -72,6 +72,7 @@ class _Builder:
         self._weights, self._findings, self._as_in_darknet = weights, findings, as_in_darknet
         self._graph = Graph("", batch=1, plain=True)  # its blobs are those of known shape
         self._made: dict[str, str] = {}  # the layer that first made each blob
+        self._readers: dict[str, list[str]] = {}  # of each blob, since it was last written
         self._unchecked: dict[str, list[str]] = {}  # the names of layers, by what is unknown
 
     def run(self) -> BuiltNet:
@@ -93,6 +94,7 @@ class _Builder:
         tops = self._fed_tops(built) if built.feed else self._computed_tops(built)
         for name in layer.top:
             self._made.setdefault(name, layer.name)
+            self._readers.pop(name, None)
             blobs.pop(name, None)
         blobs.update(tops)
         built.tops = [tops[name].shape if name in tops else None for name in layer.top]
@@ -100,20 +102,30 @@ class _Builder:
 
     def _check_wiring(self, layer: proto.LayerParameter, place: str) -> None:
         for bottom in layer.bottom:
+            self._readers.setdefault(bottom, []).append(layer.name)
             if bottom not in self._made:
                 text = f"no earlier layer makes its bottom '{bottom}'. {self._hint(bottom)}"
                 self._findings.fail("unknown_bottom", place, text)
                 self._made[bottom] = layer.name  # so that its other readers do not repeat this
         for index, top in enumerate(layer.top):
             if layer.bottom[index : index + 1] == [top]:
-                continue
-            if top in self._made or top in layer.top[:index]:
+                self._check_in_place(top, place)
+            elif top in self._made or top in layer.top[:index]:
                 maker = self._made.get(top, layer.name)
                 text = (
                     f"the layer '{maker}' already makes its top '{top}'. Rename one, or keep them "
                     "apart with `include { phase: ... }`."
                 )
                 self._findings.fail("repeated_top", place, text)
+
+    def _check_in_place(self, blob: str, place: str) -> None:
+        """Caffe renames the bottoms of a blob's several readers, but not an in-place top."""
+        if len(self._readers[blob]) > 1:
+            text = (
+                f"it cannot work in place on '{blob}', which the layer '{self._readers[blob][0]}' "
+                "reads too. Give its top a name of its own."
+            )
+            self._findings.fail("repeated_top", place, text)
 
     def _hint(self, bottom: str) -> str:
         phase = proto.Phase.Name(self._phase.state.phase)
@@ -159,8 +171,8 @@ class _Builder:
                 f"'{name}' is {shape_text(shape) or 'one number'}"
                 for name, shape in zip(layer.bottom[:5], bottoms, strict=False)
             )
-            remedy = f"Change its settings or what it gets: {given}." if given else "Change that."
-            text = f"{error}. {remedy}"
+            context = f" ({given})" if given else ""
+            text = f"{error}{context}. Change its settings, or the shapes that reach it."
             report = findings.fail if layer.type in CAFFES_TYPES else findings.fail_unless_forked
             report("shapes", built.place, text)
             return {}

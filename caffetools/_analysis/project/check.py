@@ -18,6 +18,7 @@ from caffetools._analysis.project.definitions import (
 )
 from caffetools._analysis.project.feed import Reader
 from caffetools._analysis.project.findings import Findings
+from caffetools._analysis.project.gradients import check_gradients
 from caffetools._analysis.project.labels import check_labels
 from caffetools._analysis.project.pairs import check_pairs
 from caffetools._analysis.project.parameters import Caffemodel
@@ -127,6 +128,8 @@ def _check_nets(
         if solver_file:
             _check_under_solver(net, findings)
             agreement.check_coverage(solver_file, net, findings)
+        if net is training:
+            check_gradients(net, findings)
         if solver_file and net is training:
             parameters.check_start(net, statuses, findings)
         if training and net is not training:

@@ -3,7 +3,6 @@
 import codecs
 import os
 import re
-import shlex
 
 from caffetools._analysis.project.feed import Feed, Reader
 from caffetools._analysis.project.paths import run_from
@@ -112,9 +111,7 @@ def _remedy(entries: ImageList, index: int, line: bytes) -> str:
     beside_list = os.path.join(os.path.dirname(entries.name), "")
     if os.path.isfile(os.fsencode(beside_list) + path):
         return f'Set root_folder: "{beside_list}".'
-    return (
-        f"Check root_folder, or drop such lines: caffetools clean {shlex.quote(entries.name)} NEW"
-    )
+    return "Check root_folder, or take such lines out of the list."
 
 
 def _check_label_columns(feed: Feed, path: str, lines: list[bytes], reader: Reader) -> None:

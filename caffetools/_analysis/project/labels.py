@@ -1,10 +1,12 @@
 """Following labels from the data layers to the losses, which index their arrays by them."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from caffetools import proto
 from caffetools._analysis.findings import histogram, label_problems
 from caffetools._analysis.project.building import BuiltLayer, BuiltNet
 from caffetools._analysis.project.feed import Feed
@@ -14,6 +16,7 @@ from caffetools._base.wording import first_few
 
 _ALL_CHANNELS = range(2**31)
 _KEEP_VALUES = ("Split", "Reshape", "Flatten", "Permute", "Crop", "Tile", "Slice", "Concat")
+_KEEP_CHANNELS = ("ReLU", "Dropout", "BatchNorm", "Scale", "Softmax", "Pooling", "Eltwise", "Split")
 _TAKE_CLASSES = (
     "SoftmaxWithLoss",
     "Accuracy",
@@ -38,7 +41,7 @@ class Flow(NamedTuple):
 
     origins: list[Origin]  # all that it depends on
     is_unchanged: bool  # whether it holds just their values
-    is_learned: bool  # whether it depends on weights that are trained
+    channels: int | None = None  # by the last num_output, which also holds past an unknown layer
 
 
 class Scoring(NamedTuple):
@@ -58,7 +61,7 @@ def scorings(net: BuiltNet) -> list[Scoring]:
     found = []
     for built in net.layers:
         layer = built.layer
-        given = [flows.get(name, Flow([], False, False)) for name in layer.bottom]
+        given = [flows.get(name, Flow([], False)) for name in layer.bottom]
         if layer.type in _TAKE_TARGETS and len(given) >= 2:
             found.append(Scoring(built, given[0], given[1]))
         flows.update(zip(layer.top, _flows_of_tops(built, given), strict=False))
@@ -71,17 +74,22 @@ def _flows_of_tops(built: BuiltLayer, given: list[Flow]) -> Iterator[Flow]:
         given = given[:1]
     origins = list(dict.fromkeys(origin for flow in given for origin in flow.origins))
     is_unchanged = layer.type in _KEEP_VALUES and all(flow.is_unchanged for flow in given)
-    rates = [spec.lr_mult for spec in layer.param]
-    learns = bool(built.weights) and (len(rates) < len(built.weights or ()) or any(rates))
-    is_learned = (learns and layer.type != "BatchNorm") or any(flow.is_learned for flow in given)
     for index, top in enumerate(layer.top):
         if built.feed:
-            yield Flow([Origin(built.feed, top)], True, False)
+            yield Flow([Origin(built.feed, top)], True)
         elif layer.type == "Slice" and is_unchanged:
             part = _sliced(built, origins, index)
-            yield Flow(part or origins, bool(part), False)
+            yield Flow(part or origins, bool(part))
         else:
-            yield Flow(origins, is_unchanged, is_learned)
+            yield Flow(origins, is_unchanged, _stated_channels(layer, given))
+
+
+def _stated_channels(layer: proto.LayerParameter, given: list[Flow]) -> int | None:
+    if layer.type in ("Convolution", "Deconvolution") and layer.convolution_param.axis == 1:
+        return int(layer.convolution_param.num_output)
+    if layer.type == "InnerProduct" and layer.inner_product_param.axis == 1:
+        return int(layer.inner_product_param.num_output)
+    return given[0].channels if given and layer.type in _KEEP_CHANNELS else None
 
 
 def _sliced(built: BuiltLayer, origins: list[Origin], index: int) -> list[Origin]:
@@ -101,8 +109,6 @@ def check_labels(net: BuiltNet, findings: Findings) -> None:
     known_values: dict[Origin, Array | None] = {}
     for scoring in scorings(net):
         built, targets = scoring.built, scoring.targets
-        if net.phase.is_training and scoring.takes_classes:
-            _check_order_of_bottoms(scoring, findings)
         if not scoring.takes_classes or not any(o.feed.count for o in targets.origins):
             continue
         if not targets.is_unchanged:
@@ -115,37 +121,28 @@ def check_labels(net: BuiltNet, findings: Findings) -> None:
                 values = origin.feed.values.get(origin.top)
                 known_values[origin] = values(origin.channels) if values else None
             if (distinct := known_values[origin]) is not None:
-                _check_range(built, origin, distinct, findings)
+                _check_range(scoring, origin, distinct, findings)
             elif origin.feed.count:
                 findings.limit(f"{built.place}: the labels of {origin.feed.path} are not checked.")
             if net.phase.is_training:
                 _check_order(origin, findings)
 
 
-def _check_order_of_bottoms(scoring: Scoring, findings: Findings) -> None:
-    layer = scoring.built.layer
-    is_stopped = len(layer.propagate_down) > 1 and not layer.propagate_down[1]
-    is_silenced = layer.type == "Accuracy" or (layer.loss_weight and not any(layer.loss_weight))
-    if scoring.targets.is_learned and not is_stopped and not is_silenced:
-        text = (
-            f"its second bottom '{layer.bottom[1]}' depends on weights, but must be the labels. "
-            "Put the scores first, or set propagate_down: false for it."
-        )
-        findings.fail("learned_labels", scoring.built.place, text)
-
-
-def _classes(built: BuiltLayer) -> int | None:
-    layer, scores = built.layer, built.bottoms[0]
-    if not scores or built.weights is None:  # its shapes are unknown, or do not fit
-        return None
-    if layer.type in ("HingeLoss", "MultinomialLogisticLoss"):
-        return int(np.prod(scores[1:]))
+def _classes(scoring: Scoring) -> int | None:
+    layer, scores = scoring.built.layer, scoring.built.bottoms[0]
     homes = {"Accuracy": layer.accuracy_param, "InfogainLoss": layer.infogain_loss_param}
-    return int(scores[homes.get(layer.type, layer.softmax_param).axis])
+    axis = homes.get(layer.type, layer.softmax_param).axis
+    is_flat = layer.type in ("HingeLoss", "MultinomialLogisticLoss")
+    if scores is None:
+        return scoring.scores.channels if axis == 1 and not is_flat else None
+    if not -len(scores) <= axis < len(scores):
+        return None
+    return math.prod(scores[1:]) if is_flat else int(scores[axis])
 
 
-def _check_range(built: BuiltLayer, origin: Origin, values: Array, findings: Findings) -> None:
-    layer, source, classes = built.layer, origin.feed.path, _classes(built)
+def _check_range(scoring: Scoring, origin: Origin, values: Array, findings: Findings) -> None:
+    built, source, classes = scoring.built, origin.feed.path, _classes(scoring)
+    layer = built.layer
     if classes is None:
         return
     labels = np.unique(np.trunc(values))

@@ -1,5 +1,6 @@
-"""What Caffe demands of a layer beyond shapes that fit: counts of settings, fillers, in-place use."""
+"""What Caffe demands of a layer beyond shapes that fit, such as known fillers."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from caffetools._nets.graph import Dims
 _FILLERS = ("constant", "gaussian", "positive_unitball", "uniform", "xavier", "msra", "bilinear")
 _NEVER_IN_PLACE = ("AbsVal", "Flatten", "Reshape", "Split")
 _WRONG_IN_PLACE = ("Convolution", "Deconvolution", "InnerProduct", "LRN", "Pooling")
+_NOT_IN_PLACE = "the type {} cannot work in place. Give its top a name of its own."
 
 
 def check_settings(layer: proto.LayerParameter, place: str, findings: Findings) -> None:
@@ -23,8 +25,10 @@ def check_settings(layer: proto.LayerParameter, place: str, findings: Findings) 
     elif layer.type in LOSS_TYPES and len(layer.top) > 1 and not layer.loss_weight:
         findings.fail("loss_weight", place, "give a loss_weight for each of its tops: 1 and 0.")
     if layer.type in _NEVER_IN_PLACE and _is_in_place(layer):
-        text = f"a {layer.type} layer cannot work in place. Give its top a name of its own."
-        findings.fail("in_place", place, text)
+        findings.fail("in_place", place, _NOT_IN_PLACE.format(layer.type))
+    if layer.type == "BatchNorm" and any(spec.lr_mult for spec in layer.param):
+        text = "its statistics cannot have an lr_mult. Remove its param blocks."
+        findings.fail_unless_forked("params", place, text)
     pooling, eltwise = layer.pooling_param, layer.eltwise_param
     has_kernel = any(map(pooling.HasField, ("kernel_size", "kernel_h", "kernel_w")))
     if pooling.global_pooling and (has_kernel or pooling.pad or pooling.stride != 1):
@@ -47,7 +51,7 @@ def check_outcome(
         return
     if len(layer.param) > len(weights):
         text = (
-            f"it has {len(layer.param)} param blocks for {len(weights)} blobs of weights. "
+            f"it has more param blocks ({len(layer.param)}) than weight blobs ({len(weights)}). "
             "Remove the last: a layer without a bias has one blob fewer."
         )
         findings.fail_unless_forked("params", place, text)
@@ -55,10 +59,15 @@ def check_outcome(
         if filler.type not in _FILLERS:
             text = f"its filler '{filler.type}' is none of {', '.join(_FILLERS)}."
             findings.fail_unless_forked("filler", place, text + did_you_mean(filler.type, _FILLERS))
-    if _is_in_place(layer) and layer.type in _WRONG_IN_PLACE:
-        text = f"a {layer.type} layer cannot work in place. Give its top a name of its own."
-        report = findings.note if bottoms[0] == tops[0] else findings.fail
-        report("in_place", place, text)
+    if _is_in_place(layer) and (layer.type in _WRONG_IN_PLACE or bottoms[0] != tops[0]):
+        outgrows_its_array = math.prod(tops[0]) > math.prod(bottoms[0])
+        report = findings.fail if outgrows_its_array else findings.note
+        report("in_place", place, _NOT_IN_PLACE.format(layer.type))
+    if layer.type in ("Scale", "Bias") and len(bottoms) == 1:
+        settings = layer.scale_param if layer.type == "Scale" else layer.bias_param
+        if settings.num_axes > len(bottoms[0][settings.axis :]):
+            text = f"its num_axes reaches past the axes of {shape_text(bottoms[0])}. Lower it."
+            findings.fail("shapes", place, text)
     if layer.type in LOSS_TYPES and bottoms[0][:1] != bottoms[1][:1]:
         found = " and ".join(map(shape_text, bottoms[:2]))
         findings.fail("shapes", place, f"its bottoms of {found} need the same batch size.")

@@ -22,8 +22,8 @@ class Pair(NamedTuple):
 def pairs_in(net: BuiltNet) -> list[Pair]:
     pairs = []
     for scoring in scorings(net):
-        # A net that is trained to match another's output has no labels.
-        targets = [] if scoring.targets.is_learned else scoring.targets.origins
+        # A target with a num_output behind it is another net's output, and no label.
+        targets = [] if scoring.targets.channels else scoring.targets.origins
         inputs = list(dict.fromkeys(origin.feed for origin in scoring.scores.origins))
         for feed, top, _ in targets:
             shape = feed.shapes.get(top, ())

@@ -63,7 +63,7 @@ def work_out(
 def _multiply_adds(
     layer: proto.LayerParameter, bottoms: list[Tensor], tops: list[Tensor], weights: list[Dims]
 ) -> int:
-    """Of convolutions and matrix products, as papers count them: each weight once for each place."""
+    """Of convolutions and matrix products, as papers count: each weight once a position."""
     matrices = sum(math.prod(shape) for shape in weights if len(shape) > 1)
     if layer.type in ("InnerProduct", "LSTM", "RNN"):
         return matrices * math.prod(tops[0].shape[:-1])
@@ -81,7 +81,7 @@ def _made(step: Step, shape: Dims) -> list[Tensor]:
 def _classifier_loss(step: Step) -> list[Tensor]:
     """HingeLoss and MultinomialLogisticLoss take one label an image."""
     scores, labels = step.take(2)
-    is_short = math.prod(labels.shape) < scores.shape[0]
+    is_short = math.prod(labels.shape) < scores.shape[step.axis(0)]
     if is_short or (step.layer.type != "HingeLoss" and math.prod(labels.shape[1:]) > 1):
         raise FormatError(f"it takes one label for each image, not {shape_text(labels.shape)}")
     return _made(step, ())

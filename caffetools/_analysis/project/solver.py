@@ -156,7 +156,7 @@ def _check_schedule(file: str, solver: proto.SolverParameter, findings: Findings
         findings.note("no_learning", file, "its max_iter is not above 0, so nothing is trained.")
         return
     if policy not in _POLICIES:
-        text = f"its lr_policy '{policy}' is none of {', '.join(_POLICIES)}."
+        text = f"its lr_policy is '{policy}'. Set it to one of {', '.join(_POLICIES)}."
         findings.fail_unless_forked("lr_policy", file, text + did_you_mean(policy, _POLICIES))
     elif policy == "step" and solver.stepsize <= 0:
         findings.fail("stepsize", file, "the lr_policy 'step' needs a stepsize above 0.")

@@ -64,6 +64,11 @@ def convolution(step: Step) -> list[Tensor]:
     """One set of weights serves every bottom."""
     conv = describe_convolution(step)
     batch, _, *sizes = step.bottoms[0].shape
+    for axis, size in enumerate(sizes):
+        # Caffe rounds toward zero, which keeps a window that overhangs by less than the stride.
+        fits_nearly = conv.output_size(axis, size + conv.strides[axis] - 1) == 1
+        if not conv.is_transposed and conv.output_size(axis, size) == 0 and fits_nearly:
+            raise Unsupported("a kernel that is larger than its padded input is not supported")
     shape = (batch, conv.outputs, *(conv.output_size(*pair) for pair in enumerate(sizes)))
     weights, groups = step.weights(*conv.weight_shapes), conv.groups
     if conv.is_transposed and 1 < groups == conv.outputs < conv.inputs:

@@ -158,7 +158,8 @@ def several_labels(second):
         more("""
 layer { name: "vectors" type: "Data" top: "vectors" include { phase: TRAIN }
         data_param { source: "vectors_db" batch_size: 4 backend: LMDB } }
-layer { name: "slice" type: "Slice" bottom: "vectors" top: "age" top: "kind" include { phase: TRAIN } }
+layer { name: "slice" type: "Slice" bottom: "vectors" top: "age" top: "kind"
+        include { phase: TRAIN } }
 layer { name: "kind" type: "SoftmaxWithLoss" bottom: "fc" bottom: "kind" include { phase: TRAIN } }
 """)()
 
@@ -251,6 +252,9 @@ PROJECTS = {
     "crop in data_param": wrong(
         "ignored_settings", "ignores crop_size", net("batch_size", "crop_size: 99 batch_size", 1)
     ),
+    "pooling in place": wrong(
+        "in_place", "in place", net('top: "pool"', 'top: "conv"'), net('"pool" top', '"conv" top')
+    ),
     "no filler": wrong("zero_weights", "'conv'", net('weight_filler { type: "xavier" }', "")),
     "fewer masks": wrong("unpaired_counts", "11 records", segmenter(count=11)),
     "mirrored apart": wrong(
@@ -317,7 +321,7 @@ PROJECTS = {
     ),
     "top 5 of 3": aborts("top_k", net('top: "accuracy"', 'top: "a" accuracy_param { top_k: 5 }')),
     "param without a bias": aborts(
-        "2 param blocks",
+        "more param blocks (2)",
         net("inner_product_param {", "param {} param {} inner_product_param { bias_term: false"),
     ),
     "shared weights of two shapes": aborts(
@@ -328,6 +332,14 @@ PROJECTS = {
     "Flatten in place": aborts(
         "in place", more('layer { name: "flat" type: "Flatten" bottom: "fc" top: "fc" }')
     ),
+    "in place after another reader": aborts(
+        "which the layer 'pool' reads too",
+        more('layer { name: "late" type: "ReLU" bottom: "conv" top: "conv" }'),
+    ),
+    "learned statistics": aborts(
+        "cannot have an lr_mult", net('"ReLU"', '"BatchNorm" param { lr_mult: 1 }')
+    ),
+    "no gradient": aborts("has no gradient", net('"ReLU"', '"Threshold"')),
     "misspelled field": aborts("Did you mean crop_size?", transform("crop_sze: 4", 1)),
     "misspelled type": aborts("Write 'ReLU'", net('"ReLU"', '"Relu"')),
     "misspelled filler": aborts("Did you mean 'xavier'?", net("xavier", "Xavier")),
