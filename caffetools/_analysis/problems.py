@@ -44,6 +44,22 @@ PROBLEMS = {
     "repeated_paths": "Paths that are listed more than once",
     "missing_files": "Listed files that are missing",
     "bad_mean": "A mean with NaN, or stored H×W×C",
+    # Of a solver, a net or a caffemodel.
+    "other_mean": "Training and test subtract other means",
+    "other_scale": "Training and test have other scales",
+    "other_class_names": "Training and test name their classes otherwise",
+    "partial_test": "A test_iter that misses part of the test set",
+    "no_test": "A test_interval without a test net",
+    "no_learning": "No loss, no learning rate or no data to train on",
+    "unpaired_counts": "Images and labels of other counts",
+    "transformed_apart": "Images and labels that are cropped, mirrored or shuffled apart",
+    "misread_labels": "Labels that do not reach the loss as whole numbers",
+    "ignored_settings": "Settings that Caffe passes over",
+    "in_place": "A layer that overwrites the input that it still needs",
+    "zero_weights": "Hidden layers that start with weights of 0",
+    "untrained_layers": "Test layers that get no weights from training",
+    "unloaded_weights": "Layers for which the caffemodel has no weights",
+    "non_finite_weights": "Weights that are NaN or infinite",
 }
 
 

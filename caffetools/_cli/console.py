@@ -22,6 +22,13 @@ _PLAIN_PROGRESS_SECONDS = 10
 _JSON_FLAG = re.compile("--?json(=(?i:true|t|yes|y|1))?")
 
 
+def section(title: str, rows: Iterable[str]) -> Iterator[str]:
+    """Rows of a report, with a title beside the first."""
+    for row in rows:
+        yield f"  {title:<10}{row}"
+        title = ""
+
+
 class Console(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from caffetools._analysis.contents import IGNORED
 from caffetools._analysis.copies import Group
 from caffetools._analysis.findings import class_title, size_text
+from caffetools._analysis.project.report import ProjectReport
 from caffetools._analysis.summary import DatasetReport
 from caffetools._base.wording import counted, first_few, shape_text, text_width
+from caffetools._cli.project_text import project_lines
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.recognise import format_named
 from caffetools._jobs.inspect.files import ListReport, MeanFileReport
@@ -31,6 +33,8 @@ def report_lines(path: str, report: Inspection) -> Iterator[str]:
         yield from _list_lines(path, report)
     elif isinstance(report, MeanFileReport):
         yield from _mean_lines(path, report)
+    elif isinstance(report, ProjectReport):
+        yield from project_lines(path, report)
     elif isinstance(report, Detail):
         yield from _record_lines(report)
 
@@ -44,21 +48,21 @@ def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
         for name, count in report.formats.items()
     ]
     splits = [f"{name} ({count:,})" for name, count in report.splits.items()]
-    yield from _section("splits", [", ".join(splits)] if splits else [])
-    yield from _section("formats", [", ".join(formats)] if formats else [])
+    yield from section("splits", [", ".join(splits)] if splits else [])
+    yield from section("formats", [", ".join(formats)] if formats else [])
     if report.annotated:
-        yield from _section("wrapped", [f"in SSD's AnnotatedDatum ({report.annotated:,})"])
-    yield from _section("records", (f"{name} ({n:,})" for name, n in report.dialects.items()))
-    yield from _section("also", (f"{name} ({n:,})" for name, n in report.more.items()))
+        yield from section("wrapped", [f"in SSD's AnnotatedDatum ({report.annotated:,})"])
+    yield from section("records", (f"{name} ({n:,})" for name, n in report.dialects.items()))
+    yield from section("also", (f"{name} ({n:,})" for name, n in report.more.items()))
     shapes = [f"{shape_text(row.shape)} ({row.count:,})" for row in report.shapes]
-    yield from _section("shapes", [first_few(shapes)] if shapes else [])
-    yield from _section("keys", _key_lines(report))
+    yield from section("shapes", [first_few(shapes)] if shapes else [])
+    yield from section("keys", _key_lines(report))
     yield from _class_lines(report)
     if report.identical is not None:
         bad = report.not_datums + report.bad_images
-        yield from _section("verified", [f"{bad:,} bad of {report.count:,}"])
-        yield from _section("bad", (f"{record.key}: {record.cause}" for record in report.bad))
-        yield from _section("identical", group_lines(report.identical))
+        yield from section("verified", [f"{bad:,} bad of {report.count:,}"])
+        yield from section("bad", (f"{record.key}: {record.cause}" for record in report.bad))
+        yield from section("identical", group_lines(report.identical))
     if report.similar is not None:
         exact = {tuple(group.keys) for group in report.identical or ()}
         rows = group_lines([group for group in report.similar if tuple(group.keys) not in exact])
@@ -66,8 +70,8 @@ def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
         if report.too_plain:
             plain = counted(report.too_plain, "image")
             rows.append(f"only exact copies show for {plain}: too flat, too small or no picture")
-        yield from _section("similar", rows)
-    yield from _section("disjoint", [f"from {p}" for p, both in report.shared.items() if not both])
+        yield from section("similar", rows)
+    yield from section("disjoint", [f"from {p}" for p, both in report.shared.items() if not both])
     yield from _problems(report.problems)
 
 
@@ -87,9 +91,9 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
     several, names, counts = report.several_labels, report._names, report._class_counts()
     with_more = sum(row.count for row in several) + (report.boxes.images if report.boxes else 0)
     if report._has_target_images:
-        yield from _section("labels", ["images, or encoded masks, which --verify would count"])
+        yield from section("labels", ["images, or encoded masks, which --verify would count"])
     elif with_more < sum(report.labels.values()) and not report.mask_classes:
-        yield from _section("labels", _histogram(report.labels if with_more else counts, names))
+        yield from section("labels", _histogram(report.labels if with_more else counts, names))
     rows = []
     for row in several[:5]:
         ranges = [f"{low:g} to {high:g}" for low, high in zip(row.min, row.max, strict=True)]
@@ -97,19 +101,19 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
         rows.append(f"by place: {first_few(ranges)}")
     if len(several) > 5:
         rows.append(f"and {len(several) - 5:,} other lengths, which --json lists")
-    yield from _section("labels", rows)
+    yield from section("labels", rows)
     if boxes := report.boxes:
         total = (
             f"{boxes.classes.total():,} in {counted(boxes.images, 'image')}; "
             f"{boxes.difficult:,} difficult; {counted(boxes.images_without, 'image')} without"
         )
-        yield from _section("boxes", [total, *_histogram(counts, names)])
+        yield from section("boxes", [total, *_histogram(counts, names)])
     if report.mask_classes:
         ignored = counts.pop(IGNORED, 0)
         rows = list(_histogram(counts, names, " pixels"))
         if ignored:
             rows.append(f"and {ignored:,} pixels of {IGNORED}, for the loss's ignore_label")
-        yield from _section("masks", rows)
+        yield from section("masks", rows)
 
 
 def group_lines(groups: Sequence[Group]) -> list[str]:
@@ -138,12 +142,12 @@ def _box_line(box: BoxRow, names: ClassNames | None) -> str:
 def _list_lines(path: str, report: ListReport) -> Iterator[str]:
     yield f"{path}: list, {counted(report.count, 'image')}"
     labels = list(_histogram(report.labels, report._names))
-    yield from _section("labels", labels or [_LABEL_KINDS[report.label_kind]])
+    yield from section("labels", labels or [_LABEL_KINDS[report.label_kind]])
     repeated = (f"{r.path} (lines {first_few(r.lines)})" for r in report.repeated[:_MOST_ROWS])
-    yield from _section("repeated", _with_rest(repeated, report.repeated))
+    yield from section("repeated", _with_rest(repeated, report.repeated))
     if report.missing is not None:
         missing = (f"{m.path} (line {m.line})" for m in report.missing[:_MOST_ROWS])
-        yield from _section("missing", _with_rest(missing, report.missing) or ["none"])
+        yield from section("missing", _with_rest(missing, report.missing) or ["none"])
     yield from _problems(report.problems)
 
 
@@ -169,10 +173,10 @@ def _record_lines(record: Detail) -> Iterator[str]:
         "problem": record.error,
     }
     for title, fact in facts.items():
-        yield from _section(title, [fact] if fact else [])
+        yield from section(title, [fact] if fact else [])
     yield from _values(record)
     if record.boxes is not None:
-        yield from _section("boxes", [_box_line(box, names) for box in record.boxes] or ["none"])
+        yield from section("boxes", [_box_line(box, names) for box in record.boxes] or ["none"])
 
 
 def row_columns(row: Row) -> tuple[object, ...]:
@@ -184,8 +188,8 @@ def row_columns(row: Row) -> tuple[object, ...]:
 
 def _values(report: MeanFileReport | Detail) -> Iterator[str]:
     if report.mean:
-        yield from _section("range", [f"{report.min:.6g} to {report.max:.6g}"])
-        yield from _section("means", [first_few([f"{mean:.6g}" for mean in report.mean])])
+        yield from section("range", [f"{report.min:.6g} to {report.max:.6g}"])
+        yield from section("means", [first_few([f"{mean:.6g}" for mean in report.mean])])
 
 
 def _histogram(
@@ -217,10 +221,4 @@ def _with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[
 
 
 def _problems(problems: list[str]) -> Iterator[str]:
-    return _section("problems", problems or ["none"])
-
-
-def _section(title: str, rows: Iterable[str]) -> Iterator[str]:
-    for row in rows:
-        yield f"  {title:<10}{row}"
-        title = ""
+    return section("problems", problems or ["none"])

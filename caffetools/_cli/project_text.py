@@ -1,11 +1,11 @@
 """The report on a solver, a net or a caffemodel as lines for people."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from caffetools._analysis.project.report import DataRow, LayerRow, NetReport, ProjectReport
 from caffetools._base.wording import first_few, shape_text
-from caffetools._cli.console import counted
+from caffetools._cli.console import counted, section
 
 _TEXT_COLUMNS = 3  # the others hold numbers, and stand to the right
 
@@ -15,10 +15,10 @@ def project_lines(path: str, report: ProjectReport) -> Iterator[str]:
         yield f"{path}: a solver of {counted(len(report.nets), 'net')}"
     for net in report.nets:
         yield from _net_lines(net, report.nets[0])
-    yield from _section("unchecked", report.limits)
-    yield from _section("problems", report.problems or ["none"])
-    if report.kind != "weights":
-        yield from _section("failures", [str(len(report.failures) or "none")])
+    yield from section("unchecked", report.limits)
+    yield from section("problems", report.problems or ["none"])
+    if report.kind != "caffemodel":
+        yield from section("failures", [str(len(report.failures) or "none")])
 
 
 def _net_lines(net: NetReport, first: NetReport) -> Iterator[str]:
@@ -31,14 +31,14 @@ def _net_lines(net: NetReport, first: NetReport) -> Iterator[str]:
     yield from _table(rows, net)
     if len(rows) < len(net.layers):
         yield f"  and {counted(len(net.layers) - len(rows), 'layer')} as above"
-    yield from _section("total", [_totals(net)])
-    yield from _section("data", map(_data_line, net.data))
-    yield from _section("weights", _weight_lines(net))
+    yield from section("total", [_totals(net)])
+    yield from section("data", map(_data_line, net.data))
+    yield from section("weights", _weight_lines(net))
     by_cause: dict[str, list[str]] = {}
     for layer, cause in net.cannot_run.items():
         by_cause.setdefault(cause, []).append(layer)
     lines = (f"{first_few(layers)}: {cause}" for cause, layers in by_cause.items())
-    yield from _section("not run", (f"caffetools cannot run {line}" for line in lines))
+    yield from section("not run", (f"caffetools cannot run {line}" for line in lines))
 
 
 def _without_batch(row: LayerRow) -> tuple[object, ...]:
@@ -94,9 +94,3 @@ def _weight_lines(net: NetReport) -> Iterator[str]:
             yield f"{title}: {first_few(names)}"
     if net.unused_weights:
         yield f"only in the caffemodel: {first_few(net.unused_weights)}"
-
-
-def _section(title: str, rows: Iterable[str]) -> Iterator[str]:
-    for row in rows:
-        yield f"  {title:<10}{row}"
-        title = ""

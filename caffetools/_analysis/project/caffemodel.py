@@ -6,9 +6,10 @@ from caffetools import proto
 from caffetools._analysis.project.building import build
 from caffetools._analysis.project.data_layers import is_feed, read_feed
 from caffetools._analysis.project.definitions import Definition
+from caffetools._analysis.project.describing import describe_net, weights_row
 from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.project.parameters import Caffemodel, check_values, load
-from caffetools._analysis.project.report import NetReport, describe_net, weights_row
+from caffetools._analysis.project.report import NetReport
 from caffetools._analysis.project.solver import Phase
 from caffetools._nets.caffemodel import read_stored_layers
 from caffetools._nets.upgrade import upgrade_net

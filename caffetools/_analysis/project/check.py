@@ -16,6 +16,7 @@ from caffetools._analysis.project.definitions import (
     read_definition,
     read_solver,
 )
+from caffetools._analysis.project.describing import describe_net
 from caffetools._analysis.project.feed import Reader
 from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.project.gradients import check_gradients
@@ -24,7 +25,7 @@ from caffetools._analysis.project.pairs import check_pairs
 from caffetools._analysis.project.parameters import Caffemodel
 from caffetools._analysis.project.paths import Finder
 from caffetools._analysis.project.recognise import ProjectFile
-from caffetools._analysis.project.report import NetReport, ProjectReport, describe_net
+from caffetools._analysis.project.report import NetReport, ProjectReport
 from caffetools._analysis.project.sizes import check_other_sizes
 from caffetools._analysis.project.solver import (
     Phase,
@@ -51,7 +52,7 @@ def check_project(
     findings = Findings()
     with contextlib.ExitStack() as cleanup:
         reader = Reader(Finder(path, findings), findings, cleanup, verify, progress, jobs)
-        if kind == "weights":
+        if kind == "caffemodel":
             nets = [describe_caffemodel(path, findings)]
         elif kind == "solver":
             nets = _check_solver(path, weights, reader)

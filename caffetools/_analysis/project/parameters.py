@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from caffetools._analysis.project.building import BuiltLayer, BuiltNet
 from caffetools._analysis.project.definitions import CAFFES_TYPES
 from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.project.layer_rules import starts_at_zero
+from caffetools._analysis.project.report import Status
 from caffetools._analysis.project.solver import is_loss
 from caffetools._base.wording import first_few, shape_text
 from caffetools._nets.caffemodel import StoredLayer
 from caffetools._nets.graph import Dims
-
-Status = Literal["loaded", "filler", "other shape", "unchecked"]
 
 
 class Caffemodel(NamedTuple):

@@ -8,7 +8,7 @@ from caffetools._base.types import StrPath
 from caffetools.errors import FormatError
 from caffetools.io._file_kinds import WEIGHTS, kind_of_file
 
-ProjectFile = Literal["solver", "net", "weights"]
+ProjectFile = Literal["solver", "net", "caffemodel"]
 
 _START_BYTES = 1 << 16
 _COMMENT = re.compile(rb"#.*")
@@ -29,7 +29,7 @@ def kind_of_project_file(path: StrPath) -> ProjectFile | None:
         start = file.read(_START_BYTES)
     kind = kind_of_file(start[:4096])
     if kind == WEIGHTS or (name.endswith(".caffemodel") and not kind):
-        return "weights"
+        return "caffemodel"
     if kind:
         return None
     text = _COMMENT.sub(b"", start.removeprefix(b"\xef\xbb\xbf"))

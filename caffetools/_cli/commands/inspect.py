@@ -13,10 +13,13 @@ from caffetools._jobs.inspect.run import inspect
     "caffetools inspect train_lmdb --verify --expect_shape 3,256,256 --disjoint_from val_lmdb",
 )
 def command(console: Console, flags: dict[str, Any]) -> int:
-    """Describe and check a database, a folder of images, a list or a mean file.
+    """Describe and check a dataset, a list, a mean, or a solver, a net or a caffemodel.
 
     It points out what will hurt training. The exit status is 1 only if a check fails: --strict,
     --verify, --expect_... or --disjoint_from. With --root, it finds a list's missing files.
+
+    A solver or a net is followed to its data, and fails where Caffe would abort. Run it in the
+    folder in which you run Caffe.
     """
     if flags["html"] and not console.stdout_has_data:
         console.expect_output(flags["html"], binary=False)

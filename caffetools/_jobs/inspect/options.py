@@ -2,12 +2,14 @@
 
 import dataclasses
 import difflib
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from caffetools._analysis.expectations import Expectations
 from caffetools._analysis.problems import PROBLEMS
+from caffetools._analysis.project.recognise import ProjectFile, kind_of_project_file
 from caffetools._base.options import flag, whole_numbers
 from caffetools._base.types import Shape, StrPath
 from caffetools._formats.recognise import recognise, refuse_unused
@@ -18,6 +20,7 @@ _RECORD = {"backend", "key", "index", "sheet"}
 _OF_ALL_RECORDS = {"expect_shape", "expect_fingerprint", "disjoint_from"}
 _CHECKS = {"expect_count", "expect_classes"}
 _STRICT = {"strict", "allow"}
+_OF_A_SOURCE = ("root", "labels_file", "image_column", "label_column", "path_suffix", "stack")
 _FLAGS_OF = {
     "--list": {"backend", "list", "limit"},
     "one record": _RECORD,
@@ -35,6 +38,9 @@ _FLAGS_OF = {
     },
     "a mean": {"expect_shape", *_STRICT},
     "a list": {*_CHECKS, *_STRICT},
+    "a solver": {"weights", "verify", *_STRICT},
+    "a net": {"weights", "verify", *_STRICT},
+    "a caffemodel": _STRICT,
 }
 
 
@@ -58,6 +64,7 @@ class InspectOptions(Reading):
         False, "Find resized, recompressed and brightened copies too, also for --disjoint_from."
     )
     label_db: StrPath | None = flag(None, "The database of its masks or labels.", "PATH")
+    weights: StrPath | None = flag(None, "Check this caffemodel against a solver or a net.", "FILE")
     strict: bool = flag(False, "Fail on any problem. With --verify, also on repeated images.")
     allow: Sequence[str] = flag(
         (), "Exempt this kind of problem from --strict. May be repeated.", "NAME"
@@ -95,10 +102,20 @@ class InspectOptions(Reading):
             self.expect_count, cast(Shape | None, shape), self.expect_classes, digits
         )
 
+    @functools.cached_property
+    def project_file(self) -> ProjectFile | None:
+        return kind_of_project_file(self.path)
+
     def mode(self) -> str:
         """What is inspected. A check that was passed over would look like one that passed."""
         values = {name: getattr(self, name) for flags in _FLAGS_OF.values() for name in flags}
         given = {name for name, v in values.items() if v is not False and v not in (None, [])}
+        if self.project_file:
+            mode = f"a {self.project_file}"
+            given |= {name for name in _OF_A_SOURCE if getattr(self, name)}
+            if stray := given - _FLAGS_OF[mode]:
+                raise OptionError(f"--{min(stray)} does not apply to {mode}.")
+            return mode
         kind = recognise(self.path, self.list_encoding)
         if kind in ("mean", "npy") or (kind == "image" and given <= _FLAGS_OF["a mean"]):
             mode = "a mean"

@@ -5,6 +5,8 @@ import dataclasses
 import os
 
 from caffetools._analysis.problems import Problem
+from caffetools._analysis.project.recognise import ProjectFile
+from caffetools._analysis.project.report import ProjectReport
 from caffetools._analysis.summary import DatasetReport
 from caffetools._base.outputs import Outputs, file_kind
 from caffetools._base.types import StrPath
@@ -17,14 +19,16 @@ from caffetools._jobs.inspect.records import Detail, Draw, Rows, list_records, s
 from caffetools._jobs.job import job
 from caffetools._report.commands import Invocation
 
-Inspection = DatasetReport | ListReport | MeanFileReport | Detail | Rows
+Inspection = DatasetReport | ListReport | MeanFileReport | ProjectReport | Detail | Rows
 _PAGE = file_kind("no report of inspect", rb'<!DOCTYPE html>.{,200}"generator" content="caffetools')
 
 
 @job(InspectOptions)
 def inspect(options: InspectOptions) -> Inspection:
-    """Describe and check a dataset, a mean file or an image list. See the report's `failures`."""
+    """Describe and check a dataset, a mean, a list or a Caffe project. See `failures`."""
     mode = options.mode()
+    if options.project_file:
+        return _report_on_project(options.project_file, options)
     if mode in ("a mean", "a list"):
         report = inspect_mean(options) if mode == "a mean" else inspect_list(options)
         report.judge(options.strict, options.allow)
@@ -40,6 +44,22 @@ def inspect(options: InspectOptions) -> Inspection:
         detail = show_record(source, options, _open_sheet(options, outputs))
         outputs.publish()
         return detail
+
+
+def _report_on_project(kind: ProjectFile, options: InspectOptions) -> ProjectReport:
+    """The check loads Caffe's schema and every layer, which a dataset's report does without."""
+    from caffetools._analysis.project.check import check_project
+
+    report = check_project(
+        os.fspath(options.path),
+        kind,
+        weights=os.fspath(options.weights) if options.weights else None,
+        verify=options.verify,
+        progress=options.progress,
+        jobs=options.jobs,
+    )
+    report.judge(options.strict, options.allow)
+    return report
 
 
 def _report_on_dataset(source: Source, options: InspectOptions, outputs: Outputs) -> DatasetReport:

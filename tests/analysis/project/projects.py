@@ -329,9 +329,7 @@ PROJECTS = {
         net("inner_product_param {", 'param { name: "w" } inner_product_param {'),
         more(SECOND_FC % ("fc2", 'param { name: "w" } inner_product_param { num_output: 2 }')),
     ),
-    "Flatten in place": aborts(
-        "in place", more('layer { name: "flat" type: "Flatten" bottom: "fc" top: "fc" }')
-    ),
+    "AbsVal in place": aborts("cannot work in place", net('"ReLU"', '"AbsVal"')),
     "in place after another reader": aborts(
         "which the layer 'pool' reads too",
         more('layer { name: "late" type: "ReLU" bottom: "conv" top: "conv" }'),
