@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Installs the programs that the tests and benchmarks compare against, and prints their folder.
 #
-#   scripts/install_reference_tools.sh [caffe] [mxnet] [dali] [opencv4]      (default: caffe)
+#   scripts/install_reference_tools.sh [caffe] [mxnet] [dali] [opencv4] [opencv_contrib]
+#
+# The default is caffe.
 #
 # Needs Linux x86-64, micromamba and a C compiler. PEERS_HOME chooses the place.
 set -euo pipefail
@@ -73,10 +75,16 @@ opencv4() { # the last OpenCV that reads Caffe's models
   wrapper pyopencv4 "$home/opencv4/bin/python"
 }
 
+opencv_contrib() { # it has WeChat's QR decoder
+  python3 -m venv --clear "$home/opencv_contrib"
+  "$home/opencv_contrib/bin/python" -m pip install --quiet 'opencv-contrib-python-headless>=5'
+  wrapper pyopencv_contrib "$home/opencv_contrib/bin/python"
+}
+
 mkdir -p "$home/bin"
 for tool in "${@:-caffe}"; do
-  if [[ ! $tool =~ ^(caffe|mxnet|dali|opencv4)$ ]]; then
-    echo "Unknown tool '$tool'. Choose from caffe, mxnet, dali and opencv4." >&2
+  if [[ ! $tool =~ ^(caffe|mxnet|dali|opencv4|opencv_contrib)$ ]]; then
+    echo "Unknown tool '$tool'. Choose from caffe, mxnet, dali, opencv4 and opencv_contrib." >&2
     exit 2
   fi
   # The Python wrapper is written last, so it marks a finished install.

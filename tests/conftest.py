@@ -21,7 +21,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_runtest_setup(item):
     stop = pytest.fail if os.environ.get("REQUIRE_REFERENCE_TOOLS") else pytest.skip
-    for tool in ("caffe", "mxnet"):
+    for tool in ("caffe", "mxnet", "opencv_contrib"):
         if item.get_closest_marker(tool) and not (REFERENCE_TOOLS / f"py{tool}").exists():
             stop(f"needs scripts/install_reference_tools.sh {tool}")
     if item.get_closest_marker("torch") and not importlib.util.find_spec("torchvision"):

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from caffetools.pycaffe._runner.explain import CannotRun
+from caffetools.pycaffe._runner.explain import CannotRun, print_traceback
 
 _USAGE = """\
 usage: python -m caffetools.pycaffe [--python2] SCRIPT [ARGS]
@@ -47,6 +47,9 @@ def main(arguments: list[str]) -> int:
         launch(target, is_module=is_module, is_python2=is_python2)
     except CannotRun as error:
         sys.stderr.write(f"error: {error}\n")
+        return 1
+    except Exception as error:
+        print_traceback(error)
         return 1
     return 0
 

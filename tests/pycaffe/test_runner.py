@@ -64,7 +64,7 @@ def test_python2_leaves_libraries_alone_and_keeps_line_numbers(monkeypatch):
     )
     done = run("--python2", "-m", "script", status=1)
     assert done.stdout == "0.5 0.5 0\n"
-    assert 'script.py", line 5' in done.stderr
+    assert 'script.py", line 5' in done.stderr.splitlines()[1]
     assert "str also held bytes" in done.stderr
 
 

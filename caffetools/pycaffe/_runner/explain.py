@@ -27,6 +27,7 @@ _PYTHON2_NAMES = {
     *("xrange", "ConfigParser", "Queue", "StringIO", "Tkinter", "cPickle", "cStringIO"),
     *("urllib2", "has_key", "iteritems", "iterkeys", "itervalues", "maxint"),
 }
+_RUNNERS_FILES = (os.path.dirname(os.path.dirname(__file__)), "<frozen runpy>")
 _STR_AS_BYTES = (
     "Python 2's str also held bytes, which --python2 cannot mend. Open binary files with 'rb' or "
     "'wb', use io.BytesIO for their contents, and drop decode() on text."
@@ -70,6 +71,14 @@ def explaining_failure(is_python2: bool, is_module: bool) -> Iterator[None]:
         if is_python2:
             error.add_note(_STR_AS_BYTES)
         raise
+
+
+def print_traceback(error: Exception) -> None:
+    """As Python prints it for a script that it runs itself: without the runner's own frames."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_RUNNERS_FILES):
+        frames = frames.tb_next
+    sys.excepthook(type(error), error.with_traceback(frames), frames)
 
 
 def warn_of_python2_shebang(path: str) -> None:

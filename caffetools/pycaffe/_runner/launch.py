@@ -8,7 +8,7 @@ from typing import Any
 
 from caffetools import pycaffe
 from caffetools.pycaffe import _mode
-from caffetools.pycaffe._runner import explain, numpy_names, opencv_names, windows
+from caffetools.pycaffe._runner import explain, numpy_names, opencv_names, standard_names, windows
 from caffetools.pycaffe._runner.notebooks import run_notebook
 from caffetools.pycaffe._runner.python2 import builtin_names, imports, syntax
 
@@ -16,11 +16,10 @@ from caffetools.pycaffe._runner.python2 import builtin_names, imports, syntax
 def launch(target: str, *, is_module: bool, is_python2: bool) -> None:
     """Run a script, a notebook or a module as `__main__`. `sys.argv` is already its own."""
     libraries = sys.path if sys.flags.safe_path else sys.path[1:]
-    _restore_old_names()
+    _restore_old_names(is_python2)
     if is_python2:
         syntax.load_fissix()  # before a file beside the script can shadow one that fissix imports
         imports.translate_own_modules(libraries, _folder_of(target, is_module))
-        builtin_names.restore_module_functions()
         numpy_names.keep_builtins_from_star_imports()
     with explain.explaining_failure(is_python2, is_module):
         if is_module:
@@ -29,9 +28,10 @@ def launch(target: str, *, is_module: bool, is_python2: bool) -> None:
             _run_file(target, is_python2)
 
 
-def _restore_old_names() -> None:
+def _restore_old_names(is_python2: bool) -> None:
     pycaffe._stand_in_for_caffe()
     _mode.let_cpu_stand_in()
+    standard_names.add_to_standard_library(is_python2)
     numpy_names.add_to_numpy()
     opencv_names.add_to_opencv()
     if not windows.can_open():

@@ -148,4 +148,7 @@ def _has_toolkit() -> bool:
 def _how_to_get_windows() -> str:
     if _has_toolkit():
         return "run the script on a desktop"
-    return "on a desktop run: pip uninstall opencv-python-headless && pip install opencv-python"
+    return (
+        "change OpenCV's build: "
+        "pip uninstall opencv-python-headless opencv-python && pip install opencv-python"
+    )

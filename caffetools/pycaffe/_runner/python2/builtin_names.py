@@ -8,7 +8,6 @@ import importlib
 import importlib.util
 import math
 import sys
-import time
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -39,11 +38,6 @@ def python2_builtins() -> dict[str, Any]:
         "round": arithmetic.round_half_away,
         "sorted": methods.sorted_with_cmp,
     }
-
-
-def restore_module_functions() -> None:
-    vars(time).setdefault("clock", time.process_time)
-    vars(sys).setdefault("setdefaultencoding", lambda encoding: None)  # it is UTF-8 now
 
 
 def _import(
