@@ -9,6 +9,7 @@ from caffetools._analysis.findings import class_title, size_text
 from caffetools._analysis.project.report import ProjectReport
 from caffetools._analysis.summary import DatasetReport
 from caffetools._base.wording import counted, first_few, shape_text, text_width
+from caffetools._cli.console import section
 from caffetools._cli.project_text import project_lines
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.recognise import format_named
