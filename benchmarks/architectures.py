@@ -1,4 +1,4 @@
-"""Prototxts in the shapes of the well-known ImageNet nets, for benchmarks and tests."""
+"""Prototxts in the shapes of the well-known nets, for benchmarks and tests."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 class Prototxt:
     """Adds layers that read the latest top, unless they name their bottoms."""
 
-    def __init__(self, batch: int, side: int) -> None:
-        self.text = f'input: "data" input_shape {{ dim: [{batch}, 3, {side}, {side}] }}\n'
+    def __init__(self, batch: int, side: int, channels: int = 3) -> None:
+        self.text = f'input: "data" input_shape {{ dim: {[batch, channels, side, side]} }}\n'
         self.top = "data"
 
     def add(
@@ -43,8 +43,8 @@ class Prototxt:
     def pool(self, settings: str = "kernel_size: 3 stride: 2", bottom: str = "") -> str:
         return self.add("Pooling", f"pooling_param {{ {settings} }}", [bottom or self.top])
 
-    def classify(self) -> str:
-        self.add("InnerProduct", "inner_product_param { num_output: 1000 }")
+    def classify(self, classes: int = 1000) -> str:
+        self.add("InnerProduct", f"inner_product_param {{ num_output: {classes} }}")
         self.add("Softmax")
         return self.text
 
@@ -123,3 +123,13 @@ def mobilenet(batch: int = 10) -> str:
     net.add("Convolution", "convolution_param { num_output: 1000 kernel_size: 1 }")
     net.add("Softmax")
     return net.text
+
+
+def lenet(batch: int = 64) -> str:
+    net = Prototxt(batch, 28, channels=1)
+    for outputs in (20, 50):
+        net.add("Convolution", f"convolution_param {{ num_output: {outputs} kernel_size: 5 }}")
+        net.pool("kernel_size: 2 stride: 2")
+    net.add("InnerProduct", "inner_product_param { num_output: 500 }")
+    net.add("ReLU", in_place=True)
+    return net.classify(10)
