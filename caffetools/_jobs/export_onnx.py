@@ -8,13 +8,13 @@ from caffetools._base.options import Options, flag, whole_numbers
 from caffetools._base.outputs import Outputs, file_kind
 from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
-from caffetools._base.wording import log, shape_text
+from caffetools._base.wording import log
 from caffetools._jobs.job import job
 from caffetools._nets.free_size import free_size_graph
 from caffetools._nets.graph import Graph
 from caffetools._nets.model import Model
 from caffetools._nets.onnx_model import OPSET, Declared, declared_inputs, to_onnx
-from caffetools.errors import FormatError, OptionError
+from caffetools.errors import FormatError
 from caffetools.io._messages import MAX_BINARY_BYTES
 
 _ONNX = file_kind("no ONNX model", rb"\x08.[\x12\x1a\x22\x28\x32\x3a]")
@@ -79,12 +79,7 @@ def _graphs(options: OnnxOptions) -> tuple[Graph, Graph]:
     images_dim = None if size is None else whole_numbers("images_dim", size, 2)
     model = Model(model_def, options.weights)
     model.plain = True
-    shapes = model.input_shapes(images_dim)
-    if images_dim and shapes[model.input][2:] != images_dim:
-        raise OptionError(
-            f"{model_def} states its input: {shape_text(shapes[model.input])}. "
-            "Leave out --images_dim, or change the prototxt."
-        )
+    shapes = model.shapes_for(images_dim)
     if options.free_size:
         graph, larger = free_size_graph(model, shapes)
     else:

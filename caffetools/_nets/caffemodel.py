@@ -1,5 +1,6 @@
 """Reading and writing a caffemodel. Only names and blobs are read: forks renumber the rest."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from caffetools import proto
-from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.outputs import ANY_FILE, Outputs, file_kind
+from caffetools._base.staging import Stage
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import shape_text
 from caffetools._nets.upgrade import modern_type
@@ -117,8 +119,15 @@ def write_caffemodel(
     if len(content) > MAX_BINARY_BYTES:
         raise FormatError(f"{prototxt} has more weights than the 2 GB of a caffemodel.")
     with Outputs(prototxt) as outputs:
-        outputs.open(path, _CAFFEMODEL).write(content)
+        outputs.open(path, dataclasses.replace(ANY_FILE, obstacle=_foreign_file)).write(content)
         outputs.publish()
+
+
+def _foreign_file(stage: Stage) -> str | None:
+    """The functions that save a caffemodel have no `overwrite` to offer."""
+    if _CAFFEMODEL.is_own(stage):
+        return None
+    return f"{stage.name} exists and is no caffemodel. Remove it, or choose another name."
 
 
 def serialize_caffemodel(

@@ -19,7 +19,7 @@ from caffetools._nets.transform_param import layer_resize
 from caffetools._nets.translate import Translation, translate
 from caffetools._nets.weights import Weights
 from caffetools.db._detect import is_database
-from caffetools.errors import FormatError
+from caffetools.errors import FormatError, OptionError
 
 MAX_INPUT_VALUES = 1 << 30  # the largest image that we read, in four channels
 
@@ -76,6 +76,16 @@ class Model:
                     )
                 shape = (1, self._channels(blob, size), *size)
             shapes[blob] = shape
+        return shapes
+
+    def shapes_for(self, images_dim: Dims | None) -> dict[str, Dims]:
+        """`input_shapes` for a size that the user gave, which the prototxt may not contradict."""
+        shapes = self.input_shapes(images_dim)
+        if images_dim and shapes[self.input][2:] != images_dim:
+            raise OptionError(
+                f"{self.path} states its input: {shape_text(shapes[self.input])}. "
+                "Leave out --images_dim, or change the prototxt."
+            )
         return shapes
 
     def graph(

@@ -10,6 +10,12 @@ PINNED = {
     release: json.loads((files.FOLDER / release / "surface.json").read_text())
     for release in files.RELEASES
 }
+# In 0.2.0 these took any arguments, and always raised an error.
+NEVER_WORKED = {
+    f"caffetools.pycaffe.{kind}().{method}"
+    for kind in ("Net", "Classifier")
+    for method in ("backward", "forward_backward_all")
+}
 
 
 def each(part):
@@ -33,6 +39,8 @@ def test_calls_keep_their_meaning(release, released_files):
     today = surface.signatures()
     for name, before in PINNED[release]["signatures"].items():
         now = today[name]
+        if release == "0.2.0" and name in NEVER_WORKED:
+            continue
         for old in before:
             assert any(accepts(new, old) for new in now), f"{name} lost {old}"
         assert all(map(accepts, positional(now), positional(before))), f"{name} changed its order"

@@ -225,6 +225,8 @@ class InnerProduct(NamedTuple):
 def describe_inner_product(view: LayerView) -> InnerProduct:
     settings, shape = view.layer.inner_product_param, view.bottom.shape
     axis = view.axis(settings.axis)
+    if not settings.num_output:  # DIGITS leaves it out, and fills in the number of classes
+        raise FormatError("it needs a num_output")
     inputs = math.prod(shape[axis:])
     return InnerProduct(axis, inputs, settings.num_output, settings.transpose, settings.bias_term)
 

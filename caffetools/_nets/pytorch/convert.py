@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 import torch
 
-from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few, log
 from caffetools._nets.blob_names import find_blob
-from caffetools._nets.deploy import Layer
 from caffetools._nets.graph import Dims, Graph
 from caffetools._nets.model import Model
-from caffetools._nets.phases import is_included
-from caffetools._nets.prototxt import read_net
 from caffetools._nets.pytorch.blueprint import Blueprint, draw_blueprint
 from caffetools._nets.pytorch.calls import needed_for
 from caffetools._nets.pytorch.net import CaffeNet, blob_names
 from caffetools._nets.pytorch.saving import SavedNet, plan_layers
 from caffetools._nets.pytorch.state import Sharing, add_modules, find_sharing
+from caffetools._nets.pytorch.train_phase import (
+    add_training_dropouts,
+    find_twins,
+    read_training_layers,
+)
 from caffetools._nets.pytorch.translate import DETECTORS
 from caffetools.errors import FormatError, OptionError
 
@@ -45,10 +46,10 @@ def convert(
     model.plain = True
     model.weights.seed = int(torch.randint(2**31, (), device="cpu"))  # torch.manual_seed repeats it
     model.replaced["Dropout"] = lambda step: [step.bottom]  # also one that drops in every phase
-    training = _training_layers(model.path)
-    _add_training_dropouts(model, training)
-    graph = model.graph(model.input_shapes(images_dim), allow_unset=True)
-    whole = draw_blueprint(model, graph, _twins(model.net.layers, training))
+    training = read_training_layers(model.path)
+    add_training_dropouts(model.net, training)
+    graph = model.graph(model.shapes_for(images_dim), allow_unset=True)
+    whole = draw_blueprint(model, graph, find_twins(model.net.layers, training))
     if outputs is None:
         wanted, stops_before = _before_detectors(model, whole)
     else:
@@ -64,42 +65,6 @@ def convert(
     net = CaffeNet(blueprint.calls, blueprint.inputs, blob_names(wanted), saved)
     add_modules(net, blueprint, sharing)
     return Converted(net.eval(), blueprint, sharing, graph, stops_before)
-
-
-def _training_layers(path: str) -> list[Layer]:
-    net, _ = read_net(path)
-    net.state.phase = proto.TRAIN
-    return [layer for layer in net.layer if is_included(layer, net.state)]
-
-
-def _twins(layers: Sequence[Layer], training: Sequence[Layer]) -> dict[int, Layer]:
-    """A prototxt may state a layer once for each phase, as many do with BatchNorm."""
-    by_name = {(layer.type, layer.name): layer for layer in training}
-    by_wiring = {(layer.type, *layer.bottom, "", *layer.top): layer for layer in training}
-    twins = {}
-    for number, layer in enumerate(layers):
-        if layer.include or layer.exclude:
-            twin = by_wiring.get((layer.type, *layer.bottom, "", *layer.top), layer)
-            twins[number] = by_name.get((layer.type, layer.name), twin)
-    return twins
-
-
-def _add_training_dropouts(model: Model, training: Sequence[Layer]) -> None:
-    """Put in the Dropouts that only the TRAIN phase has, each after its bottom's last writer."""
-    layers = model.net.layers
-    writers: dict[str, tuple[str, str]] = {}  # for each blob, a layer's type and name
-    for layer in training:
-        names = [(each.type, each.name) for each in layers] if layer.type == "Dropout" else None
-        if names is not None and (layer.type, layer.name) not in names and layer.bottom:
-            blob = layer.bottom[0]
-            if layer.top != layer.bottom:
-                if any(layer.top == each.top for each in layers):
-                    log.warning("The module lacks '%s', which only TRAIN has.", layer.name)
-            elif writers.get(blob) in names:
-                layers.insert(names.index(writers[blob]) + 1, layer)
-            elif blob in model.net.inputs:
-                layers.insert(0, layer)
-        writers.update(dict.fromkeys(layer.top, (layer.type, layer.name)))
 
 
 def _before_detectors(model: Model, whole: Blueprint) -> tuple[list[str], list[str]]:

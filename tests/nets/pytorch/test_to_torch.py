@@ -97,6 +97,11 @@ def test_one_message_names_all_that_a_net_lacks():
         to_torch(written(text))
 
 
+def test_a_template_without_its_number_of_classes_is_refused():
+    with pytest.raises(FormatError, match="it needs a num_output"):
+        to_torch(written(one("InnerProduct", FILLED)))
+
+
 def test_fillers_stand_in_for_a_renamed_layer_but_not_for_a_whole_net(torch, caplog):
     prepared("net", BLOCK)
     renamed = written(BLOCK.replace('name: "fc"', 'name: "new"'), "renamed")
@@ -199,6 +204,8 @@ def test_saving_a_replaced_head_warns_and_anything_else_is_refused(torch, caplog
     caffe.Net(written(BLOCK.replace("output: 5", "output: 2"), "two"), "two.caffemodel", caffe.TEST)
     with pytest.raises(OptionError, match="would replace the input"):
         save_caffemodel(module, FILES[0])
+    with pytest.raises(CaffeToolsError, match=r"is no caffemodel\. Remove it"):
+        save_caffemodel(module, "two.prototxt")
     module.relu = torch.nn.PReLU()
     with pytest.raises(OptionError, match=r"relu.weight has no place"):
         save_caffemodel(module, "bad.caffemodel")
