@@ -17,6 +17,9 @@ from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError
 
 _WRITEBACK_WINDOW = 64 << 20
+# Growing the map also releases the pages that LMDB has read through it, about a tenth of all that
+# it wrote. They would count against a Dask worker's memory limit.
+_LARGEST_MAP_STEP = 512 << 20
 
 
 class LmdbWriter(StoreWriter):
@@ -71,7 +74,8 @@ class LmdbWriter(StoreWriter):
                         change(transaction.cursor())
                     return
                 except lmdb.MapFullError:
-                    self._env.set_mapsize(2 * self._env.info()["map_size"])
+                    size = self._env.info()["map_size"]
+                    self._env.set_mapsize(size + min(size, _LARGEST_MAP_STEP))
                     if self._checkpoint_reader:  # resizing has ended it
                         self._save_state()
 

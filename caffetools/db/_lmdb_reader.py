@@ -18,9 +18,10 @@ import lmdb
 
 from caffetools._base.staging import sync
 from caffetools._base.types import Buffer, Progress
-from caffetools.db._lmdb_scan import chunks_in_pages
+from caffetools.db._lmdb_scan import chunks_in_pages, releasing_pages
 from caffetools.db._lmdb_tree import Tree, read_meta
 from caffetools.db._store import (
+    MAX_KEY_BYTES,
     Damage,
     KeyRange,
     Miscount,
@@ -38,13 +39,21 @@ _BATCH_BYTES = 256 << 10
 _BATCH_RECORDS = 256
 _SMALL_RECORD_BYTES = 32 << 10
 
-# lmdb refuses to open one file twice in a process, so readers share by inode.
+# lmdb refuses to open one file twice in a process, so readers share by device and inode.
 _environments: dict[tuple[int, int], Any] = {}
 _users: Counter[tuple[int, int]] = Counter()
 _sharing = threading.RLock()
 os.register_at_fork(
     before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release
 )
+
+
+def _leave_environment(file_id: tuple[int, int]) -> None:
+    with _sharing:
+        _users[file_id] -= 1
+        if not _users[file_id]:
+            del _users[file_id]
+            _environments.pop(file_id).close()
 
 
 class LmdbReader(StoreReader):
@@ -56,17 +65,21 @@ class LmdbReader(StoreReader):
         self._file = Watched(data_file)
         status = self._file.status
         self.inode, self._size = status.st_ino, status.st_size
-        if not (meta := read_meta(self._file)):
+        meta = read_meta(self._file)
+        if not meta:
             raise DatabaseError(f"{name} is not an LMDB, or is cut off early.")
         self._meta, self.known_count = meta, meta.main.entries
         self._tree = self._new_tree(thorough=False)
         self._refuse_truncation()
-        self._shared = [shared := (status.st_dev, status.st_ino)]
+        file_id = status.st_dev, status.st_ino
         with _sharing:
-            if shared not in _environments:
-                _environments[shared] = self._open(data_file)
-            _users[shared] += 1
-            self._env = _environments[shared]
+            if file_id not in _environments:
+                _environments[file_id] = self._open(data_file)
+            _users[file_id] += 1
+            self._env = _environments[file_id]
+        # Unlike __del__, this never runs in a dying interpreter, whose modules are half gone.
+        self._leave = weakref.finalize(self, _leave_environment, file_id)
+        self._leave.atexit = False  # a daemon thread may still be reading
 
     def _open(self, data_file: Path) -> Any:
         try:
@@ -106,9 +119,13 @@ class LmdbReader(StoreReader):
         return itertools.chain.from_iterable(self._batches(views, start))
 
     def chunks(self, max_bytes: int, keys: KeyRange) -> Iterator[Records]:
-        """Small records come straight from the pages: a cursor gives up the GIL for each."""
+        """Small records come straight from the pages: a cursor gives up the GIL for each.
+
+        Large ones do so only to spare memory, since we cannot release the pages of LMDB's map.
+        """
         are_small = self._size < _SMALL_RECORD_BYTES * self._meta.main.entries
-        tree, content = self._call(lambda: (self._tree, self._map() if are_small else None))
+        uses_map = are_small or self.spares_memory
+        tree, content = self._call(lambda: (self._tree, self._map() if uses_map else None))
         if not (tree and content):
             yield from super().chunks(max_bytes, keys)
             return
@@ -119,6 +136,8 @@ class LmdbReader(StoreReader):
             return next(found, None)
 
         found = chunks_in_pages(tree, content, max_bytes, keys)
+        if self.spares_memory:
+            found = releasing_pages(found, content, max_bytes)
         while records := self._call(take):
             yield records
 
@@ -185,10 +204,11 @@ class LmdbReader(StoreReader):
     def get_many(self, keys: Sequence[bytes], views: bool) -> list[Buffer | None]:
         def get() -> list[Buffer | None]:
             with self._begin(views) as transaction:
-                if (tree := self._tree) and not tree.is_checked:
+                if self._tree and not self._tree.is_checked:
                     for key in keys:
-                        tree.twig(key)
-                return list(map(transaction.get, keys))
+                        self._tree.twig(key)
+                # lmdb raises for a key that it could not hold.
+                return [transaction.get(k) if 0 < len(k) <= MAX_KEY_BYTES else None for k in keys]
 
         return self._call(get)
 
@@ -264,14 +284,10 @@ class LmdbReader(StoreReader):
     def close(self) -> None:
         """While a thread is inside LMDB, unmapping is left to the last one that comes out."""
         self._is_closed = True
-        with _sharing:
-            if self._shared and not self._calls:
-                shared = self._shared.pop()
-                del self._file, self._tree
-                _users[shared] -= 1
-                if not _users[shared]:
-                    del _users[shared]
-                    _environments.pop(shared).close()
+        if not self._calls:
+            self._leave()
+            vars(self).pop("_file", None)
+            self._tree = None
 
     def _explained(self, error: Exception) -> DatabaseError:
         if isinstance(error, lmdb.MapResizedError):

@@ -2,7 +2,9 @@
 
 import bisect
 import functools
+import mmap
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from caffetools._base.types import Array
 from caffetools.db._lmdb_tree import Tree
 from caffetools.db._store import RECORD_OVERHEAD, KeyRange, Records
 
+_MOST_MAPPED_BYTES = 8 << 20
 _CHECKED_AHEAD = 8  # chunks, since a check costs as much for a few values as for a hundred
 
 
@@ -41,10 +44,26 @@ def chunks_in_pages(
         yield from chunks(waiting, [0, waiting.shape[1]])
 
 
+def releasing_pages(
+    chunks: Iterator[Records], file: memoryview, max_bytes: int
+) -> Iterator[Records]:
+    """The same chunks, with few of the file's pages mapped at a time.
+
+    Views of earlier chunks stay valid: touching one maps its pages again.
+    """
+    mapping = cast("mmap.mmap", file.obj)
+    interval = max(1, _MOST_MAPPED_BYTES // max_bytes)
+    for number, chunk in enumerate(chunks, 1):
+        yield chunk
+        if not number % interval:
+            mapping.madvise(mmap.MADV_DONTNEED)
+
+
 def _full_chunks(sizes: Array, max_bytes: int) -> list[int]:
-    """The row at which each starts, and then the one at which the rest starts."""
-    totals, ends, before = (sizes + RECORD_OVERHEAD).cumsum(), [0], 0
-    while (last := int(totals.searchsorted(before + max_bytes))) < len(totals):
-        ends.append(last + 1)
-        before = totals.item(last)
-    return ends
+    """The row at which each full chunk starts, and then the one at which the rest starts."""
+    totals = (sizes + RECORD_OVERHEAD).cumsum()
+    starts, bytes_before = [0], 0
+    while (last := int(totals.searchsorted(bytes_before + max_bytes))) < len(totals):
+        starts.append(last + 1)
+        bytes_before = totals.item(last)
+    return starts

@@ -14,7 +14,7 @@ from caffetools._base.parallel import CHUNK_BYTES
 from caffetools._base.types import Buffer, Progress, StrPath
 from caffetools.db._detect import backend_of, check_backend_name, open_store
 from caffetools.db._shards import in_shard_order, shard_folders
-from caffetools.db._store import MAX_KEY_BYTES, KeyRange, Records, StoreReader, changed, closed
+from caffetools.db._store import KeyRange, Records, StoreReader, changed, closed
 from caffetools.errors import DatabaseError
 
 _FEW_SHARDS = 50  # each keeps two files open
@@ -26,6 +26,8 @@ class Reader:
     The backend is detected; `backend` only checks it. Reading changes nothing on disk. A Reader
     may be shared by threads, inherited by a fork and pickled.
     """
+
+    _spares_memory = False
 
     def __init__(self, path: StrPath, *, backend: str | None = None) -> None:
         check_path(path)
@@ -47,6 +49,7 @@ class Reader:
             for path, name in self._parts:
                 self.backend, store = open_store(path, name, expected_backend)
                 cleanup.callback(store.close)
+                store.spares_memory = self._spares_memory
                 # A worker that unpickled this Reader must not serve other records than its parent.
                 if self._inodes.setdefault((os.uname().nodename, path), store.inode) != store.inode:
                     raise changed(name)
@@ -56,15 +59,17 @@ class Reader:
 
     @property
     def _stores(self) -> list[StoreReader]:
-        if not (stores := vars(self).get("_opened")) and self._parts:
+        stores: list[StoreReader] | None = vars(self).get("_opened")
+        if not stores and self._parts:
             # Unpickled. If threads race here, the first wins: a lock could be inherited by a fork.
             opened = self._open(None)
-            if (stores := vars(self).setdefault("_opened", opened)) is not opened:
+            stores = vars(self).setdefault("_opened", opened)
+            if stores is not opened:
                 _close(opened)
         if not self._parts or not stores:
             self.close()
             raise closed(self.path)
-        return cast("list[StoreReader]", stores)
+        return stores
 
     def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
         return self._while_open(lambda store: store.records(views=False))
@@ -100,9 +105,6 @@ class Reader:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,8 +160,12 @@ class ReaderViews:
             store.read_thoroughly()
 
     def only(self, part: int) -> Reader:
-        """A Reader of one of `parts`, which opens when it is first used."""
+        """A Reader of one of `parts` for a cluster's worker, which opens when it is first used.
+
+        Its scans keep few pages mapped, since Dask counts those against a worker's memory limit.
+        """
         reader = copy.copy(self._reader)
+        reader._spares_memory = True
         reader._parts = [reader._parts[part]]
         place = os.uname().nodename, reader._parts[0][0]
         reader._inodes = {place: reader._inodes[place]} if place in reader._inodes else {}
@@ -188,20 +194,22 @@ class ReaderViews:
         return not others and store.copy_pages(data_file, progress)
 
     def get_many(self, keys: Sequence[bytes], *, views: bool = True) -> list[Buffer | None]:
-        values: list[Buffer | None] = [None] * len(keys)
-        longest = MAX_KEY_BYTES if self._reader.backend == "lmdb" else float("inf")
-        wanted = [index for index, key in enumerate(keys) if 0 < len(key) <= longest]
-        for store in self._reader._stores:
-            found = store.get_many([keys[index] for index in wanted], views)
-            for index, value in zip(wanted, found, strict=True):
-                values[index] = value
-            if not (wanted := [index for index in wanted if values[index] is None]):
+        """Each key's value, or None."""
+        first, *others = self._reader._stores
+        values = first.get_many(keys, views)
+        for store in others:
+            missing = [row for row, value in enumerate(values) if value is None]
+            if not missing:
                 break
+            found = store.get_many([keys[row] for row in missing], views)
+            for row, value in zip(missing, found, strict=True):
+                values[row] = value
         return values
 
 
 def _runs(store: StoreReader, count: int) -> list[KeyRange]:
-    if count > 1 and (cuts := store.cuts(count)):
+    cuts = store.cuts(count) if count > 1 else None
+    if cuts:
         return list(zip([b"", *cuts], [*cuts, None], strict=True))
     return _halve(store, (b"", None), (count - 1).bit_length())
 

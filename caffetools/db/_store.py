@@ -80,6 +80,7 @@ class StoreReader(ABC):
     name: str
     inode: int  # another one at the same path is another database
     known_count: int | None = None
+    spares_memory = False  # whether `chunks` releases the pages that it has mapped
 
     @abstractmethod
     def records(self, views: bool, start: bytes = b"") -> Iterator[tuple[Buffer, Buffer]]:
@@ -92,7 +93,8 @@ class StoreReader(ABC):
             if keys[1] is not None and bytes(record[0]) >= keys[1]:
                 break
             chunk.append(record)
-            if (size := size + len(record[1]) + RECORD_OVERHEAD) >= max_bytes:
+            size += len(record[1]) + RECORD_OVERHEAD
+            if size >= max_bytes:
                 yield Records(*zip(*chunk, strict=True))
                 chunk, size = [], 0
         if chunk:

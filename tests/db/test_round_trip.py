@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import lmdb
+import psutil
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -120,6 +121,29 @@ def test_a_read_only_folder_is_read_by_two_processes_at_once(database):
         assert next(iter(reader)) == RECORDS[0]
         command = [sys.executable, "-c", script]
         assert subprocess.check_output(command, preexec_fn=without_root_powers) == b"100\n"
+
+
+def test_a_reader_that_outlives_our_modules_at_exit_is_quiet(database):
+    """PyTorch keeps modules alive, and Python then clears their globals before their objects."""
+    program = (
+        "import os, sys; from caffetools import db; reader = db.Reader('db'); "
+        "os.modules = list(sys.modules.values())"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert done.stderr == b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of mapped pages")
+@pytest.mark.parametrize("size", [3000, 200_000])
+def test_a_workers_scan_keeps_few_pages_mapped(size):
+    value = b"x" * size
+    with Writer("db") as writer:
+        writer.put_many((b"%08d" % index, value) for index in range((60 << 20) // size))
+    with Reader("db") as whole, ReaderViews(whole).only(0) as reader:
+        for chunk in ReaderViews(reader).chunks(1 << 20):
+            assert all(bytes(stored) == value for stored in chunk.values)
+        maps = psutil.Process().memory_maps()
+        assert sum(m.rss for m in maps if m.path == os.path.abspath("db/data.mdb")) < 20 << 20
 
 
 def test_a_reader_dropped_in_mid_scan_survives_the_cycle_collector(database):
