@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from caffetools._jobs.compute_image_mean import compute_image_mean as compute_image_mean
     from caffetools._jobs.convert_annoset.run import convert_annoset as convert_annoset
     from caffetools._jobs.convert_cifar_data import convert_cifar_data as convert_cifar_data
-    from caffetools._jobs.convert_imageset.run import convert_imageset as convert_imageset
+    from caffetools._jobs.convert_imageset import convert_imageset as convert_imageset
     from caffetools._jobs.convert_mean import convert_mean as convert_mean
     from caffetools._jobs.convert_mnist_data import convert_mnist_data as convert_mnist_data
     from caffetools._jobs.convert_mnist_siamese_data import (

@@ -70,6 +70,10 @@ class Options:
                 paths.append(value)
         return paths
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For a cluster's workers. The caller's own progress function may not pickle."""
+        return {**vars(self), "progress": no_progress}
+
     def __post_init__(self) -> None:
         self.progress = self.progress or no_progress  # type: ignore[truthy-function]
         for field in dataclasses.fields(self):

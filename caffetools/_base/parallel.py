@@ -26,8 +26,11 @@ Result = TypeVar("Result")
 
 
 class SpanResult(Protocol):
-    done: int  # how many of the span's indices it covers, from the first
     nbytes: int
+
+    @property
+    def done(self) -> int:
+        """How many of the span's indices it covers, from the first."""
 
 
 Span = TypeVar("Span", bound=SpanResult)

@@ -13,13 +13,16 @@ class Report:
     """A dataclass whose fields are those of --json, unless their names start with `_`."""
 
     _only_if_set: ClassVar[tuple[str, ...]] = ()
+    _only_if_any: ClassVar[tuple[str, ...]] = ()  # counts that are left out at 0
 
     def to_json(self) -> dict[str, Any]:
         """What the command prints under --json."""
         return {
             name: as_json(value)
             for name, value in vars(self).items()
-            if not name.startswith("_") and (value is not None or name not in self._only_if_set)
+            if not name.startswith("_")
+            and (value is not None or name not in self._only_if_set)
+            and (name not in self._only_if_any or value)
         }
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from caffetools._base.types import Array, Batch
 from caffetools._base.wording import first_few, log, shape_text, two_shapes
 from caffetools._formats.files import MAX_RECORD_BYTES, FileDataset, InputFile, refuse_wide_label
-from caffetools._formats.sink import Sink
-from caffetools._formats.source import Chunk, Codec, Reading, Sample
+from caffetools._formats.sink import Rows, Sink
+from caffetools._formats.source import Chunk, Codec, Reading, Sample, Stores
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._images.codecs import MAX_PIXELS
 from caffetools.io._numbers import has_channels_last
@@ -55,6 +55,11 @@ class ArraySource(FileDataset):
 
     @abstractmethod
     def open_file(self, file: InputFile) -> Arrays: ...
+
+    def caveats(self, output: Stores) -> list[str]:
+        if output == "pixels" and self.is_one_hot:
+            return [f"{self.name} has one-hot labels, which are written as class numbers."]
+        return []
 
     def _survey(self, number: int, file: InputFile) -> _Part:
         data, label, names = self.opened(number)
@@ -215,7 +220,7 @@ class ArraySink(Sink):
             return np.array([s.planes for s in sound]), [s.label for s in sound]
         return samples
 
-    def write(self, chunk: Chunk, encoded: Any) -> None:
+    def write(self, chunk: Rows, encoded: Any) -> None:
         if isinstance(encoded, list):
             runs = [(sample.planes[None], [sample.label]) for sample in encoded]
         else:

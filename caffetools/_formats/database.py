@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from caffetools._base.outputs import Outputs
+from caffetools._base.outputs import Kind, Outputs
 from caffetools._base.types import Batch, Buffer, Progress, StrPath
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.names_note import read_names, write_names
-from caffetools._formats.sink import Sink, Writing
+from caffetools._formats.sink import Rows, Sink, Writing
 from caffetools._formats.source import Chunk, Names, Reading, Source, Stores, parsed_extras
 from caffetools.db._numbering import Keys, Scan
 from caffetools.db._reader import Reader, ReaderViews
@@ -164,9 +164,11 @@ class DatabaseSource(Source):
 class DatabaseSink(Sink):
     """It holds views of its source's pages until `finish`."""
 
-    def __init__(self, outputs: Outputs, path: StrPath, backend: str, writing: Writing) -> None:
+    def __init__(
+        self, outputs: Outputs, path: StrPath, backend: str, writing: Writing, kind: Kind = DATABASE
+    ) -> None:
         self.format = backend
-        self.stage = outputs.claim(path, DATABASE, outside=writing.outside, resumes=writing.resumes)
+        self.stage = outputs.claim(path, kind, outside=writing.outside, resumes=writing.resumes)
         self._outputs, self._writing = outputs, writing
         self._count = 0
 
@@ -183,11 +185,19 @@ class DatabaseSink(Sink):
         return True
 
     def begin(self, count: int | None) -> None:
+        """An append builds a successor, so the old database is whole until the new one is."""
         self._open(None)
+        for chunk in () if self._writing.earlier is None else self._writing.earlier.chunks():
+            values = (
+                chunk.items if chunk.codec.holds_values else map(chunk.codec.value, chunk.items)
+            )
+            self.store.put_many(zip(map(bytes, chunk.keys), values, strict=True))
+            self.kept += len(chunk)
 
     def resume(self, position: str, written: int) -> None:
         self._open(os.fsencode(position))
         self._count = written
+        self.kept = 0 if self._writing.earlier is None else len(self._writing.earlier)
 
     def _open(self, last_key: bytes | None) -> None:
         self.store = open_store_writer(self.stage, self.format, last_key)
@@ -203,11 +213,11 @@ class DatabaseSink(Sink):
     def loses(self, chunk: Chunk) -> set[str]:
         return chunk.codec.lost_in_values(chunk.items)
 
-    def write(self, chunk: Chunk, encoded: Sequence[Buffer]) -> None:
+    def write(self, chunk: Rows, encoded: Sequence[Buffer]) -> None:
         self.store.put_many(zip(map(bytes, chunk.keys), encoded, strict=True))
-        self._count += len(encoded)
+        self._count += len(chunk)
 
     def finish(self) -> None:
         self.store.finish()
         self.store.close()
-        write_names(self.stage.output, self._writing.class_names, self._count)
+        write_names(self.stage.output, self._writing.class_names, self.kept + self._count)

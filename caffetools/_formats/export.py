@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from caffetools._base.outputs import Kind, Outputs, also_holds
 from caffetools._base.staging import Stage
 from caffetools._base.types import Buffer, StrPath
@@ -17,11 +19,13 @@ from caffetools._formats.files import RecordFile, as_file
 from caffetools._formats.keys import without_number
 from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.lines import IMAGE_NAME_END
-from caffetools._formats.sink import Sink, Writing
+from caffetools._formats.lists.writing import write_class_names
+from caffetools._formats.sink import Rows, Sink, Writing
 from caffetools._formats.source import Chunk
 from caffetools.errors import FormatError
-from caffetools.io._images.record_facts import form_of
-from caffetools.io._records.wire import Box, Record
+from caffetools.io._images.codecs import encode
+from caffetools.io._images.record_facts import form_of, is_numbers
+from caffetools.io._records.wire import Box, Record, label_values
 
 _MAX_PART_BYTES = 200
 _MAX_PATH_BYTES = 450  # so that the path fits in a key again
@@ -33,7 +37,12 @@ BOX_FILES = ANNOTATIONS, BOX_LIST, LABEL_MAP = (
     "annotations.txt",
     "labelmap.prototxt",
 )
-_MARKER = ".caffetools_export"  # holds the hash of the list, then of each of BOX_FILES
+LABELS = "labels.txt"
+_TARGETS = "targets/"  # the folder of masks and target images
+# A line for the list and each of the other text files: its hash, and its name. Releases up to
+# 0.2.0 wrote no names, and the lines in the order of LIST and BOX_FILES.
+_MARKER = ".caffetools_export"
+_NUMBERS_AT_END = re.compile(rb"( [-+0-9.e]+)+$")
 
 
 class _Boxes(NamedTuple):
@@ -42,36 +51,61 @@ class _Boxes(NamedTuple):
     boxes: Sequence[Box]
 
 
+class _Entry(NamedTuple):
+    file: RecordFile
+    boxes: _Boxes | None
+    target: RecordFile | list[float] | None
+
+
 class FolderSink(Sink):
     """The folder holds nothing but what we put there, and so no link to follow."""
 
     format = "folder"
+    stores = "files"
 
-    def __init__(self, outputs: Outputs, path: StrPath, writing: Writing) -> None:
+    def __init__(
+        self, outputs: Outputs, path: StrPath, writing: Writing, *, with_targets: bool = False
+    ) -> None:
         self._folder = outputs.claim(path, EXPORT, outside=writing.outside).output
         self._folder.mkdir()
         self._path = self._last_folder = os.fsencode(self._folder)
+        self._with_targets = with_targets
         # All are made now, so that no image's folder takes one of their names.
         self._files = {
             name: outputs.enter_context((self._folder / name).open("wb"))
             for name in (LIST, *BOX_FILES)
         }
+        self._has_names = bool(writing.class_names)
+        if writing.class_names:
+            write_class_names(self._folder / LABELS, writing.class_names)
         self._coco = CocoWriter(self._files[ANNOTATIONS], writing.class_names or {})
         self.extensions: Counter[str] = Counter()
         self.kinds: set[str] = set()
+        self.target_kinds: set[str] = set()  # as `kinds`, or numbers
         self.with_boxes = self.boxes = 0  # detection records, and the boxes in them
 
-    def encode(self, chunk: Chunk) -> list[tuple[RecordFile, _Boxes | None] | FormatError]:
-        return chunk.each(lambda item: _file_and_boxes(chunk.codec.parse(item)))
+    def encode(self, chunk: Chunk) -> list[_Entry | FormatError]:
+        rows = Chunk(chunk.codec, chunk.keys, range(len(chunk)))
+        return rows.each(lambda row: self._entry(chunk, row))
+
+    def _entry(self, chunk: Chunk, row: int) -> _Entry:
+        record, target = chunk.codec.parse(chunk.items[row]), None
+        if self._with_targets and chunk.targets:
+            try:
+                target = _target(chunk.targets.codec.parse(chunk.targets.items[row]), record)
+            except FormatError as error:
+                raise FormatError(f"its target: {error}") from None
+        return _Entry(as_file(record), _boxes(record), target)
 
     def loses(self, chunk: Chunk) -> set[str]:
         return super().loses(chunk) - {"boxes"}
 
-    def write(self, chunk: Chunk, encoded: list[tuple[RecordFile, _Boxes | None]]) -> None:
-        for key, (file, boxes) in zip(chunk.keys, encoded, strict=True):
-            names = map(str.encode, file_names(bytes(key), self.extensions.total(), file.extension))
+    def write(self, chunk: Rows, encoded: list[_Entry]) -> None:
+        for key, (file, boxes, target) in zip(map(bytes, chunk.keys), encoded, strict=True):
+            names = map(str.encode, file_names(key, self.extensions.total(), file.extension))
             name = next(name for name in names if self._create(name, file.content))
-            self._files[LIST].write(b"%b %d\n" % (name, file.label))
+            label = b"%d" % file.label if target is None else self._write_target(key, target)
+            self._files[LIST].write(b"%b %b\n" % (name, label))
             self.extensions[file.extension] += 1
             self.kinds.add(file.kind)
             if boxes:
@@ -79,6 +113,18 @@ class FolderSink(Sink):
                 self._files[BOX_LIST].write(b"%b %b\n" % (name, ANNOTATIONS.encode()))
                 self.with_boxes += 1
                 self.boxes += len(boxes.boxes)
+
+    def _write_target(self, key: bytes, target: RecordFile | list[float]) -> bytes:
+        """What stands for it in the list. A file's name has no space: a line splits at the last."""
+        if isinstance(target, list):
+            self.target_kinds.add("numbers")
+            return " ".join(map(repr, target)).encode()
+        self.target_kinds.add(target.kind)
+        index = self.extensions.total()
+        names = [*file_names(key, index, target.extension)]
+        paths = [f"{_TARGETS}{name.replace(' ', '_')}" for name in names]
+        paths.append(f"target~{index}.{target.extension}")
+        return next(path for path in map(str.encode, paths) if self._create(path, target.content))
 
     def _create(self, name: bytes, content: Buffer) -> bool:
         """False if the name is taken. The file system judges that, since it may ignore case."""
@@ -100,16 +146,27 @@ class FolderSink(Sink):
             file.close()
             if name in BOX_FILES and not self.with_boxes:
                 (self._folder / name).unlink()
-        mark_as_export(self._folder, BOX_FILES if self.with_boxes else ())
+        box_files = BOX_FILES if self.with_boxes else ()
+        mark_as_export(self._folder, [*box_files, LABELS] if self._has_names else box_files)
         os.sync()  # one wait for the disk, not one for each file
 
 
-def _file_and_boxes(record: Record) -> tuple[RecordFile, _Boxes | None]:
+def _boxes(record: Record) -> _Boxes | None:
     if record.boxes is None:
-        return as_file(record), None
+        return None
     if not all(math.isfinite(corner) for box in record.boxes for corner in box[1:5]):
         raise FormatError("one of its boxes is not made of finite numbers")
-    return as_file(record), _Boxes(*form_of(record).shape[1:], record.boxes)
+    return _Boxes(*form_of(record).shape[1:], record.boxes)
+
+
+def _target(target: Record, image: Record) -> RecordFile | list[float]:
+    """A TIFF holds floats exactly and, unlike an .npy, can be a line's second image."""
+    planes = target.pixels
+    if planes is not None and is_numbers(target, image):
+        return label_values(planes.ravel())
+    if planes is not None and planes.dtype == np.float32 and len(planes) == 1:
+        return RecordFile(encode(planes[0], "tiff"), "tiff", "floats", 0)
+    return as_file(target)
 
 
 def file_names(key: bytes, index: int, extension: str) -> Iterator[str]:
@@ -137,12 +194,16 @@ def _shorten(part: str) -> str:
 
 
 def mark_as_export(folder: Path, others: Sequence[str] = ()) -> None:
-    (folder / _MARKER).write_bytes(b"".join(_hash(folder / name) for name in (LIST, *others)))
+    lines = (b"%b %b\n" % (_hash(folder / name), name.encode()) for name in (LIST, *others))
+    (folder / _MARKER).write_bytes(b"".join(lines))
 
 
 def _obstacle(stage: Stage) -> str | None:
-    hashes = (stage.target / _MARKER).read_bytes().splitlines(keepends=True) or [b""]
-    written = dict(zip((LIST, *BOX_FILES), hashes, strict=False))
+    lines = (stage.target / _MARKER).read_bytes().splitlines() or [b""]
+    written = {}
+    for line, usual_name in zip(lines, (LIST, *BOX_FILES, LABELS), strict=False):
+        digest, _, own_name = line.partition(b" ")
+        written[os.fsdecode(own_name) or usual_name] = digest
     for name, expected in written.items():
         if (stage.target / name).is_file() and _hash(stage.target / name) != expected:
             return (
@@ -162,7 +223,7 @@ EXPORT = Kind(
 
 def _hash(path: Path) -> bytes:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode() + b"\n"
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
 
 
 def _foreign_path(folder: Path, written: Iterable[str]) -> bytes | None:
@@ -170,10 +231,14 @@ def _foreign_path(folder: Path, written: Iterable[str]) -> bytes | None:
     ours = {name.encode() for name in (*written, _MARKER)}
     with (folder / LIST).open("rb") as lines:
         for line in lines:
-            path = line.rpartition(b" ")[0]
-            while path and path not in ours:
-                ours.add(path)
-                path = os.path.dirname(path)
+            image, _, last_word = line.rstrip(b"\n").rpartition(b" ")
+            has_target_file = not _NUMBERS_AT_END.fullmatch(b" " + last_word)
+            for path in (
+                (image, last_word) if has_target_file else [_NUMBERS_AT_END.sub(b"", image)]
+            ):
+                while path and path not in ours:
+                    ours.add(path)
+                    path = os.path.dirname(path)
     for parent, folders, files in os.walk(bytes(folder)):
         for name in folders + files:
             whole = os.path.join(parent, name)

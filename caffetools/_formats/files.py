@@ -4,17 +4,15 @@ import dataclasses
 import functools
 import io
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffetools._base.outputs import ANY_FILE
 from caffetools._base.types import Array, Buffer
-from caffetools._base.wording import LFS_POINTER, is_lfs_pointer, log
+from caffetools._base.wording import LFS_POINTER, is_lfs_pointer
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.source import Chunk, Source, parsed_extras
 from caffetools.errors import DatabaseError, FormatError
@@ -158,16 +156,6 @@ def as_file(record: Record) -> RecordFile:
     return RecordFile(buffer.getvalue(), "npy", "npy", record.label)
 
 
-def warn_of_rgb(source: Source) -> None:
-    """No record tells its channel order, but the name that convert_cifar_data gives does."""
-    if re.fullmatch(r"cifar10_(train|test)_(lmdb|leveldb)", Path(source.name).name):
-        log.warning(
-            "%s is RGB, as convert_cifar_data writes it, so red and blue will be swapped in "
-            "these pictures. `copy --swap_channels` puts that right.",
-            source.name,
-        )
-
-
 def _png_kind(planes: Array) -> str | None:
     fits = max(planes.shape) <= _MAX_PNG_SIDE and planes[0].size <= MAX_PIXELS
     kinds = {1: "gray", 3: "colour", 4: "alpha"}
@@ -176,7 +164,7 @@ def _png_kind(planes: Array) -> str | None:
 
 def known_files(chunk: Chunk) -> list[RecordFile | FormatError]:
     """For readers that would fail on anything but an image, in the middle of a training run."""
-    return chunk.each(lambda item: _known(as_file(chunk.codec.checked(item))))
+    return chunk.each(lambda item: _known(as_file(chunk.codec.parse(item))))
 
 
 def _known(file: RecordFile) -> RecordFile:

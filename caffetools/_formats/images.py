@@ -14,10 +14,8 @@ from caffetools._formats.wrappers import Wrapper
 from caffetools.errors import ImageError, OptionError
 from caffetools.io._image_files import Root
 from caffetools.io._images.codecs import (
-    NOT_FOR_CAFFE,
     Colour,
     decode,
-    encode,
     planes_view,
     stack_planes,
 )
@@ -34,7 +32,8 @@ _NO_RESIZE = Resize()
 class FileSource(Source):
     """Record i is the entry `order[i]`, under the key that convert_imageset gives `numbers[i]`.
 
-    As a record, a file is its own bytes. As a sample, it is what convert_imageset stores raw.
+    As a record, a file is its own bytes, unchecked: the pipeline makes the record to store. As a
+    sample, it is what convert_imageset stores raw.
     """
 
     entries: ImageList
@@ -80,21 +79,6 @@ class FileSource(Source):
                 raise ImageError(damage)
             return Record(label, planes, None)
         return _record(self.entries.read([self.title(item)])[0], self.label(item))
-
-    def checked(self, item: int) -> Record:
-        record = self.parse(item)
-        if file := record.encoded:
-            _, header, damage = decode(file, "check")
-            if damage:
-                raise ImageError(damage)
-            self._warn_once(item, lost_parts(file, header))
-            if header and header.format in NOT_FOR_CAFFE:
-                where, kind = self.place(b"", item), header.format.upper()
-                log.warning("%s: Caffe cannot decode %s, so it is stored as PNG.", where, kind)
-                record = record._replace(encoded=encode(decode(file, "color").image, "png"))
-        elif record.pixels is not None and has_channels_last(record.pixels.shape):
-            self._warn_once(item, ["height_first"])
-        return record
 
     def _warn_once(self, item: int, notices: list[str]) -> None:
         """Of the first such file that this process meets."""
@@ -187,6 +171,7 @@ def open_list(path: str, reading: Reading) -> FileSource:
         class_names=reading.class_names,
         wide_labels=reading.takes_targets,
         layout=reading,
+        partner=reading.partner,
     )
     source = file_source(entries, "list", reading.names_by_label)
     source.split = reading.split and split_name(reading.split)

@@ -70,9 +70,6 @@ class Joined(Source):
     def listed(self, item: tuple[Source, Any]) -> "tuple[ImageList, int] | None":
         return item[0].listed(item[1])
 
-    def checked(self, item: tuple[Source, Any]) -> Record:
-        return item[0].checked(item[1])
-
     def value(self, item: tuple[Source, Any]) -> Buffer:
         return item[0].value(item[1])
 

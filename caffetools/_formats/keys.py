@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from caffetools._base.types import Buffer
 from caffetools._base.wording import log
 from caffetools._formats.source import Chunk
+from caffetools._formats.wrappers import Wrapper
 from caffetools.db._store import MAX_KEY_BYTES
 from caffetools.errors import DatabaseError
 
@@ -37,8 +39,14 @@ def numeric_order(key: bytes) -> bytes:
     return _DIGIT_RUN.sub(lambda digits: digits[0].zfill(20), key)
 
 
-def noting_key_order(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """For an output that fixes the records' order: warn if that is 1, 10, 11, 2."""
+class NotingKeyOrder(Wrapper):
+    """For an output that fixes the records' order: a scan warns if that is 1, 10, 11, 2."""
+
+    def chunks(self, piece: Any = None) -> Iterator[Chunk]:
+        return _noting_key_order(self.inner.chunks(piece))
+
+
+def _noting_key_order(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     remaining, previous = iter(chunks), b""
     for chunk in remaining:
         yield chunk
@@ -68,14 +76,13 @@ class Renumbering:
     def __init__(self, after: bytes = b"") -> None:
         if number := _NUMBER.search(after):
             self._prefix, self._width = after[: number.start()], len(number[0])
-            self._next = int(number[0]) + 1
+            self._first = int(number[0]) + 1
         else:
-            self._prefix, self._width, self._next = after and after + b"_", DIGITS, 0
+            self._prefix, self._width, self._first = after and after + b"_", DIGITS, 0
 
-    def __call__(self, keys: Sequence[Buffer]) -> list[bytes]:
-        prefix, width, start, renumbered = self._prefix, self._width, self._next, []
-        self._next += len(keys)
-        if self._next > 10**width:  # another digit would sort out of order
+    def __call__(self, keys: Sequence[Buffer], written: int) -> list[bytes]:
+        prefix, width, start, renumbered = self._prefix, self._width, self._first + written, []
+        if start + len(keys) > 10**width:  # another digit would sort out of order
             raise DatabaseError(f"The new keys would need more than {width} digits.")
         for index, key in enumerate(map(bytes, keys), start):
             own = key.partition(b"_")[0]

@@ -24,7 +24,8 @@ def write_names(database: Path, names: Names | None, count: int) -> None:
     """Into a finished database of `count` records. Without names, it gets no note."""
     note = database / NAMES_NOTE_NAME
     if not names or not count:
-        note.unlink(missing_ok=True)
+        if note.exists():
+            note.unlink()
         return
     with Reader(database) as reader:
         views = ReaderViews(reader)
@@ -91,5 +92,6 @@ def _sample_hash(views: ReaderViews, keys: list[bytes]) -> str:
     digest = hashlib.sha256()
     for value in views.get_many(keys):
         content = value or b""
-        digest.update(b"%d:%b%b" % (len(content), content[:_ENDS_BYTES], content[-_ENDS_BYTES:]))
+        for part in (b"%d:" % len(content), content[:_ENDS_BYTES], content[-_ENDS_BYTES:]):
+            digest.update(part)
     return digest.hexdigest()

@@ -27,7 +27,7 @@ from caffetools._formats.files import (
     refuse_wide_label,
 )
 from caffetools._formats.keys import key_at
-from caffetools._formats.sink import Sink, Writing
+from caffetools._formats.sink import Rows, Sink, Writing
 from caffetools._formats.source import Chunk, Reading
 from caffetools.errors import FormatError
 from caffetools.io._records.wire import Record, labelled
@@ -267,7 +267,7 @@ class ParquetSink(Sink):
             return FormatError(f"--labels_file does not name its label {file.label}")
         return file
 
-    def write(self, chunk: Chunk, encoded: list[RecordFile]) -> None:
+    def write(self, chunk: Rows, encoded: list[RecordFile]) -> None:
         self._files += encoded
         self._paths += [str(key, errors="replace").encode() for key in chunk.keys]
         self._bytes += sum(len(file.content) for file in encoded)

@@ -45,6 +45,7 @@ class Format(NamedTuple):
     start: bytes | None = None  # a pattern of its first bytes, for a file of any name
     stores: Stores = "values"
     holds_numbers: bool = False  # a float or a vector as a record's label
+    has_shards: bool = False  # under a name such as train-%06d
     resumes: bool = False  # its Sink can go on from a checkpoint
 
 
@@ -79,6 +80,7 @@ FORMATS = {
         ["tar"],
         "webdataset:WebDatasetSource",
         "webdataset:WebDatasetSink",
+        has_shards=True,
         stores="files",
     ),
     "parquet": Format(
@@ -204,6 +206,13 @@ def _chosen_split(source: Source, reading: Reading) -> Source:
     return chosen
 
 
+def open_targets(path: StrPath, reading: Reading, limit: int | None = None) -> Source:
+    """A --label_db. The options that describe the images' dataset do not apply to it."""
+    plain = Reading(list_encoding=reading.list_encoding)
+    plain.passes_values_on = reading.passes_values_on
+    return open_source(path, plain, limit=limit)
+
+
 def open_compared(path: StrPath, reading: Reading, source: Source) -> Source:
     """A dataset that `source` must not overlap, with all its splits. Of its own, the others."""
     other = open_source(path, reading.of_all_splits())
@@ -242,8 +251,9 @@ def open_dataset_sink(
     outputs: Outputs, path: StrPath, writing: Writing, *, backend: str | None, like: str
 ) -> Sink:
     """Where records go as they are. Without a `backend`, a database is of the format `like`."""
-    if found := FORMATS[dataset_format(path, backend)].sink:
-        sink: Sink = _load(found)(outputs, path, writing)
+    if (found := FORMATS[dataset_format(path, backend)]).sink:
+        sink: Sink = _load(found.sink)(outputs, path, writing)
+        sink.stores = found.stores
         return sink
     if not backend:
         _warn_of_file_name(path, ".h5, .npz, .parquet or .tar")

@@ -1,7 +1,7 @@
 """Other labels for the same records, with no image decoded and no field lost."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from caffetools import proto
 from caffetools._base.types import Batch, Buffer
@@ -23,9 +23,16 @@ class Relabelling:
     def __init__(self, new: Mapping[int, int | None]) -> None:
         self.new = new
         self.dropped = {old for old, label in new.items() if label is None}
+        self.seen: set[int] = set()  # the old classes that it has met
+        self.makes_background = False  # whether it has given boxes SSD's class 0
+
+    def merge(self, other: Self) -> None:
+        self.seen |= other.seen
+        self.makes_background |= other.makes_background
 
     def __call__(self, label: int) -> int:
         """The records of a dropped class are gone before this."""
+        self.seen.add(label)
         new = self.new.get(label)
         return label if new is None else new
 
@@ -34,8 +41,15 @@ class Relabelling:
             raise FormatError("it has several or fractional labels, which --relabel cannot map")
         if record.boxes is None:
             return record._replace(label=self(record.label))
-        kept = (box for box in record.boxes if box.label not in self.dropped)
-        return record._replace(boxes=tuple(box._replace(label=self(box.label)) for box in kept))
+        labels = [self._of_box(box.label) for box in record.boxes]
+        pairs = zip(record.boxes, labels, strict=True)
+        boxes = tuple(box._replace(label=label) for box, label in pairs if label is not None)
+        return record._replace(boxes=boxes)
+
+    def _of_box(self, label: int) -> int | None:
+        new = self(label)
+        self.makes_background |= new == 0 and label != 0
+        return None if label in self.dropped else new
 
     def of_value(self, value: Buffer) -> Buffer:
         record = parse_record(value)
@@ -62,10 +76,10 @@ class Relabelling:
                 others.append(field)
                 continue
             group = proto.AnnotationGroup.FromString(bytes(field.content))
-            if group.group_label in self.dropped:
+            if (label := self._of_box(group.group_label)) is None:
                 continue
-            group.group_label = self(group.group_label)
-            if (merged := groups.setdefault(group.group_label, group)) is not group:
+            group.group_label = label
+            if (merged := groups.setdefault(label, group)) is not group:
                 first = max((box.instance_id for box in merged.annotation), default=-1) + 1
                 for number, box in enumerate(group.annotation, first):
                     box.instance_id = number

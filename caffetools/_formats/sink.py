@@ -1,14 +1,13 @@
-"""Writing: a Sink, the one loop that fills it, and the one policy for bad records."""
+"""Writing: what a Sink does, and the one policy for bad records."""
 
-import functools
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from caffetools._base.parallel import map_ordered
 from caffetools._base.types import Buffer, Progress, StrPath
 from caffetools._base.wording import log
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.source import Chunk, Source, Stores
 from caffetools.errors import FormatError
 
 
@@ -35,25 +34,6 @@ class ErrorLimit:
         log.warning("%s: %s. %s.", where, cause, outcome)
 
 
-class Losses:
-    """Warns once of each kind of thing that records hold and an output does not."""
-
-    def __init__(self) -> None:
-        self.warnings: dict[str, str] = {}
-
-    def note(self, chunk: Chunk, lost: Callable[[Chunk], set[str]], found: set[str]) -> None:
-        """`found` is `lost(chunk)`, which a worker can compute."""
-        for name in sorted(found - self.warnings.keys()):
-            row = next(row for row in range(len(chunk)) if name in lost(chunk.select([row])))
-            kept = chunk.select([row]).each(chunk.codec.label)[0]
-            which = f", here {kept}" if "labels" in name and isinstance(kept, int) else ""
-            self.warnings[name] = (
-                f"{chunk.where(row)} has {name}, which the output leaves out, as in any "
-                f"other record. It keeps the image and one whole label{which}."
-            )
-            log.warning("%s", self.warnings[name])
-
-
 class Writing(NamedTuple):
     """What a format may need to know beside its path."""
 
@@ -61,22 +41,36 @@ class Writing(NamedTuple):
     is_result: bool = False  # computed tensors, which replace their like without --overwrite
     class_names: Mapping[int, str] | None = None
     shard_size: int | None = None
+    earlier: Source | None = None  # under --append, the records that come first
     resumes: bool = False  # what an interrupted run has built stays, for `Sink.resume`
+
+
+@dataclasses.dataclass
+class Rows:
+    """The records that a Sink is to write."""
+
+    keys: Sequence[Buffer]
+    places: Sequence[int]
+    where_is: Callable[[int], str]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def where(self, row: int) -> str:
+        return self.where_is(self.places[row])
 
 
 class Sink(ABC):
     """Its constructor claims its place from an `Outputs`, which the job publishes."""
 
     format: str
+    stores: Stores = "values"
     needs_keys = True
     files: Sequence[str] = ()  # what it wrote, if that is more than the path it was given
-
-    @functools.cached_property
-    def losses(self) -> Losses:
-        return Losses()
+    kept = 0  # the records that it began with, under --append
 
     def loses(self, chunk: Chunk) -> set[str]:
-        """What it cannot carry of these records. `drain` tells the user."""
+        """What it cannot carry of these records. The loop tells the user."""
         return chunk.codec.extras(chunk.items)
 
     def begin(self, count: int | None) -> None:  # noqa: B027
@@ -91,54 +85,16 @@ class Sink(ABC):
         """The costly part, on any thread. A list has a result or a FormatError for each row."""
 
     @abstractmethod
-    def write(self, chunk: Chunk, encoded: Any) -> None:
-        """Store sound rows, in order and on one thread. Of `chunk`, use `keys` and `where`."""
+    def write(self, chunk: Rows, encoded: Any) -> None:
+        """Store sound rows, in order and on one thread."""
+
+    def checkpoint(self) -> str:
+        """If its format `resumes`: make all so far durable, and tell how far that is."""
+        raise NotImplementedError
+
+    def resume(self, position: str, written: int) -> None:
+        """In place of `begin`: return to a checkpoint, up to which `written` records had come."""
+        raise NotImplementedError
 
     @abstractmethod
     def finish(self) -> None: ...
-
-
-def counting(progress: Progress, total: int | None) -> Callable[[int], None]:
-    """An `advance` for `drain`."""
-    done = 0
-
-    def advance(rows: int) -> None:
-        nonlocal done
-        done += rows
-        progress(done, total)
-
-    return advance
-
-
-def drain(
-    chunks: Iterable[Chunk],
-    sink: Sink,
-    *,
-    errors: ErrorLimit | None = None,
-    rekey: Callable[[Sequence[Buffer]], list[bytes]] | None = None,
-    jobs: int | None = 1,
-    advance: Callable[[int], object] = lambda rows: None,
-) -> None:
-    """Encode on threads and write in order. Without `errors`, a bad record ends it."""
-
-    def work(chunk: Chunk) -> tuple[Chunk, Any, set[str]]:
-        return chunk, sink.encode(chunk), sink.loses(chunk)
-
-    with map_ordered(work, chunks, jobs=jobs) as results:
-        for chunk, encoded, lost in results:
-            sink.losses.note(chunk, sink.loses, lost)
-            if isinstance(encoded, list):
-                sound = []
-                for row, result in enumerate(encoded):
-                    if not isinstance(result, FormatError):
-                        sound.append(row)
-                    elif errors:
-                        errors.add(chunk.where(row), result)
-                    else:
-                        raise type(result)(f"{chunk.where(row)}: {result}.")
-                chunk, encoded = chunk.select(sound), [encoded[row] for row in sound]
-            if rekey:
-                chunk = Chunk(chunk.codec, rekey(chunk.keys), chunk.items)
-            if len(chunk):
-                sink.write(chunk, encoded)
-                advance(len(chunk))

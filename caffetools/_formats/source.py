@@ -41,13 +41,18 @@ class Reading(ListLayout):
     list_encoding: str | None = None
 
     keeps_labels: ClassVar[bool] = True  # whether the job stores or uses the labels
-    passes_values_on: ClassVar[bool] = False  # unparsed, so their pages need a closer check
+    passes_values_on = False  # unparsed, so their pages need a closer check
     _reads_all_splits = False
 
     @property
     def takes_targets(self) -> bool:
         """Whether a list may have masks or floats as its labels."""
         return not self.keeps_labels
+
+    @property
+    def partner(self) -> Literal["mask"] | None:
+        """What a file at the end of a line is, where it could be an image of a stack."""
+        return None
 
     @property
     def meets_by_name(self) -> bool:
@@ -100,13 +105,9 @@ class Codec(ABC):
         """The list and the entry in it, if the item stands for image files and no stored record."""
         return None
 
-    def checked(self, item: Any) -> Record:
-        """The record, fit to store: a file that is not in a dataset yet is checked for damage."""
-        return self.parse(item)
-
     def value(self, item: Any) -> Buffer:
         """What a database would store."""
-        return serialize_record(self.checked(item))
+        return serialize_record(self.parse(item))
 
     def sample(self, item: Any, colour: "Colour") -> Sample:
         from caffetools.io._images.codecs import decoded_view
@@ -159,6 +160,13 @@ class Chunk:
     def select(self, rows: Sequence[int]) -> "Chunk":
         keys, items = [self.keys[row] for row in rows], [self.items[row] for row in rows]
         return Chunk(self.codec, keys, items, self.targets and self.targets.select(rows))
+
+    def with_targets(self) -> Iterator["Chunk"]:
+        """Itself, its targets, and any that those have in turn: a chunk for each output."""
+        chunk: Chunk | None = self
+        while chunk is not None:
+            yield chunk
+            chunk = chunk.targets
 
     def each(self, work: Callable[[Any], Result]) -> list[Result | FormatError]:
         """The result for each item. A failure is a value, for the job's ErrorLimit."""
@@ -232,6 +240,9 @@ class Source(Codec):
 
     def prepare_random_access(self) -> None:
         """Do once what each thread or worker process would otherwise do for itself."""
+
+    def last_key(self) -> bytes:
+        return self.keys([len(self) - 1])[0] if len(self) else b""
 
     def verify(self) -> None:
         """Raise if the container is damaged, as far as that shows without parsing a record."""

@@ -35,7 +35,7 @@ from caffetools._formats.patterns import (
     shard_paths,
 )
 from caffetools._formats.recognise import has_label_files
-from caffetools._formats.sink import Sink, Writing
+from caffetools._formats.sink import Rows, Sink, Writing
 from caffetools._formats.source import Chunk, Reading, parsed_extras
 from caffetools.errors import CaffeToolsError, FormatError, OptionError
 from caffetools.io._archives.roots import is_archive
@@ -214,7 +214,7 @@ class WebDatasetSink(Sink):
     def encode(self, chunk: Chunk) -> list[RecordFile | FormatError]:
         return known_files(chunk)
 
-    def write(self, chunk: Chunk, encoded: list[RecordFile]) -> None:
+    def write(self, chunk: Rows, encoded: list[RecordFile]) -> None:
         for key, (content, extension, _, label) in zip(chunk.keys, encoded, strict=True):
             if self._is_pattern and self._is_full():
                 self._next_shard()

@@ -113,9 +113,6 @@ class Wrapper(Source):
     def listed(self, item: Any) -> "tuple[ImageList, int] | None":
         return self._codec.listed(item)
 
-    def checked(self, item: Any) -> Record:
-        return self._codec.checked(item)
-
     def value(self, item: Any) -> Buffer:
         return self._codec.value(item)
 

@@ -34,7 +34,9 @@ class MeanOptions(Resizing, Reading):
     per_channel: bool = flag(False, "Only the channel figures, for images of mixed sizes.")
     pca: bool = flag(False, "Also the colour eigenvalues and eigenvectors.")
     max_errors: int | None = flag(
-        None, "Skip up to N bad images.  [default: any image file, no stored record]"
+        None,
+        "Fail past N unreadable or damaged images.  "
+        "[default: no limit, but no stored record may be unreadable]",
     )
     overwrite: bool = False
     scheduler: str | None = None
@@ -62,14 +64,14 @@ def compute_image_mean(options: MeanOptions) -> MeanReport:
     output, colour = options.output, forced_colour(options.force_color, options.force_gray)
     refuse_unused(options, [options.source])
     with (
-        Outputs(options.source, options.labels_file, overwrite=options.overwrite) as outputs,
+        Outputs(*options.inputs, overwrite=options.overwrite) as outputs,
         open_source(
             options.source, options, resize=options.resize, backend=options.backend
         ) as source,
     ):
         log.info("Opened %s %s", source.format, source.name)
         # Bad files are skipped as convert_imageset skips them. A bad record is a wrong dataset.
-        most = options.max_errors if _has_image_files(source) else options.max_errors or 0
+        most = options.max_errors if source.image_files is not None else options.max_errors or 0
         first, planes = _first_image(source, colour, most)
         if options.pca and len(planes) > _MAX_PCA_CHANNELS:
             raise OptionError(f"--pca takes up to {_MAX_PCA_CHANNELS} channels, not {len(planes)}.")
@@ -78,7 +80,15 @@ def compute_image_mean(options: MeanOptions) -> MeanReport:
             file = outputs.open(output, MEAN)
             serialize_mean(planes, mean_format(output))  # refuses early what no picture can hold
         per_pixel = bool(output) or not options.per_channel
-        summing = Summing(first, planes.shape, colour, per_pixel, options.pca, most)
+        summing = Summing(
+            first,
+            planes.shape,
+            colour,
+            per_pixel,
+            options.pca,
+            most,
+            counts_damage=options.max_errors is not None,
+        )
         log.info("Starting iteration")
         sums = sum_records(
             source,
@@ -99,20 +109,12 @@ def compute_image_mean(options: MeanOptions) -> MeanReport:
     return report
 
 
-def _has_image_files(source: Source) -> bool:
-    if source.holds_values:  # so that a database's mean does not load the readers of lists
-        return False
-    from caffetools._formats.images import FileSource
-
-    return isinstance(source, FileSource)
-
-
 def _first_image(source: Source, colour: Colour, max_errors: int | None) -> tuple[str, Array]:
     failures: list[str] = []
     for chunk in source.chunks():
         for row, item in enumerate(chunk.items):
             try:
-                return chunk.where(row), source.sample(item, colour).planes.copy()
+                return chunk.where(row), chunk.codec.sample(item, colour).planes.copy()
             except FormatError as error:
                 failures.append(f"{chunk.where(row)}: {error}.")
                 if ErrorLimit(max_errors).is_passed_by(len(failures)):

@@ -14,8 +14,9 @@ from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
 from caffetools._formats.classic import as_chunks, cifar_batch
 from caffetools._formats.database import DatabaseSink
-from caffetools._formats.sink import Writing, counting, drain
+from caffetools._formats.sink import Writing
 from caffetools._jobs.job import job
+from caffetools._pipeline.loop import Computed, from_offset, write_all
 from caffetools.errors import FormatError
 
 _PARTS = {"train": [f"data_batch_{n}.bin" for n in range(1, 6)], "test": ["test_batch.bin"]}
@@ -47,15 +48,15 @@ def convert_cifar_data(options: CifarOptions) -> CifarReport:
     source = os.fspath(options.source)
     batches = _read_batches(source)
     total = sum(len(labels) for _, labels in batches.values())
-    advance, counts = counting(options.progress, total), {}
-    with Outputs(source, overwrite=options.overwrite) as outputs:
+    counts = {}
+    with Outputs(*options.inputs, overwrite=options.overwrite) as outputs:
         paths = [os.path.join(options.folder, f"cifar10_{p}_{options.backend}") for p in _PARTS]
         sinks = [DatabaseSink(outputs, path, options.backend, Writing()) for path in paths]
         for names, path, sink in zip(_PARTS.values(), paths, sinks, strict=True):
             counts[path] = sum(len(batches[name][1]) for name in names)
-            sink.begin(counts[path])
-            drain(as_chunks(map(batches.pop, names), source, _KEY_DIGITS), sink, advance=advance)
-            sink.finish()
+            chunks = as_chunks(map(batches.pop, names), source, _KEY_DIGITS)
+            progress = from_offset(options.progress, sum(counts.values()) - counts[path], total)
+            write_all(Computed(source, chunks, counts[path]), sink, progress)
         outputs.publish()
     return CifarReport(options.backend, counts)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from caffetools._base.options import flag
 from caffetools._formats.classic import IdxFile, mnist_batches
-from caffetools._jobs.convert_mnist_data import MnistOptions, MnistReport, write_batches
 from caffetools._jobs.job import job
+from caffetools._pipeline.mnist import MnistOptions, MnistReport, write_batches
 
 _PAIRS_AT_ONCE = 512
 

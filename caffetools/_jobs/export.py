@@ -1,5 +1,6 @@
 """export: a dataset as image files and a list, from which convert_imageset rebuilds its values."""
 
+import contextlib
 import dataclasses
 import os
 import shlex
@@ -9,26 +10,38 @@ from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
-from caffetools._formats.export import ANNOTATIONS, BOX_LIST, LABEL_MAP, LIST, FolderSink
-from caffetools._formats.files import warn_of_rgb
-from caffetools._formats.keys import noting_key_order
-from caffetools._formats.recognise import open_source, refuse_unused
-from caffetools._formats.sink import ErrorLimit, Writing, drain
-from caffetools._formats.source import Reading
+from caffetools._formats.export import ANNOTATIONS, BOX_LIST, LABEL_MAP, LABELS, LIST, FolderSink
+from caffetools._formats.keys import NotingKeyOrder
+from caffetools._formats.recognise import open_source, open_targets, refuse_unused
+from caffetools._formats.sink import ErrorLimit, Writing
+from caffetools._formats.source import Names, Source
+from caffetools._formats.wrappers import Limited, Selected
 from caffetools._jobs.job import job
+from caffetools._pipeline.loop import Changes, Workers, write_records
+from caffetools._pipeline.making import Maker
+from caffetools._pipeline.recoding import Recipe, RecodeOptions
+from caffetools._pipeline.selection import KeySelection
+from caffetools._pipeline.targets import TargetRecipe
+from caffetools._pipeline.transfer import maker_for, paired, warn_of_caveats
+from caffetools._pipeline.watch import Watch
 from caffetools.errors import FormatError
 
 
 @dataclasses.dataclass
-class ExportOptions(Reading):
+class ExportOptions(KeySelection):
     source: StrPath
     folder: StrPath
     _: dataclasses.KW_ONLY
+    label_db: StrPath | None = flag(None, "The database of SOURCE's masks or labels.", "PATH")
     max_errors: int = flag(0, "Leave out up to N records that are no Datum.  [default: 0]")
     limit: int | None = None
     backend: str | None = None
     overwrite: bool = False
     jobs: int | None = None
+
+    @property
+    def takes_targets(self) -> bool:
+        return not self.label_db
 
 
 @dataclasses.dataclass
@@ -46,36 +59,62 @@ class ExportReport(Report):
 @job(ExportOptions)
 def export(options: ExportOptions) -> ExportReport:
     """Write a dataset's images and a list.txt into a new folder."""
-    refuse_unused(options, [options.source], but=["labels_file"])
-    errors = ErrorLimit(options.max_errors)
-    with (
-        open_source(
-            options.source, options, limit=options.limit, backend=options.backend
-        ) as source,
-        Outputs(options.root, options.labels_file, overwrite=options.overwrite) as outputs,
-    ):
-        writing = Writing([options.source], class_names=options.names_by_label)
-        sink = FolderSink(outputs, options.folder, writing)
-        warn_of_rgb(source)
-        drain(
-            noting_key_order(source.scan(options.progress)), sink, errors=errors, jobs=options.jobs
+    refuse_unused(options, [options.source])
+    with contextlib.ExitStack() as cleanup:
+        source, names = _open(options, cleanup)
+        outputs = cleanup.enter_context(Outputs(*options.inputs, overwrite=options.overwrite))
+        writing = Writing([options.source, *filter(None, [options.label_db])], class_names=names)
+        maker = _maker_of_listed_targets(source)
+        with_targets = bool(options.label_db or maker)
+        sink = FolderSink(outputs, options.folder, writing, with_targets=with_targets)
+        warn_of_caveats(source, sink.stores)
+        watch = Watch(source.where, ErrorLimit(options.max_errors))
+        write_records(
+            NotingKeyOrder(source),
+            [sink],
+            Changes(maker=maker),
+            Workers(jobs=options.jobs),
+            watch=watch,
+            progress=options.progress,
         )
         if not sink.kinds:
             raise FormatError(f"{source.name} holds no Datum, so there is nothing to export.")
-        if not sink.with_boxes:  # whose classes it would have named
-            refuse_unused(options, [options.source])
         sink.finish()
         outputs.publish()
-    rebuild, caveats = _how_to_rebuild(os.fspath(options.folder), sink, source.format)
+    rebuild, caveats = _how_to_rebuild(os.fspath(options.folder), sink, source.format, names)
     for caveat in caveats:
         log.warning("%s", caveat)
-    caveats += sink.losses.warnings.values()
+    caveats += watch.losses.values()
     files = sink.extensions
     boxes = sink.boxes if sink.with_boxes else None
-    return ExportReport(files.total(), errors.count, dict(files), rebuild, caveats, boxes)
+    return ExportReport(
+        files.total(), watch.tally.skipped_count, dict(files), rebuild, caveats, boxes
+    )
 
 
-def _how_to_rebuild(folder: str, output: FolderSink, backend: str) -> tuple[str | None, list[str]]:
+def _open(options: ExportOptions, cleanup: contextlib.ExitStack) -> tuple[Source, Names | None]:
+    """The records to export, and the names of their classes or of those in their masks."""
+    source = cleanup.enter_context(open_source(options.source, options, backend=options.backend))
+    names = source.class_names
+    if options.label_db:
+        targets = cleanup.enter_context(open_targets(options.label_db, options))
+        source, names = paired(source, targets), names or targets.class_names
+    if options.select or options.exclude:
+        source = Selected(source, options.indices_by_key(source))
+    return Limited(source, options.limit) if options.limit else source, names
+
+
+def _maker_of_listed_targets(source: Source) -> Maker | None:
+    """Other image files are copied unread."""
+    entries = source.image_files
+    if entries is None or not (entries.masks or entries.has_numbers):
+        return None
+    return maker_for(Recipe(RecodeOptions(), [source], "files"), "files", TargetRecipe())
+
+
+def _how_to_rebuild(
+    folder: str, output: FolderSink, backend: str, names: Names | None
+) -> tuple[str | None, list[str]]:
     kinds, caveats = output.kinds, []
     if unknown := output.extensions["bin"]:
         caveats.append(f"Encoded records of no known format, written as .bin: {unknown:,}.")
@@ -91,6 +130,8 @@ def _how_to_rebuild(folder: str, output: FolderSink, backend: str) -> tuple[str 
             f"No single command rebuilds it, since only some records have boxes. {ANNOTATIONS} "
             "lists those.",
         ]
+    if len(output.target_kinds) > 1 or "npy" in output.target_kinds:
+        return None, [*caveats, "No single command rebuilds its kinds of targets."]
     if kinds <= {"colour", "npy"}:
         flags = []
     else:
@@ -104,5 +145,12 @@ def _how_to_rebuild(folder: str, output: FolderSink, backend: str) -> tuple[str 
         command, listing = "convert_annoset", BOX_LIST
         flags += ["--anno_type", "detection", "--label_type", "json"]
         flags += ["--label_map_file", f"{folder}/{LABEL_MAP}"]
+    elif names and any(name.isdigit() and name != str(label) for label, name in names.items()):
+        caveats.append(f"The rebuild leaves out {LABELS}, whose names it would take for labels.")
+    elif names:
+        flags += ["--labels_file", f"{folder}/{LABELS}"]
+    if output.target_kinds:
+        flags += ["--label_db", f"{folder}_rebuilt_labels"]
+        flags += [] if output.target_kinds <= {"gray", "numbers", "encoded"} else ["--label_images"]
     paths = [f"{folder}/", f"{folder}/{listing}", f"{folder}_rebuilt"]
     return shlex.join(["caffetools", command, *flags, *paths]), caveats

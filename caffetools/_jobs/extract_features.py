@@ -11,13 +11,17 @@ from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
+from caffetools._formats.database import DatabaseSink
+from caffetools._formats.sink import Writing
+from caffetools._formats.source import Chunk
 from caffetools._jobs.job import job
 from caffetools._loader.data_layers import batches, has_source
 from caffetools._nets.blob_names import find_blob
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
 from caffetools._nets.runtime import check_gpu
-from caffetools.db._writer import DATABASE, open_store_writer
+from caffetools._pipeline.loop import Computed, write_records
+from caffetools._pipeline.made import Ready
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._datum import array_to_datum
 
@@ -66,27 +70,13 @@ def extract_features(options: FeatureOptions) -> FeatureReport:
     sources = [
         layer.data_param.source or layer.image_data_param.source for layer in model.net.sources
     ]
-    runner, found = Runner(model), list(map(Features, blobs, paths))
-    with Outputs(
-        options.weights, options.model_def, *sources, overwrite=options.overwrite
-    ) as outputs:
-        stores = []
-        for path in paths:
-            stores.append(open_store_writer(outputs.claim(path, DATABASE), options.backend))
-            outputs.callback(stores[-1].close)
-        feed = batches(model.net.sources, "test", options.seed, options.jobs)
-        for done, tops in enumerate(itertools.islice(feed, options.batches)):
-            options.progress(done, options.batches)
-            if not done:
-                graph = model.graph({top: values.shape for top, values in tops.items()})
-                blobs = [find_blob(model, graph, name) for name in blobs]
-            results = runner.run(
-                tops, range(len(model.net.layers)), {*blobs} - {*_untouched(model, tops)}, gpu
-            )
-            for blob, features, store in zip(blobs, found, stores, strict=True):
-                store.put_many(_records(results[blob] if blob in results else tops[blob], features))
-        for features, store in zip(found, stores, strict=True):
-            store.finish()
+    found = list(map(Features, blobs, paths))
+    with Outputs(*options.inputs, *sources, overwrite=options.overwrite) as outputs:
+        sinks = [DatabaseSink(outputs, path, options.backend, Writing()) for path in paths]
+        chunks = _chunks(model, found, gpu, options)
+        write_records(Computed(model.path, chunks, None), sinks)
+        for features, sink in zip(found, sinks, strict=True):
+            sink.finish()
             log.info(
                 "Extracted features of %d query images for feature blob %s",
                 features.count,
@@ -94,6 +84,25 @@ def extract_features(options: FeatureOptions) -> FeatureReport:
             )
         outputs.publish()
     return FeatureReport(options.backend, found)
+
+
+def _chunks(
+    model: Model, found: list[Features], gpu: int | None, options: FeatureOptions
+) -> Iterator[Chunk]:
+    """A chunk for each batch, with the first blob's records. The others' are its targets."""
+    runner, blobs = Runner(model), list[str]()
+    feed = batches(model.net.sources, "test", options.seed, options.jobs)
+    for done, tops in enumerate(itertools.islice(feed, options.batches)):
+        options.progress(done, options.batches)
+        if not done:
+            graph = model.graph({top: values.shape for top, values in tops.items()})
+            blobs = [find_blob(model, graph, features.blob) for features in found]
+        computed = {*blobs} - _untouched(model, tops)
+        results = tops | runner.run(tops, range(len(model.net.layers)), computed, gpu)
+        chunks = [_records(results[blob], own) for blob, own in zip(blobs, found, strict=True)]
+        for chunk, following in itertools.pairwise(chunks):
+            chunk.targets = following
+        yield chunks[0]
 
 
 def _names(given: object) -> list[str]:
@@ -117,14 +126,17 @@ def _why_unfed(model: Model) -> str:
     )
 
 
-def _records(values: Array, features: Features) -> Iterator[tuple[bytes, bytes]]:
+def _records(values: Array, features: Features) -> Chunk:
     """A record for each row. As in Caffe, missing axes count as 1 and there is no label."""
     if values.ndim > 4:
         raise FormatError(
             f"The blob '{features.blob}' has {values.ndim} axes, but a Datum takes 4."
         )
+    keys, records = [], []
     for row in values.reshape(*values.shape, *[1] * (4 - values.ndim)):
         datum = array_to_datum(row.astype(np.float32))
         datum.ClearField("encoded")
-        yield b"%010d" % features.count, datum.SerializeToString()
+        keys.append(b"%010d" % features.count)
+        records.append(datum.SerializeToString())
         features.count, features.shape = features.count + 1, list(row.shape)
+    return Chunk(Ready(), keys, records)

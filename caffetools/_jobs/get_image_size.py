@@ -10,14 +10,15 @@ from caffetools._base.outputs import Outputs, file_kind
 from caffetools._base.parallel import map_ordered
 from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
-from caffetools._formats.lists.lines import is_blank, split_line
+from caffetools._formats.lists.lines import is_blank
+from caffetools._formats.lists.reading import listed_paths
 from caffetools._formats.sink import ErrorLimit
 from caffetools._jobs.job import job
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import open_root
 from caffetools.io._images.codecs import decode
 from caffetools.io._images.headers import exif_orientation, read_header
-from caffetools.io._text_files import display_name, read_lines
+from caffetools.io._text_files import read_lines
 
 _SIZES = file_kind("no list of sizes", rb"([^\n]+ [0-9]+ [0-9]+\n)+[^\n]*\Z")
 
@@ -44,40 +45,34 @@ class ImageSizeReport(Report):
 @job(ImageSizeOptions)
 def get_image_size(options: ImageSizeOptions) -> ImageSizeReport:
     """Write each listed image's name, height and width."""
-    root, name, errors = (
-        open_root(options.root),
-        display_name(options.image_list),
-        ErrorLimit(options.max_errors),
-    )
+    entries = listed_paths(options.image_list, open_root(options.root), options.list_encoding)
     ids = _read_ids(options.name_id_file, options.list_encoding) if options.name_id_file else None
-    entries = []
-    for number, text in enumerate(read_lines(options.image_list, options.list_encoding), 1):
-        line = not is_blank(text) and split_line(text, lambda p: bool(root.find(os.fsencode(p))))
-        if line:
-            entries.append((f"{name}:{number}: {line.path}", line.path))
+    errors = ErrorLimit(options.max_errors)
 
-    def size_of(entry: tuple[str, str]) -> tuple[int, int] | FormatError:
+    def size_of(path: bytes) -> tuple[int, int] | FormatError:
         try:
-            return _upright_size(root.read(os.fsencode(entry[1])))
+            return _upright_size(entries.root.read(path))
         except FormatError as error:
             return error
 
     with (
-        Outputs(options.image_list, options.name_id_file, overwrite=options.overwrite) as outputs,
-        map_ordered(size_of, entries, jobs=options.jobs) as sizes,
+        Outputs(*options.inputs, entries.files_like, overwrite=options.overwrite) as outputs,
+        map_ordered(size_of, entries.paths, jobs=options.jobs) as sizes,
     ):
         file = outputs.open(options.output, _SIZES)
-        for done, ((where, path), size) in enumerate(zip(entries, sizes, strict=True)):
-            options.progress(done, len(entries))
-            stem = PureWindowsPath(path).stem  # it takes either kind of slash
+        for index, size in enumerate(sizes):
+            options.progress(index, len(entries))
+            stem = PureWindowsPath(os.fsdecode(entries.paths[index])).stem  # either kind of slash
             if isinstance(size, FormatError):  # convert_annoset skips it too
-                errors.add(where, size)
+                errors.add(entries.where(index), size)
             elif ids is not None and stem not in ids:
-                raise FormatError(f"{where}: {options.name_id_file} has no id for '{stem}'.")
+                raise FormatError(
+                    f"{entries.where(index)}: {options.name_id_file} has no id for '{stem}'."
+                )
             else:
                 file.write(os.fsencode(f"{ids[stem] if ids else stem} {size[0]} {size[1]}\n"))
         if errors.count == len(entries):
-            raise FormatError(f"{name} names no image that can be read. Check ROOT.")
+            raise FormatError(f"{entries.name} names no image that can be read. Check ROOT.")
         outputs.publish()
     return ImageSizeReport(len(entries) - errors.count, errors.count)
 

@@ -1,11 +1,12 @@
 """Running tasks on the Dask scheduler that the user names, and on no other."""
 
+import contextlib
 import math
 import os
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,7 +50,7 @@ class Cluster:
         """Each task's result as it finishes. `progress` hears the sum over all tasks."""
         done = [0] * len(tasks)
         self._client.subscribe_topic(self._topic, lambda event: done.__setitem__(*event[1]))
-        try:
+        with self._explaining_failures():
             self._check_workers()
             waiting, running = deque(enumerate(tasks)), set[Any]()
             finished = _dask.as_completed(loop=self._client.loop)
@@ -72,6 +73,29 @@ class Cluster:
                     yield future.result()
                     future.release()
                 progress(sum(done))
+
+    def map_in_order(
+        self, work: Callable[[Task, Progress], Result], tasks: Iterable[tuple[Task, list[Path]]]
+    ) -> Iterator[Result]:
+        """A few tasks ahead of the consumer. Each comes with the paths that its worker must see."""
+        with self._explaining_failures():
+            self._check_workers()
+            running: deque[Any] = deque()
+            most, counted = 0, -math.inf
+            for index, (task, must_see) in enumerate(tasks):
+                if time.monotonic() > counted + _REPORT_SECONDS:
+                    most, counted = _TASKS_A_THREAD * self.threads(), time.monotonic()
+                call = _Call(work, task, index, self._topic, must_see)
+                running.append(self._client.submit(call, key=f"{self._topic}-{index}"))
+                while len(running) >= most:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+
+    @contextlib.contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        try:
+            yield
         except _dask.KilledWorker:
             raise CaffeToolsError(
                 "One task killed several workers in turn, perhaps for lack of memory."

@@ -34,6 +34,7 @@ class Summing:
     per_pixel: bool = True
     covariance: bool = False
     max_errors: int | None = 0
+    counts_damage: bool = False  # towards max_errors, though a damaged image is summed as in Caffe
 
 
 class Sums:
@@ -75,14 +76,17 @@ def sum_records(
             )
         for part in parts:
             for where, cause in part.damaged:
-                log.warning("%s: %s.", where, cause)
+                if summing.counts_damage:
+                    errors.add(where, cause, "Summed as Caffe would")
+                else:
+                    log.warning("%s: %s.", where, cause)
             for where, cause in part.skipped:
                 errors.add(where, cause)
             before = total.channels.count
             total.merge(part)
             log_processed(before, total.channels.count, 10_000)
-            progress(total.channels.count + errors.count, source.free_size)
-    if source.free_size not in (None, read := total.channels.count + errors.count):
+            progress(total.channels.count + len(total.skipped), source.free_size)
+    if source.free_size not in (None, read := total.channels.count + len(total.skipped)):
         raise DatabaseError(
             f"{source.name} is damaged: {read:,} of its {source.free_size:,} records read."
         )

@@ -3,10 +3,7 @@
 import dataclasses
 import itertools
 import os
-import threading
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -14,22 +11,23 @@ import numpy as np
 from caffetools._base.options import flag
 from caffetools._base.types import Array
 from caffetools._base.wording import log, shape_text
-from caffetools._formats.images import FileSource
-from caffetools._formats.source import Codec, Source
+from caffetools._formats.recognise import FORMATS
+from caffetools._formats.source import Source, Stores
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._images import codecs
 from caffetools.io._images.headers import Header, exif_orientation, read_header
-from caffetools.io._images.recode import NOTICES, WARNINGS, Recoding
+from caffetools.io._images.npy import NPY_MAGIC
+from caffetools.io._images.recode import NOTICES, Recoded, Recoding
 from caffetools.io._images.record_facts import format_of, pixels_by_class
 from caffetools.io._records.wire import Record
 
 _FIELDS = [field for field in dataclasses.fields(Recoding) if field.name != "progress"]
 _LOSSY = ("jpg", "jpeg", "jpe", "jp2", "avif")
 _MASKS_TRIED = 64
-_NOTICES = {
-    **{name: NOTICES[name] for name in (*WARNINGS, "lost_alpha", "lost_depth")},
-    "kept_unturned": "{} with boxes, whose EXIF rotation was dropped and not applied, so that the "
-    "boxes lie where inspect's sheet shows them.",
+_LOSSES = {  # of stored records, which had survived one conversion
+    **{name: NOTICES[name] for name in ("lost_alpha", "lost_depth")},
+    "kept_unturned": "{} with boxes or masks, whose EXIF rotation was dropped and not applied, so "
+    "that those lie where inspect's sheet shows them.",
 }
 
 
@@ -54,22 +52,24 @@ class RecodeOptions(Recoding):
 class Recipe:
     """A record stays raw or encoded unless a flag, or an output of arrays, says otherwise."""
 
-    def __init__(self, options: RecodeOptions, sources: Sequence[Source], output: str) -> None:
-        self._options, self._keeps_boxes = options, output == "database"
-        self._to_pixels = options.raw or (output in ("hdf5", "npz") and not options.encoded)
+    def __init__(self, options: RecodeOptions, sources: Sequence[Source], stores: Stores) -> None:
         flags = {field.name: getattr(options, field.name) for field in _FIELDS}
-        if not (options.gray or options.unchanged):
+        self.recodes = options.recodes
+        self._asked = Recoding(**flags)
+        self._swaps_channels, self._keeps_boxes = options.swap_channels, stores == "values"
+        self._has_files = any(source.image_files is not None for source in sources)
+        if self.recodes and not (options.gray or options.unchanged or self._has_files):
             flags |= _keeping_channels(sources)
-        self._for_files = Recoding(**{**flags, "encoded": not self._to_pixels})
+        are_stacks = any(source.image_files and source.image_files.stack_size for source in sources)
+        to_pixels = options.raw or stores == "pixels" or are_stacks
+        self._for_files = Recoding(**{**flags, "encoded": not to_pixels})
         self._are_masks = bool(options.resize or options.encoded) and all(map(_has_masks, sources))
         asks_to_blend = options.interpolation not in ("linear", "nearest")  # linear is the default
         self._picks_nearest = self._are_masks and bool(options.resize) and not asks_to_blend
-        self._notices: Counter[str] = Counter()
-        self._counting = threading.Lock()
 
-    def warn(self) -> None:
+    def warn(self, notices: Mapping[str, int]) -> None:
         """Of what the records have lost."""
-        options = self._options
+        options = self._asked
         if self._picks_nearest and options.interpolation != "nearest":
             log.warning(
                 "The records look like masks, so they were resized as by --interpolation nearest, "
@@ -80,52 +80,76 @@ class Recipe:
                 "The records look like masks, and a lossy format makes up classes along their "
                 "edges. --encode_type png keeps them."
             )
-        for name, text in _NOTICES.items():
-            if count := self._notices[name]:
+        for name, text in _LOSSES.items():
+            if not self._has_files and (count := notices.get(name)):
                 log.warning("%s", text.format(f"{count:,} image{'' if count == 1 else 's'}"))
 
-    def __call__(self, record: Record) -> Record:
-        options = self._options
-        if not self._keeps_boxes:
-            record = record._replace(boxes=None, annotated=False)
-        if record.boxes and options.resize_mode != "squash":
+    def of_file(self, file: bytes, path: bytes, notices: list[str]) -> Recoded:
+        """As convert_imageset does it. Only --encoded takes the type from the file's name."""
+        if not file:
+            raise ImageError("empty file")
+        is_array = file.startswith(NPY_MAGIC)
+        if not (is_array or self._swaps_channels or self._picks_nearest):
+            return self._for_files.recode(file, path if self._asked.encoded else b"", notices)
+        as_decoded = Recoding(
+            gray=self._asked.gray and not is_array, unchanged=self._asked.unchanged
+        )
+        image = as_decoded.recode(file, path, notices)
+        encoding = self._pixel_encoding if is_array else self._file_encoding(Record(0, None, file))
+        content = self._from_pixels(np.asarray(image.content), encoding)
+        shape = codecs.stored_header(content)[1:4] if isinstance(content, bytes) else content.shape
+        return image._replace(content=content, shape=shape)
+
+    def of_record(self, record: Record, notices: list[str], *, has_mask: bool) -> Record:
+        has_boxes = bool(record.boxes) and self._keeps_boxes
+        if has_boxes and self._asked.resize_mode != "squash":
             raise FormatError(
-                f"--resize_mode {options.resize_mode} would misplace its boxes. They stay right "
-                "under squash and --resize_short"
+                f"--resize_mode {self._asked.resize_mode} would misplace its boxes. They stay "
+                "right under squash and --resize_short"
             )
         if record.pixels is not None:
-            encoding = (options.encode_type or "png") if options.encoded else None
-            content = self._from_pixels(record.pixels, encoding)
+            content = self._from_pixels(record.pixels, self._pixel_encoding)
         else:
-            content = self._from_file(bytes(record.encoded or b""), format_of(record), record)
+            content = self._from_encoded(record, notices, is_pinned=has_boxes or has_mask)
         if isinstance(content, bytes):
             return record._replace(pixels=None, encoded=content)
         return record._replace(pixels=content, encoded=None)
 
-    def _from_file(self, file: bytes, own_type: str, record: Record) -> Array | bytes:
-        recoding, notices = self._for_files, list[str]()
-        stays_unturned = record.boxes and exif_orientation(file)
-        if not (stays_unturned or self._options.swap_channels or self._picks_nearest):
-            recoded = recoding.recode(file, os.fsencode(f"image.{own_type}"), notices)
+    @property
+    def _pixel_encoding(self) -> str | None:
+        return (self._asked.encode_type or "png") if self._asked.encoded else None
+
+    def _file_encoding(self, record: Record) -> str | None:
+        if not self._for_files.encoded:
+            return None
+        return self._asked.encode_type or format_of(record)
+
+    def _from_encoded(
+        self, record: Record, notices: list[str], *, is_pinned: bool
+    ) -> Array | bytes:
+        """Boxes and masks are pinned to the pixels as they are stored, so those are not turned."""
+        recoding, file = self._for_files, bytes(record.encoded or b"")
+        stays_unturned = is_pinned and exif_orientation(file)
+        if not (stays_unturned or self._swaps_channels or self._picks_nearest):
+            recoded = recoding.recode(file, os.fsencode(f"image.{format_of(record)}"), notices)
             content, damage = recoded.content, recoded.damage
         else:
-            notices += ["kept_unturned"] if stays_unturned else []
-            is_native = stays_unturned or recoding.unchanged
-            colour: codecs.Colour = "native" if is_native else "gray" if recoding.gray else "color"
-            planes, damage = codecs.record_planes(record, colour)
+            colour: codecs.Colour = "gray" if recoding.gray else "color"
+            if stays_unturned:
+                notices.append("kept_unturned")
+            planes, damage = codecs.record_planes(
+                record, "native" if stays_unturned or recoding.unchanged else colour
+            )
             if len(planes) == 1 and not (recoding.gray or recoding.unchanged):
                 planes = planes.repeat(3, 0)
-            encoding = (recoding.encode_type or own_type) if recoding.encoded else None
-            content = self._from_pixels(planes, encoding)
+            content = self._from_pixels(planes, self._file_encoding(record))
         if damage:
             raise ImageError(damage)
-        with self._counting:
-            self._notices.update(notices)
         return content
 
     def _from_pixels(self, planes: Array, encoding: str | None) -> Array | bytes:
-        options, shape = self._options, shape_text(planes.shape)
-        if options.swap_channels and len(planes) != 1:
+        options, shape = self._asked, shape_text(planes.shape)
+        if self._swaps_channels and len(planes) != 1:
             if len(planes) not in (3, 4):
                 raise FormatError(f"its shape is {shape}, so it has no red and blue to swap")
             planes = planes[[2, 1, 0, 3][: len(planes)]]
@@ -151,12 +175,12 @@ class Recipe:
 def _has_masks(source: Source) -> bool:
     """As inspect judges that, but by the first records alone, once they show two classes."""
     classes: set[int] = set()
-    items = (item for chunk in source.chunks() for item in chunk.items)
-    for index, item in enumerate(items):
+    items = ((chunk.codec, item) for chunk in source.chunks() for item in chunk.items)
+    for index, (codec, item) in enumerate(items):
         if index >= _MASKS_TRIED and len(classes) > 1:
             break
         try:
-            sample = source.sample(item, "native")
+            sample = codec.sample(item, "native")
         except FormatError:  # the copy names it
             continue
         if sample.label or not (pixels := pixels_by_class(sample.planes)):
@@ -166,9 +190,7 @@ def _has_masks(source: Source) -> bool:
 
 
 def _keeping_channels(sources: Sequence[Source]) -> dict[str, bool]:
-    """Image files become colour, as in convert_imageset. Records do only if theirs are mixed."""
-    if any(isinstance(source, FileSource) for source in sources):
-        return {}
+    """Encoded records keep their channels and depth if all agree. Otherwise they become colour."""
     forms = set()
     for header in itertools.chain.from_iterable(map(_headers, sources)):
         forms.add((header.channels, header.deep))
@@ -180,26 +202,12 @@ def _keeping_channels(sources: Sequence[Source]) -> dict[str, bool]:
 
 
 def _headers(source: Source) -> Iterator[Header]:
-    """Up to the first raw record, so that a raw dataset is not read twice."""
-    for chunk in source.chunks():
+    """Those of the encoded records."""
+    holds_pixels = source.format in FORMATS and FORMATS[source.format].stores == "pixels"
+    for chunk in () if holds_pixels else source.chunks():
+        if chunk.codec.stack(chunk.items):  # all are raw
+            continue
         for record in chunk.each(chunk.codec.parse):
-            if isinstance(record, FormatError):  # the copy names it
-                continue
-            if record.encoded is None:
-                return
-            if header := read_header(record.encoded):
-                yield header
-
-
-class Recoded(Codec):
-    def __init__(self, inner: Codec, recipe: Recipe) -> None:
-        self._inner, self._recipe = inner, recipe
-
-    def parse(self, item: Any) -> Record:
-        return self._recipe(self._inner.parse(item))
-
-    def place(self, key: bytes, item: Any) -> str:
-        return self._inner.place(key, item)
-
-    def extras(self, items: Sequence[Any]) -> set[str]:
-        return self._inner.extras(items)
+            # The copy names a record that cannot be read.
+            if isinstance(record, Record) and record.encoded:
+                yield from filter(None, [read_header(record.encoded)])

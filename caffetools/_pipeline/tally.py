@@ -1,10 +1,7 @@
-"""What a conversion counted, in a form that can be added up, and naming each bad image."""
+"""What a run counted, in a form that can be added up and stored."""
 
 import base64
-import csv
 import dataclasses
-import io
-import logging
 import os
 import zlib
 from array import array
@@ -12,24 +9,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Self
 
-from caffetools._base.outputs import file_kind
-from caffetools._base.types import Shape, StrPath
-from caffetools._base.wording import first_few, log
-from caffetools._formats.images import FileSource
-from caffetools._formats.sink import ErrorLimit
-from caffetools._pipeline.mean import log_processed
-from caffetools.errors import FormatError
+from caffetools._base.types import Shape
+from caffetools._base.wording import first_few
+from caffetools._formats.source import Source
+from caffetools._pipeline.made import Made
 from caffetools.io._image_files import Stamp
-from caffetools.io._images.recode import NOTICES, WARNINGS
-
-# An MXNet list has three columns too, but its second is a number.
-REJECTS = file_kind("no list of rejects", rb"[0-9]+\t(?![-0-9.]+\t)[^\t\n]+\t[^\t\n]+\n")
 
 
 @dataclasses.dataclass
 class Tally:
     done: int = 0
-    # Each cause, with the places in the whole conversion's order that it befell.
+    # Each cause, with the places in the whole run's order that it befell.
     skipped: dict[str, list[int]] = dataclasses.field(default_factory=dict)
     damaged: dict[str, list[int]] = dataclasses.field(default_factory=dict)
     shapes: Counter[Shape] = dataclasses.field(default_factory=Counter)
@@ -56,6 +46,23 @@ class Tally:
         for stored, causes in enumerate((self.skipped, self.damaged)):
             for cause, places in causes.items():
                 yield from ((place, cause, bool(stored)) for place in places)
+
+    def count(self, place: int, made: Made) -> None:
+        self.done += 1
+        self.stamps.append(made.stamp)
+        if made.error is not None:
+            self.skipped.setdefault(made.error, []).append(place)
+            return
+        self.shapes[made.shape] += 1
+        self.reused += made.is_reused
+        if made.damage:
+            self.damaged.setdefault(made.damage, []).append(place)
+        if made.notices:
+            for name in dict.fromkeys(made.notices):  # once for a stack
+                self.notices[name] += 1
+                self.first_noticed.setdefault(name, place)
+        for doubt in made.doubts:
+            self.doubtful.setdefault(doubt, []).append(place)
 
     def merge(self, other: Self) -> None:
         self.done += other.done
@@ -99,17 +106,18 @@ class Tally:
         tally.stamps.frombytes(stamps or bytes(tally.stamps.itemsize * tally.done))
         return tally
 
-    def changed_files(self, plan: FileSource) -> str:
+    def changed_files(self, source: Source) -> str:
         """Names the entries whose files are not as they were when this counted them, if any."""
-        entries = plan.entries
+        if not any(self.stamps):
+            return ""
+        listed = (chunk.codec.listed(item) for chunk in source.chunks() for item in chunk.items)
         changed = [
-            index
-            for index, stamp in zip(plan.order, self.stamps, strict=False)
-            if stamp and stamp != stamp_of(entries.stamps(index))
+            os.fsdecode(entry[0].paths[entry[1]])
+            for stamp, entry in zip(self.stamps, listed, strict=False)
+            if stamp and entry and stamp != stamp_of(entry[0].stamps(entry[1]))
         ]
-        names = [os.fsdecode(entries.paths[index]) for index in changed[:5]]
         cause = "files have another size or date than when they were converted"
-        return f"{cause} ({first_few(names, len(changed))})" if changed else ""
+        return f"{cause} ({first_few(changed[:5], len(changed))})" if changed else ""
 
 
 def stamp_of(files: list[Stamp]) -> int:
@@ -118,48 +126,3 @@ def stamp_of(files: list[Stamp]) -> int:
     for size, modified, _, _ in files:
         stamp = zlib.crc32(b"%d %d;" % (size, modified), stamp)
     return stamp or 1
-
-
-class Watch:
-    def __init__(self, plan: FileSource, max_errors: int | None) -> None:
-        """`plan` is the whole conversion's, since tallies count places in that."""
-        self.tally = Tally()
-        self._plan = plan
-        self._errors = ErrorLimit(max_errors)
-        self._written = 0
-
-    def observe(self, step: Tally) -> None:
-        entries = self._plan.entries
-        for name, place in step.first_noticed.items():
-            if name in WARNINGS and name not in self.tally.first_noticed:
-                log.warning("%s: %s", self._plan.where(place), NOTICES[name].format("a file"))
-        doubts = ((place, cause) for cause, places in step.doubtful.items() for place in places)
-        for place, cause in sorted(doubts):
-            log.warning("%s: %s. Stored as SSD would.", self._plan.where(place), cause)
-        self.tally.merge(step)
-        for place, cause, stored in sorted(step.problems()):
-            index = self._plan.order[place]
-            if not stored:
-                glued = os.fsdecode(entries.root.path + entries.paths[index])
-                log.info("Could not open or find file %s", glued, extra={"glog": logging.ERROR})
-            outcome = "Stored as Caffe would" if stored else "Skipped"
-            self._errors.add(entries.where(index), cause, outcome)
-        log_processed(self._written, self._written + step.written, 1000)
-        self._written += step.written
-
-    def rejects(self) -> bytes:
-        """A line for each bad image, in the list's order: LINE, PATH and CAUSE, with tabs."""
-        entries, order = self._plan.entries, self._plan.order
-        table = io.StringIO()
-        writer = csv.writer(table, delimiter="\t", lineterminator="\n")
-        for index, cause in sorted((order[at], cause) for at, cause, _ in self.tally.problems()):
-            path = entries.paths[index].decode("utf-8", "surrogateescape")
-            # Still the same file, but neither a spreadsheet's formula nor a command's flag.
-            prefix = "./" if path.startswith(("=", "+", "-", "@")) else ""
-            writer.writerow((entries.lines[index], prefix + path, cause))
-        return table.getvalue().encode("utf-8", "surrogateescape")
-
-
-def require_records(tally: Tally, database: StrPath) -> None:
-    if not tally.written:
-        raise FormatError(f"No image could be read, so {database} was not written.")

@@ -12,10 +12,11 @@ from caffetools._base.types import Batch, StrPath
 from caffetools._formats.keys import DIGITS, numbered_key
 from caffetools._formats.numpy import NpySink
 from caffetools._formats.recognise import format_named, open_sink, open_source, refuse_unused
-from caffetools._formats.sink import Sink, drain
+from caffetools._formats.sink import Sink
 from caffetools._formats.source import Chunk, Codec, Reading
 from caffetools._loader.blocks import Block
 from caffetools._loader.loader import Loader
+from caffetools._pipeline.loop import Computed, write_all
 from caffetools._report.drawing import open_picture
 from caffetools._report.preview import PREVIEW_RECORDS, check_preview_size, draw_preview
 from caffetools._transforms.recipe import Recipe
@@ -62,10 +63,11 @@ def write_tensors(
         raise OptionError(f"{output}: a preview is a .png file.")
     refuse_unused(options, [options.source])
     limit = options.limit or (PREVIEW_RECORDS if is_preview else None)
-    read = options.source, options.root, options.labels_file, *inputs
     with (
         open_source(options.source, options, resize=resize, limit=limit) as source,
-        Outputs(*read, source.files_like, overwrite=options.overwrite) as outputs,
+        Outputs(
+            *options.inputs, *inputs, source.files_like, overwrite=options.overwrite
+        ) as outputs,
     ):
         sink = (
             None if is_preview else open_sink(outputs, output, options.backend, source.class_names)
@@ -88,9 +90,8 @@ def write_tensors(
                 options.progress(done, total)
 
         if sink:
-            sink.begin(total)
-            drain(_chunks(counted_blocks(), sink, total if copies > 1 else 0), sink)
-            sink.finish()
+            chunks = _chunks(counted_blocks(), sink, total if copies > 1 else 0)
+            write_all(Computed(source.name, chunks, total), sink)
         else:
             check_preview_size(total + len(source))
             open_picture(outputs, output)(draw_preview(counted_blocks(), copies, recipe._colour))

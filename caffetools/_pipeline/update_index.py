@@ -81,14 +81,9 @@ class Recalled:
     notices: list[str] = dataclasses.field(default_factory=list)
 
     def memo(
-        self,
-        number: int,
-        key: bytes,
-        value: bytes,
-        label_value: bytes,
-        image: Recoded,
-        notices: list[str],
+        self, key: bytes, value: bytes, label_value: bytes, image: Recoded, notices: list[str]
     ) -> bytes:
+        number = int(key.partition(b"_")[0])
         name = 0 if image.damage else self.name  # so that its damage is named again
         sums = checksum(key, value), checksum(key, label_value)
         bits = sum(_NOTICE_BITS[notice] for notice in set(notices))

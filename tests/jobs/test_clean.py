@@ -159,8 +159,8 @@ def test_boxes_take_the_place_of_labels():
 def test_what_a_removal_brings_to_light_goes_too(monkeypatch):
     monkeypatch.setattr(groups, "_ORDERS", 1)
     monkeypatch.setattr(groups, "_NEIGHBOURS", 1)
-    join = groups._join
-    monkeypatch.setattr(groups, "_join", lambda so_far, pairs: join(so_far, pairs[:, :1]))
+    join = groups.join_groups
+    monkeypatch.setattr(groups, "join_groups", lambda so_far, pairs: join(so_far, pairs[:, :1]))
     write_database("db", [raw(A), jpeg(A), raw(B), jpeg(B)])
     assert len(caffetools.inspect("db", similar=True).similar) == 1
     assert caffetools.clean("db", "out", similar=True).removed["similar"] == 2

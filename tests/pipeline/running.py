@@ -13,11 +13,11 @@ import psutil
 _SLOWED = """
 import time
 from caffetools._cli.main import main
-from caffetools._jobs.convert_imageset import database
+from caffetools._pipeline import resumable
 from caffetools.io._archives import roots
 from caffetools.io import _image_files
 
-database.FIRST_CHECKPOINT_SECONDS = database.LAST_CHECKPOINT_SECONDS = 0.03
+resumable.FIRST_CHECKPOINT_SECONDS = resumable.LAST_CHECKPOINT_SECONDS = 0.03
 read_file = _image_files.read_file
 _image_files.read_file = lambda *given: time.sleep(0.002) or read_file(*given)
 read_member = roots.ArchiveRoot.read

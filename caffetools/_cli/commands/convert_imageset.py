@@ -4,8 +4,10 @@ from typing import Any
 from caffetools._base.wording import shape_text
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
-from caffetools._jobs.convert_imageset.options import ConvertOptions
-from caffetools._jobs.convert_imageset.run import ConvertReport, convert_imageset
+from caffetools._jobs.convert_imageset import convert_imageset
+from caffetools._pipeline.conversion.options import ConvertOptions
+from caffetools._pipeline.conversion.run import ConvertReport
+from caffetools._pipeline.notices import Noticed
 from caffetools.io._images.recode import NOTICES
 
 
@@ -47,6 +49,10 @@ def summary_lines(report: ConvertReport, flags: dict[str, Any]) -> Iterator[str]
     if len(shapes) > 1:
         commonest = ", ".join(f"{shape} ({count:,})" for shape, count in shapes[:3])
         yield f"The shapes are mixed: {len(shapes):,} kinds, most often {commonest}."
+    yield from note_lines(report)
+
+
+def note_lines(report: Noticed) -> Iterator[str]:
     for name, notice in NOTICES.items():
         if count := getattr(report, name):
             yield "Note: " + notice.format(counted(count, "file"))

@@ -1,8 +1,10 @@
 from typing import Any
 
+from caffetools._cli.commands.convert_imageset import note_lines
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
-from caffetools._jobs.copy.run import CopyOptions, copy
+from caffetools._jobs.copy.options import CopyOptions
+from caffetools._jobs.copy.run import copy
 
 
 @command_of(
@@ -33,8 +35,13 @@ def command(console: Console, flags: dict[str, Any]) -> None:
         notes.append(counted(len(report.files), "file"))
     if report.skipped:
         notes.append(f"{report.skipped:,} skipped")
+    if report.reused:
+        notes.append(f"{report.reused:,} reused")
     records = counted(report.copied, "record")
     lines = [f"Copied {records} to {flags['destination']} ({', '.join(notes)})."]
     if report.backend == "hdf5" and report.files:
         lines.append(f"The source for Caffe's HDF5Data layer is {report.files[-1]}.")
-    console.summary(report, lines)
+    for name, what in (("label_dest", "their targets"), ("mean_file", "their mean")):
+        if flags[name]:
+            lines.append(f"Wrote {what} to {flags[name]}.")
+    console.summary(report, [*lines, *note_lines(report)])

@@ -11,8 +11,8 @@ def command(console: Console, flags: dict[str, Any]) -> None:
     """Write a dataset's images and a list.txt into a new folder.
 
     Encoded records come out untouched, raw ones as PNG, and floats as .npy. Boxes go to a COCO
-    annotations.json, whose classes --labels_file names. It prints the command that rebuilds the
-    same values.
+    annotations.json, class names to labels.txt, and masks to targets/. It prints the command
+    that rebuilds the same values.
     """
     report = export(**flags)
     kinds = ", ".join(f"{count:,} {extension}" for extension, count in report.files.items())

@@ -24,6 +24,7 @@ class ClassNames:
     def __init__(self, classes: list[Class], other_names: list[Class], file_name: str) -> None:
         self.file_name = file_name
         self.names = dict(classes)
+        self.has_numbered = False  # whether a source has taken a label's number from it
         self._numbers = _by_name(other_names) | _by_name(classes)
 
     def number(self, name: str) -> int | None:
@@ -31,6 +32,7 @@ class ClassNames:
         if len(numbers) > 1:
             choices = " or ".join(map(str, sorted(numbers)))
             raise FormatError(f"'{name}' may be class {choices} of {self.file_name}")
+        self.has_numbered |= bool(numbers)
         return min(numbers, default=None)
 
 

@@ -44,6 +44,11 @@ class ImageList:
         self.paths.append(path)
         self.labels.append(label)
 
+    @property
+    def has_numbers(self) -> bool:
+        """Whether some label is a fraction or several numbers, which `labels` cannot hold."""
+        return self.vector_size > 1 or not all(map(float.is_integer, self.vectors))
+
     def where(self, index: int) -> str:
         """LIST:LINE and the path, to begin a message with."""
         return f"{self.name}:{self.lines[index]}: {os.fsdecode(self.paths[index])}"

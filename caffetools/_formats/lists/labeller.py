@@ -68,7 +68,8 @@ class Labeller:
             kind = "not a whole number" if len(values) == 1 else f"{len(values)} numbers"
             self._require_wide(f"the label '{line.label:.200}' is {kind}")
         if self._wide:
-            self._store_vector(values, line)
+            # A class beyond float32's digits stays in `labels`, unless a second output wants it.
+            self._store_vector(values, line, is_needed=not whole or self._partner == "mask")
         return int(values[0]) if whole else 0
 
     def _numbers(self, line: Line) -> list[float]:
@@ -93,9 +94,9 @@ class Labeller:
             )
         return values
 
-    def _store_vector(self, values: list[float], line: Line) -> None:
+    def _store_vector(self, values: list[float], line: Line, *, is_needed: bool) -> None:
         stored = array("f", values)
-        for value, kept in zip(values, stored, strict=True):
+        for value, kept in zip(values, stored, strict=True) if is_needed else ():
             if abs(kept) == float("inf") or (value.is_integer() and value != kept):
                 raise FormatError(
                     f"the label '{line.label:.200}' does not fit in float_data's 32 bits"

@@ -28,6 +28,7 @@ from caffetools._formats.lists.tables import table_rows
 from caffetools._formats.splits import choose_split, in_order, split_folders, split_name
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import open_root
+from caffetools.io._image_files import Root
 from caffetools.io._text_files import display_name, read_lines
 
 MAX_LINES = 100_000_000  # keys of more than eight digits would sort out of order
@@ -106,6 +107,20 @@ def read_list(
         position += 1
     _check(entries, labeller)
     return _chosen_split(entries, layout.split, {})
+
+
+def listed_paths(path: StrPath, root: Root, encoding: str | None) -> ImageList:
+    """A list's images alone, whatever follows them on their lines."""
+    entries = ImageList(display_name(path), root)
+
+    def exists(listed: str) -> bool:
+        return root.find(path_bytes(listed)) is not None
+
+    for number, text in _lines_after_heading(read_lines(path, encoding), entries.name, exists):
+        if not is_blank(text) and (line := split_line(text, exists)):
+            entries.add(path_bytes(line.path), 0)
+            entries.lines.append(number)
+    return entries
 
 
 def _chosen_split(

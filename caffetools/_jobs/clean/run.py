@@ -11,24 +11,24 @@ from caffetools._analysis.targets import first_other_key, other_count
 from caffetools._base.options import flag
 from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
-from caffetools._base.types import Array, StrPath
+from caffetools._base.types import StrPath
 from caffetools._base.wording import log
-from caffetools._formats.database import CRNN, DatabaseSource
-from caffetools._formats.files import warn_of_rgb
-from caffetools._formats.keys import noting_key_order
+from caffetools._formats.database import CRNN
+from caffetools._formats.pairs import Paired
 from caffetools._formats.recognise import (
-    dataset_format,
+    open_compared,
     open_dataset_sink,
     open_source,
+    open_targets,
     refuse_unused,
 )
-from caffetools._formats.sink import Sink, Writing, counting, drain
+from caffetools._formats.sink import Writing
 from caffetools._formats.source import Reading, Source
-from caffetools._jobs.clean import rejects
+from caffetools._formats.wrappers import Selected
 from caffetools._jobs.clean.verdicts import Verdicts
-from caffetools._jobs.copy.run import class_names
 from caffetools._jobs.job import job
-from caffetools._pipeline.selection import in_one_pass
+from caffetools._pipeline import key_files
+from caffetools._pipeline.transfer import write_unchanged
 from caffetools.errors import FormatError, OptionError
 
 
@@ -58,9 +58,7 @@ class CleanOptions(Reading):
             raise OptionError("--label_dest needs --label_db.")
         if self.label_db and not (self.label_dest or self.dry_run):
             raise OptionError("--label_db needs --label_dest, for the labels that stay.")
-        names_classes = dataset_format(self.destination or "", self.backend) == "parquet"
-        needed = ["labels_file"] if names_classes else []
-        refuse_unused(self, [self.source, *self.disjoint_from], but=needed)
+        refuse_unused(self, [self.source, *self.disjoint_from])
 
 
 @dataclasses.dataclass
@@ -77,22 +75,26 @@ def clean(options: CleanOptions) -> CleanReport:
     """Write a dataset without its bad and duplicate records, and if asked its leaks."""
     inputs = [options.source, *options.disjoint_from, *filter(None, [options.label_db])]
     with contextlib.ExitStack() as cleanup:
-        sources = [cleanup.enter_context(open_source(path, options)) for path in inputs]
-        read = [
-            options.root,
-            options.labels_file,
-            options.exclude,
-            *(s.files_like for s in sources),
-        ]
-        outputs = cleanup.enter_context(Outputs(*read, overwrite=options.overwrite))
-        labels = sources.pop() if options.label_db else None
-        writing, sinks = Writing(outside=inputs, class_names=class_names(sources[:1], options)), []
-        for source, path in ((sources[0], options.destination), (labels, options.label_dest)):
-            if source is not None and path and not options.dry_run:
-                like, backend = source.format, options.backend
-                sink = open_dataset_sink(outputs, path, writing, backend=backend, like=like)
-                sinks.append((source, sink))
-        table = options.rejects and outputs.open(options.rejects, rejects.TABLE, outside=inputs)
+        source = cleanup.enter_context(open_source(options.source, options))
+        others = [open_compared(path, options, source) for path in options.disjoint_from]
+        sources = [source, *map(cleanup.enter_context, others)]
+        labels = None
+        if options.label_db:
+            labels = cleanup.enter_context(open_targets(options.label_db, options))
+        listed = [each.files_like for each in sources]
+        outputs = cleanup.enter_context(
+            Outputs(*options.inputs, *listed, overwrite=options.overwrite)
+        )
+        sinks = []
+        for own, path in ((source, options.destination), (labels, options.label_dest)):
+            if own is not None and path and not options.dry_run:
+                writing = Writing(outside=inputs, class_names=own.class_names)
+                sinks.append(
+                    open_dataset_sink(
+                        outputs, path, writing, backend=options.backend, like=own.format
+                    )
+                )
+        table = options.rejects and outputs.open(options.rejects, key_files.TABLE, outside=inputs)
         verdicts = _judge(sources, labels, options)
         kept, removed = verdicts.kept(), verdicts.counts()
         if sinks and not len(kept):
@@ -101,14 +103,15 @@ def clean(options: CleanOptions) -> CleanReport:
                 f"No record of {options.source} would be left ({why or 'it is empty'}), "
                 "so nothing was written. --dry_run with --rejects lists them."
             )
-        for source, sink in sinks:
-            _write(source, kept, sink, options)
+        if sinks:
+            staying = Selected(source if labels is None else Paired(source, labels), kept)
+            write_unchanged(staying, sinks, jobs=options.jobs, progress=options.progress)
         if table:
-            rejects.write_rows(table, [rejects.COLUMNS])
+            key_files.write_rows(table, [key_files.COLUMNS])
             for rows in verdicts.rows():
-                rejects.write_rows(table, rows)
+                key_files.write_rows(table, rows)
         outputs.publish()
-    count, written = len(kept) + sum(removed.values()), sinks[0][1].format if sinks else None
+    count, written = len(kept) + sum(removed.values()), sinks[0].format if sinks else None
     return CleanReport(count, len(kept), removed, verdicts.conflicts, written)
 
 
@@ -116,12 +119,12 @@ def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) 
     source, progress, jobs = sources[0], options.progress, options.jobs
     excluded = None
     if options.exclude:
-        entries = rejects.read_keys(options.exclude, options.list_encoding)
-        excluded = rejects.excluded_in(source, entries, options.exclude)
+        entries = key_files.read_keys(options.exclude, options.list_encoding)
+        excluded = key_files.indices_of(source, entries, options.exclude)
     for database in (source, labels):
-        if isinstance(database, DatabaseSource):
-            database.views.verify()
-            if database.is_crnn:
+        if database is not None and database.holds_values:
+            database.verify()
+            if database.find(b"num-samples"):
                 raise FormatError(f"{database.name} is {CRNN}, so it cannot be cleaned.")
     if labels is not None:
         if mismatch := other_count(source, len(source), labels):
@@ -162,13 +165,3 @@ def _warn_of_what_stays(source: Source, survey: Survey, similar: bool) -> None:
         )
     for dialect, count in survey.contents.dialects.items():
         log.warning("%s: records that Caffe cannot read: %d, each %s.", source.name, count, dialect)
-
-
-def _write(source: Source, kept: Array, sink: Sink, options: CleanOptions) -> None:
-    if sink.format in ("webdataset", "parquet"):
-        warn_of_rgb(source)
-    advance = counting(options.progress, len(kept))
-    chunks = in_one_pass(source, kept)
-    sink.begin(len(kept))
-    drain(noting_key_order(chunks), sink, jobs=options.jobs, advance=advance)
-    sink.finish()

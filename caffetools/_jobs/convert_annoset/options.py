@@ -5,7 +5,7 @@ import dataclasses
 from caffetools._base.options import flag
 from caffetools._base.types import StrPath
 from caffetools._formats.boxes.annotations import LABEL_TYPES
-from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._pipeline.conversion.options import ConvertOptions
 from caffetools.errors import OptionError
 from caffetools.io._images.resize import Resize
 

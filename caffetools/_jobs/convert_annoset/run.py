@@ -10,9 +10,9 @@ from caffetools._formats.label_maps import BACKGROUND, LabelMap, read_label_map
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._jobs.convert_annoset.annotator import BoxAnnotator
 from caffetools._jobs.convert_annoset.options import AnnosetOptions
-from caffetools._jobs.convert_imageset.plan import check_key_lengths, read_entries
-from caffetools._jobs.convert_imageset.run import ConvertReport, convert_entries, protect_inputs
 from caffetools._jobs.job import job
+from caffetools._pipeline.conversion.plan import check_key_lengths, read_entries
+from caffetools._pipeline.conversion.run import ConvertReport, convert
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._archives.roots import open_root
 from caffetools.io._image_files import Root, extension_of
@@ -21,12 +21,11 @@ from caffetools.io._image_files import Root, extension_of
 @job(AnnosetOptions)
 def convert_annoset(options: AnnosetOptions) -> ConvertReport:
     """Convert images with their boxes to a database of SSD's AnnotatedDatums."""
-    protect_inputs(options, options.label_map_file)
     is_coco = extension_of(options.image_list) == "json"
     if not options.is_detection:
         if is_coco:
             raise OptionError(f"The COCO file {options.image_list} needs --anno_type detection.")
-        return convert_entries(options, read_entries(options), BoxAnnotator(options, None, {}))
+        return convert(options, read_entries(options), BoxAnnotator(options, None, {}))
     label_map = read_label_map(options.label_map_file) if options.label_map_file else None
     if label_map and options.check_label:
         label_map.require_distinct_names()
@@ -41,7 +40,12 @@ def convert_annoset(options: AnnosetOptions) -> ConvertReport:
     if label_map:
         for coco in coco_files.values():
             coco.use(label_map)
-    return convert_entries(options, entries, BoxAnnotator(options, label_map, coco_files))
+    names = (
+        {item.label: item.display_name or item.name for item in label_map.items}
+        if label_map
+        else None
+    )
+    return convert(options, entries, BoxAnnotator(options, label_map, coco_files), names)
 
 
 def _images_of(coco: CocoFile, root: Root) -> ImageList:

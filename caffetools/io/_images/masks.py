@@ -8,20 +8,21 @@ from caffetools.errors import ImageError
 from caffetools.io._images import codecs
 from caffetools.io._images.headers import exif_orientation, open_with_pillow
 from caffetools.io._images.recode import Recoded
-from caffetools.io._images.resize import Resize
+from caffetools.io._images.resize import Size
 from caffetools.io._images.tiff import is_tiff
 
 
-def mask_planes(file: bytes, image: Recoded, resize: Resize, notices: list[str]) -> Array:
-    """A mask's own values, turned and resized as its image was."""
-    mask = _aligned(class_numbers(file, notices), file, image, notices)
-    if mask.shape != image.source_size:
-        raise _other_size(mask, image)
-    return resize.apply(mask, is_mask=True)[None]
+def mask_values(file: bytes, image: Recoded, notices: list[str], *, as_colours: bool) -> Array:
+    """A mask's own class numbers, or its colours in BGR, turned as its image was."""
+    mask = _colours(file, notices) if as_colours else class_numbers(file, notices)
+    mask = _aligned(mask, file, image, notices)
+    if mask.shape[:2] != image.source_size:
+        raise _other_size(mask, image.source_size)
+    return mask
 
 
-def target_planes(file: bytes, image: Recoded, resize: Resize, notices: list[str]) -> Array:
-    """All of a target's channels and bits. It may be a whole multiple of its image's size."""
+def target_values(file: bytes, image: Recoded, notices: list[str]) -> Array:
+    """All of a target's channels and bits, turned as its image was."""
     target, _, damage = codecs.decode_unchanged(file)
     if damage:
         raise ImageError(damage)
@@ -30,39 +31,59 @@ def target_planes(file: bytes, image: Recoded, resize: Resize, notices: list[str
             raise ImageError(f"{target.dtype} values that float_data's 32 bits would round")
         target = target.astype(np.float32)
     target = _aligned(target, file, image, notices)
-    height, width = image.source_size
-    zoom = len(target) // height
-    if target.shape[:2] != (zoom * height, zoom * width):
-        raise _other_size(target, image)
-    # Blending would make up depths between an object and what lies behind it.
-    is_measurement = target.dtype != np.uint8
-    resized = resize.apply(target, is_mask=is_measurement, size=(height, width), zoom=zoom)
-    return codecs.to_planes(resized)
+    require_multiple(target, image.source_size)
+    return target
 
 
-def _other_size(values: Array, image: Recoded) -> ImageError:
-    return ImageError(
-        f"{shape_text(values.shape[:2])}, but the image is {shape_text(image.source_size)}"
-    )
+def require_multiple(target: Array, size: Size) -> None:
+    """A target has its image's size or, for super-resolution, a whole multiple of that."""
+    zoom = len(target) // size[0]
+    if target.shape[:2] != (zoom * size[0], zoom * size[1]):
+        raise _other_size(target, size)
+
+
+def _other_size(values: Array, size: Size) -> ImageError:
+    return ImageError(f"{shape_text(values.shape[:2])}, but the image is {shape_text(size)}")
 
 
 def class_numbers(file: bytes, notices: list[str]) -> Array:
+    mask = _decoded(file, notices)
+    original = open_with_pillow(file)
+    if original and original.mode in ("P", "1"):  # OpenCV gives colours, not indices
+        return np.asarray(original).astype(np.uint8)
+    return as_ids(mask)
+
+
+def _colours(file: bytes, notices: list[str]) -> Array:
+    return as_colours(_decoded(file, notices))
+
+
+def _decoded(file: bytes, notices: list[str]) -> Array:
     mask, header, damage = codecs.decode(file, "native")
     if damage:
         raise ImageError(damage)
     if header and header.format == "jpg":
         notices.append("lossy_masks")
-    original = open_with_pillow(file)
-    if original and original.mode in ("P", "1"):  # OpenCV gives colours, not indices
-        return np.asarray(original).astype(np.uint8)
+    return mask
+
+
+def as_ids(mask: Array) -> Array:
     if mask.ndim == 2:
         return mask
     if (mask[..., 1:3] != mask[..., :1]).any():
         raise ImageError(
             "a colour image; a mask holds class numbers, as gray or palette indices. "
-            "--label_images stores colours"
+            "--mask_map turns colours into classes, given a table of `name,r,g,b` rows"
         )
     return mask[..., 0]
+
+
+def as_colours(mask: Array) -> Array:
+    """H×W×3 bytes, of which a gray level is a colour too."""
+    channels = np.atleast_3d(mask)
+    if mask.dtype != np.uint8 or channels.shape[2] not in (1, 3, 4):
+        raise ImageError("no colour image of 8 bits, which the colours of --mask_map need")
+    return np.broadcast_to(channels[..., :3], (*mask.shape[:2], 3))
 
 
 def _aligned(values: Array, file: bytes, image: Recoded, notices: list[str]) -> Array:

@@ -26,7 +26,8 @@ NOTICES = {
     "the images as they are stored.",
     "lost_pages": "{} with several pages or frames, of which the record shows the first only.",
     "lost_bands": "{} with further bands that were dropped; --unchanged keeps them.",
-    "recoded_for_caffe": "{} in GIF or AVIF, which Caffe cannot decode, encoded again.",
+    "recoded_for_caffe": "{} in GIF or AVIF, which Caffe cannot decode, stored as PNG or in the "
+    "type that was asked for.",
     "unreadable_by_caffe": "{} stored as GIF or AVIF, which Caffe cannot decode; use png or jpg.",
     "height_first": "{} with an array that looks like H×W×C, stored as if it were C×H×W; "
     "save array.transpose(2, 0, 1).",

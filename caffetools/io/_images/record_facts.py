@@ -56,3 +56,11 @@ def pixels_by_class(planes: Array) -> dict[int, int] | None:
     if not is_patchy or not np.isfinite(classes).all() or (classes % 1).any():
         return None
     return dict(zip(map(int, classes), map(int, np.bincount(runs, lengths)), strict=True))
+
+
+def is_numbers(target: Record, image: Record) -> bool:
+    """Numbers about the whole image, where a mask or a picture has values for its pixels."""
+    if target.pixels is None or sum(side > 1 for side in target.pixels.shape) > 1:
+        return False
+    shape = target.pixels.shape
+    return shape[1:] == (1, 1) or shape[1:] != form_of(image).shape[1:]

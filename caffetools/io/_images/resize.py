@@ -59,10 +59,16 @@ class Resize:
         return max(self.height, self.short, self.min_dim, self.max_dim) > 0
 
     def apply(
-        self, image: Array, *, is_mask: bool = False, size: Size | None = None, zoom: int = 1
+        self,
+        image: Array,
+        *,
+        is_mask: bool = False,
+        size: Size | None = None,
+        zoom: int = 1,
+        fill: int = 0,
     ) -> Array:
         """`image` may show an image of another `size` at its own resolution: it then gets that
-        one's framing, at `zoom` times the size.
+        one's framing, at `zoom` times the size. `fill` is the value of any borders.
         """
         if not self:
             return image
@@ -78,7 +84,9 @@ class Resize:
         if self.mode != "pad":
             return resized
         top, left = (self.height - rows) // 2 * zoom, (self.width - columns) // 2 * zoom
-        padded = np.zeros((self.height * zoom, self.width * zoom, *image.shape[2:]), image.dtype)
+        padded = np.full(
+            (self.height * zoom, self.width * zoom, *image.shape[2:]), fill, image.dtype
+        )
         padded[top : top + rows * zoom, left : left + columns * zoom] = resized
         return padded
 

@@ -53,6 +53,7 @@ class Record(NamedTuple):
     labels: tuple[float, ...] | None = None  # all of them, where `label` alone does not tell
     more: str | None = None  # what else it holds, as in "further tensors"
     dialect: str | None = None  # what it is if Caffe would not read it, as in "a Caffe2 record"
+    floats: tuple[float, ...] | None = None  # a Datum's float_data beside its image
 
     def extras(self) -> list[str]:
         """What is lost where only an image and one whole label are kept."""
@@ -114,21 +115,22 @@ def datum_record(datum: "proto.Datum") -> Record:
     if not size or (datum.encoded and not data):
         raise FormatError("not a Datum: it holds no image data")
     more = "float_data beside the image" if data and datum.float_data else None
+    floats = tuple(datum.float_data) if more else None
     if datum.encoded:
-        return Record(datum.label, None, data, more=more)
+        return Record(datum.label, None, data, more=more, floats=floats)
     shape = (datum.channels, datum.height, datum.width)
     expected = shape[0] * shape[1] * shape[2] if min(shape) > 0 else 0
     if expected != size:
         if IMAGE_START.match(data):
             dialect = "a Datum that holds an image file without the `encoded` flag"
-            return Record(datum.label, None, data, more=more, dialect=dialect)
+            return Record(datum.label, None, data, more=more, dialect=dialect, floats=floats)
         cause = f"not a sound Datum: its shape is {shape_text(shape)}, but it holds {size:,} values"
         for width, types in _WIDE_TYPES.items():
             if data and size == width * expected:
                 cause += f", which are probably the bytes of {types}. `data` takes uint8 alone"
         raise FormatError(cause)
     values = np.frombuffer(data, np.uint8) if data else np.array(datum.float_data, np.float32)
-    return Record(datum.label, values.reshape(shape), None, more=more)
+    return Record(datum.label, values.reshape(shape), None, more=more, floats=floats)
 
 
 def label_values(values: Array) -> list[float]:

@@ -16,8 +16,8 @@ from caffetools._base.staging import Stage, write_durably
 from caffetools._base.version import __version__
 from caffetools._base.wording import log
 from caffetools._formats.images import FileSource
-from caffetools._jobs.convert_imageset.options import ConvertOptions
-from caffetools._pipeline.checkpoint import describe_changes
+from caffetools._pipeline.conversion.options import ConvertOptions
+from caffetools._pipeline.identity import describe_changes
 from caffetools._pipeline.tally import Tally
 from caffetools._pipeline.update_index import (
     MEMO,
@@ -26,7 +26,7 @@ from caffetools._pipeline.update_index import (
     checksum_totals,
     strict_stamp,
 )
-from caffetools.db._detect import UPDATE_NOTE_NAME
+from caffetools.db._detect import NAMES_NOTE_NAME, UPDATE_NOTE_NAME
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.errors import DatabaseError
 from caffetools.io._mean import mean_format
@@ -74,7 +74,7 @@ def _files(folder: Path) -> dict[str, list[int]]:
     return {
         name: [status.st_size, status.st_mtime_ns, status.st_ino]
         for name, status in found.items()
-        if name not in (UPDATE_NOTE_NAME, "lock.mdb")
+        if name not in (UPDATE_NOTE_NAME, NAMES_NOTE_NAME, "lock.mdb")
     }
 
 

@@ -4,16 +4,16 @@ import dataclasses
 import re
 
 from caffetools._base.options import flag
-from caffetools._base.outputs import check_place
+from caffetools._base.outputs import check_place, refuse_overlap
 from caffetools._base.types import StrPath
-from caffetools._formats.source import Reading
+from caffetools._pipeline.targets import TargetOptions
 from caffetools.db._writer import DATABASE
 from caffetools.errors import OptionError
 from caffetools.io._images.recode import Recoding
 
 
 @dataclasses.dataclass
-class ConvertOptions(Recoding, Reading):
+class ConvertOptions(Recoding, TargetOptions):
     root: StrPath = dataclasses.field()
     image_list: StrPath
     database: StrPath
@@ -28,9 +28,6 @@ class ConvertOptions(Recoding, Reading):
     label_db: StrPath | None = flag(
         None, "Write float labels, several labels or masks to a second database.", "PATH"
     )
-    label_images: bool = flag(
-        False, "A line's second image is a target, such as depth or colour, and not a mask."
-    )
     mean_file: StrPath | None = flag(None, "Write the mean in the same pass.", "PATH")
     rejects: StrPath | None = flag(None, "List each bad line with its cause.")
     overwrite: bool = False
@@ -42,6 +39,8 @@ class ConvertOptions(Recoding, Reading):
     shards: int | None = flag(None, "Write DB as a folder of N shards.")
     scheduler: str | None = None
     jobs: int | None = None
+
+    also_writes = ("label_db", "mean_file")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,8 +57,11 @@ class ConvertOptions(Recoding, Reading):
             raise OptionError("--stack excludes --encoded: an image file cannot hold a stack.")
         if self.label_images and not self.label_db:
             raise OptionError("--label_images needs --label_db, where the targets go.")
+        if (self.mask_map or self.ignore_label is not None) and not self.label_db:
+            raise OptionError("--mask_map and --ignore_label need --label_db, where the masks go.")
         for path in self.databases:
             check_place(path, DATABASE)
+        refuse_overlap([*self.databases, self.mean_file, self.rejects], self.inputs)
 
     @property
     def databases(self) -> list[StrPath]:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from caffetools._formats.images import FileSource
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.reading import Partner, read_list
-from caffetools._jobs.convert_imageset.options import ConvertOptions
+from caffetools._pipeline.conversion.options import ConvertOptions
+from caffetools._pipeline.from_files import Annotator
+from caffetools._pipeline.identity import FLAGS, LATER_FLAGS, digest_of
 from caffetools.db._detect import is_database
 from caffetools.db._store import MAX_KEY_BYTES
 from caffetools.errors import FormatError, OptionError
@@ -44,6 +47,8 @@ def read_entries(options: ConvertOptions, partner: Partner | None = None) -> Ima
         raise FormatError(f"{entries.name} has no labels to put in --label_db.")
     if options.label_images and not entries.masks:
         raise FormatError(f"--label_images needs lines of `image target` in {entries.name}.")
+    if options.mask_table and not entries.masks:
+        raise FormatError(f"--mask_map needs lines of `image mask` in {entries.name}.")
     check_key_lengths(entries)
     return entries
 
@@ -72,6 +77,22 @@ def shard_of(plan: FileSource, index: int, count: int) -> FileSource:
     if count > len(plan):
         raise OptionError(f"{plan.name} has too few images for {count} shards.")
     return plan.part(range(len(plan) * index // count, len(plan) * (index + 1) // count))
+
+
+def identity_of(
+    options: ConvertOptions, entries: ImageList, seed: int | None, annotator: Annotator | None
+) -> dict[str, Any]:
+    later = [name for name, usual in LATER_FLAGS.items() if getattr(options, name, usual) != usual]
+    identity = {
+        "LIST": entries.digest() + (annotator.digest if annotator else ""),
+        **{f"--{name}": getattr(options, name) for name in (*FLAGS, *later)},
+        "--seed": seed,
+        "--label_db": options.label_db and os.path.realpath(options.label_db),
+        "ROOT": os.path.realpath(options.root),
+    }
+    if options.mask_table:
+        identity["--mask_map"] = digest_of(options.mask_table)
+    return identity
 
 
 def find_any_image(plan: FileSource) -> Path:

@@ -1,11 +1,12 @@
-"""The files of keys: those that a user excludes, and the table of what went."""
+"""The files of keys: those that a user selects or excludes, and the table of what went."""
 
 import csv
 import io
 import itertools
+import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -24,6 +25,8 @@ TABLE = file_kind("no table of rejects", ",".join(COLUMNS).encode() + rb"\r?\n")
 _FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
 # How inspect shows what is no text.
 _SPELLED = re.compile(r"\\(?:x[0-9a-f]{2}|u20[0-9a-f]{2}|[tnr])")
+# A line of convert_imageset --rejects, whose number is no key's.
+_REJECTED_LINE = re.compile(r"[0-9]+\t(?![-0-9.]+\t)[^\t\n]+\t[^\t\n]+$")
 _HEADING_LINES = 3  # a title may come first
 
 
@@ -41,7 +44,12 @@ def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
     """For each entry, the ways to read it. Of a table, the column headed `key` counts."""
     lines = list(read_lines(path, encoding, raw_ends=True))  # a quoted key may hold line breaks
     entries = list(filter(_is_entry, lines))
+    if entries and all(line.lstrip().startswith("{") for line in entries):
+        return [[key] for key in _json_keys(entries, display_name(path))]
     try:
+        if entries and all(map(_REJECTED_LINE.match, entries)):
+            rows = csv.reader(entries, delimiter="\t")
+            return [[row[1], row[1].removeprefix("./")] for row in rows]
         if (cells := _key_column(lines)) is not None:
             return [[cell.removeprefix("'"), cell.strip()] for cell in cells if cell]
     except csv.Error as error:
@@ -52,6 +60,21 @@ def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
         [line.rstrip("\r\n"), _SPELLED.sub(_character, first), first]
         for line, first in zip(entries, firsts, strict=True)
     ]
+
+
+def _json_keys(lines: list[str], name: str) -> Iterator[str]:
+    """Of the JSON Lines that `inspect --list --json` prints."""
+    for line in lines:
+        try:
+            key = json.loads(line)["key"]
+        except (ValueError, KeyError, RecursionError):
+            key = None
+        if not isinstance(key, str):
+            raise FormatError(
+                f"{name}: '{line.strip()[:60]}' is no JSON object with a key, on one line. "
+                "In jq, pass -c."
+            )
+        yield key
 
 
 def _is_entry(line: str) -> bool:
@@ -74,7 +97,7 @@ def _key_column(lines: list[str]) -> list[str] | None:
     return None
 
 
-def excluded_in(source: Source, entries: list[list[str]], file: StrPath) -> Array:
+def indices_of(source: Source, entries: list[list[str]], file: StrPath) -> Array:
     """The indices of the records that entries name: by key, or by the number or path in that."""
     if not entries:
         log.warning("%s names no keys, so nothing is excluded.", display_name(file))

@@ -12,37 +12,60 @@ from typing import Any
 from caffetools._analysis.pixel_sums import PixelSums
 from caffetools._base.outputs import Outputs, check_replaceable
 from caffetools._base.staging import BusyError, Stage, publish
-from caffetools._base.types import Progress, no_progress
+from caffetools._base.types import Progress
 from caffetools._base.wording import log
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.sink import ErrorLimit, TooManyErrors
-from caffetools._jobs.convert_imageset.database import Conversion, finished_tally
-from caffetools._jobs.convert_imageset.options import ConvertOptions
-from caffetools._jobs.convert_imageset.plan import shard_of
-from caffetools._jobs.convert_imageset.records import Converter
-from caffetools._pipeline.checkpoint import describe_changes
+from caffetools._pipeline.conversion.database import (
+    ClassNames,
+    Conversion,
+    Databases,
+    finished_tally,
+    rename_classes,
+)
+from caffetools._pipeline.conversion.options import ConvertOptions
+from caffetools._pipeline.conversion.plan import shard_of
+from caffetools._pipeline.conversion.watch import CaffeWatch
+from caffetools._pipeline.identity import describe_changes
+from caffetools._pipeline.loop import from_offset
 from caffetools._pipeline.mean import Summing, sum_records
-from caffetools._pipeline.tally import Tally, Watch, require_records
+from caffetools._pipeline.mean_file import write_mean
+from caffetools._pipeline.tally import Tally
+from caffetools._pipeline.watch import Watch
 from caffetools.db._shards import read_note, shard_folders
 from caffetools.db._writer import DATABASE
 from caffetools.errors import DatabaseError, FormatError
-from caffetools.io._mean import MEAN, mean_format, serialize_mean
+from caffetools.io._mean import MEAN
 
 
 @dataclasses.dataclass(frozen=True)
 class _ShardTask:
     options: ConvertOptions
-    converter: Converter
-    settings: dict[str, Any]
+    conversion: Conversion
+    names: ClassNames
+
+
+class _SilentWatch(Watch):
+    """In a shard's task, which only counts: the run that sees all shards names the bad images."""
+
+    def __init__(self, task: _ShardTask) -> None:
+        plan = task.conversion.plan
+        self._limit = ErrorLimit(task.options.max_errors)
+        super().__init__(lambda place: plan.where(place - plan.offset), self._limit)
+
+    def observe(self, step: Tally) -> None:
+        self.tally.merge(step)
+        if self._limit.is_passed_by(self.tally.skipped_count + self.tally.damaged_count):
+            raise TooManyErrors
 
 
 def convert_to_shards(
     options: ConvertOptions,
-    converter: Converter,
-    settings: dict[str, Any],
+    conversion: Conversion,
+    names: ClassNames,
     *,
     an_image: Path,
-    watch: Watch,
+    watch: CaffeWatch,
 ) -> None:
     count, sums = options.shards or 1, PixelSums()
     with Outputs(overwrite=options.overwrite) as cleanup:
@@ -51,16 +74,16 @@ def convert_to_shards(
             stages.append(stage := Stage(path, keep_leftovers=True))
             cleanup.callback(_release, stage, stage.target.exists())
         mean = options.mean_file and cleanup.claim(options.mean_file, MEAN)
-        folders = [_folder_for_shards(stage, options, settings) for stage in stages]
-        tasks = [_task(options, converter, settings, folders, (i, count)) for i in range(count)]
+        folders = [_folder_for_shards(stage, options, conversion.identity) for stage in stages]
+        tasks = [_task(options, conversion, names, folders, (i, count)) for i in range(count)]
         must_see = [an_image, *(stage.folder for stage in stages)]
         to_write = [path for task in tasks if not os.path.exists(path := task.options.database)]
-        results = _run(tasks, options.scheduler, must_see, len(converter.plan), options.progress)
+        results = _run(tasks, options.scheduler, must_see, len(conversion.plan), options.progress)
         for tally, shard_sums in cleanup.enter_context(contextlib.closing(results)):
             try:
                 watch.observe(tally)
-                if watch.tally.done == len(converter.plan):
-                    require_records(watch.tally, options.database)
+                if watch.tally.done == len(conversion.plan):
+                    watch.require_records(options.database)
             except FormatError:
                 # The folder must not pass for complete, but earlier runs' shards are not ours.
                 for shard in list(filter(os.path.exists, to_write))[-1:]:
@@ -69,7 +92,7 @@ def convert_to_shards(
             sums.merge(shard_sums)
         ready = [stage for stage in stages if stage.output.exists()]
         if mean:
-            mean.output.write_bytes(serialize_mean(sums.mean(), mean_format(mean.name)))
+            write_mean(mean, sums)
             ready.append(mean)
         if ready:
             publish(ready[0], ready[1:])
@@ -126,19 +149,18 @@ def _shard_name(index: int, count: int) -> str:
 
 def _task(
     options: ConvertOptions,
-    converter: Converter,
-    settings: dict[str, Any],
+    conversion: Conversion,
+    names: ClassNames,
     folders: list[Path],
     shard: tuple[int, int],
 ) -> _ShardTask:
     database, *label_db = (str(folder / _shard_name(*shard)) for folder in folders)
-    plan = shard_of(converter.plan, *shard)
+    plan = shard_of(conversion.plan, *shard)
     own_options = dataclasses.replace(
         options,
         database=database,
         label_db=label_db[0] if label_db else None,
         mean_file=None,
-        progress=no_progress,  # the caller's own may not pickle
         shard=shard,
         shards=None,
         scheduler=None,
@@ -147,9 +169,7 @@ def _task(
         jobs=1 if options.scheduler else options.jobs,  # Dask gives a task one thread
     )
     plan = plan.portable(None)[0] if options.scheduler else plan
-    return _ShardTask(
-        own_options, dataclasses.replace(converter, plan=plan, options=own_options), settings
-    )
+    return _ShardTask(own_options, dataclasses.replace(conversion, plan=plan), names)
 
 
 def _run(
@@ -168,16 +188,12 @@ def _run(
             )
     else:
         for task in tasks:
-            yield _write_shard(task, _from_offset(progress, task.converter.plan.offset, total))
-
-
-def _from_offset(progress: Progress, offset: int, total: int) -> Progress:
-    return lambda done, _: progress(offset + done, total)
+            yield _write_shard(task, from_offset(progress, task.conversion.plan.offset, total))
 
 
 def _write_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums]:
     """Write a shard, or read the results back from one that is finished."""
-    size = len(task.converter.plan)
+    size = len(task.conversion.plan)
     while not (finished := _finished_shard(task)):
         try:
             return _convert_shard(task, progress)
@@ -189,39 +205,33 @@ def _write_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums
 
 
 def _convert_shard(task: _ShardTask, progress: Progress) -> tuple[Tally, PixelSums]:
-    seen, limit = Tally(), ErrorLimit(task.options.max_errors)
-
-    def observe(step: Tally) -> None:
-        seen.merge(step)
-        progress(seen.done, len(task.converter.plan))
-        if limit.is_passed_by(seen.skipped_count + seen.damaged_count):
-            raise TooManyErrors
-
-    with Conversion(task.options) as conversion:
-        saved = conversion.saved
-        wanted = {**task.settings, "--mean_file": task.converter.with_mean}
+    watch = _SilentWatch(task)
+    with Databases(task.options, task.names) as databases:
+        saved = databases.saved
+        wanted = task.conversion.identity | {"--mean_file": task.conversion.with_mean}
         if saved and (describe_changes(saved.settings, wanted) or _is_stale(saved.tally, task)):
-            conversion.saved = None
+            databases.saved = None
         try:
-            state = conversion.write(task.converter, task.settings, observe)
+            state = databases.fill(task.conversion, watch, progress)
         except TooManyErrors:
-            return seen, PixelSums()  # the client names the bad images, and fails
-        conversion.publish(state)
+            return watch.tally, PixelSums()  # the client names the bad images, and fails
+        databases.publish()
     return state.tally, state.sums
 
 
 def _is_stale(tally: Tally, task: _ShardTask) -> bool:
-    if changes := tally.changed_files(task.converter.plan):
+    if changes := tally.changed_files(task.conversion.plan):
         log.warning("%s is converted again: %s.", task.options.database, changes)
     return bool(changes)
 
 
 def _finished_shard(task: _ShardTask) -> tuple[Tally, PixelSums] | None:
-    options, required = task.options, task.converter.required
-    if not (tally := finished_tally(options, task.settings)) or _is_stale(tally, task):
+    options, required = task.options, task.conversion.maker.required
+    if not (tally := finished_tally(options, task.conversion.identity)) or _is_stale(tally, task):
         return None
+    rename_classes(options, task.names, tally)
     sums = PixelSums()
-    if task.converter.with_mean and required and tally.written:
+    if task.conversion.with_mean and required and tally.written:
         with DatabaseSource(os.fspath(options.database)) as source:
             summing = Summing(required.where, required.shape)
             sums = sum_records(source, summing, jobs=options.jobs).pixels

@@ -1,1 +1,0 @@
-"""convert_imageset. `run` leads, `records` converts the images, and `database` writes them."""

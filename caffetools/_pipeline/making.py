@@ -1,0 +1,64 @@
+"""Making the records of a chunk, whether its rows are image files or stored records."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from caffetools._base.types import Shape
+from caffetools._base.wording import shape_text
+from caffetools._formats.source import Chunk, Source
+from caffetools._pipeline.from_files import Decoded, FileMaker
+from caffetools._pipeline.from_records import RecordMaker
+from caffetools._pipeline.made import Made
+
+
+class RequiredShape(NamedTuple):
+    shape: Shape
+    where: str  # the record that set it
+    flag: str  # the flag that asks for one shape
+
+    def refusal(self, where: str, shape: Shape) -> str:
+        return (
+            f"{where} is {shape_text(shape)}, but {self.where} is {shape_text(self.shape)}, and "
+            f"{self.flag} needs one shape. Give --resize_height and --resize_width."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Maker:
+    files: FileMaker
+    records: RecordMaker = dataclasses.field(default_factory=RecordMaker)
+    required: RequiredShape | None = None
+
+    def make(self, chunk: Chunk, most_bytes: float = math.inf) -> Iterator[Made]:
+        """A result for each row, or for as many of the first as `most_bytes` hold."""
+        drafts: Iterable[Decoded | Made] = self._drafts(chunk, most_bytes)
+        if self.files.annotator:
+            # Decoding empties the CPU's caches: apart, annotations take a third of the time.
+            drafts = list(drafts)
+        for key, draft in zip(chunk.keys, drafts, strict=False):
+            yield draft if isinstance(draft, Made) else self.files.finish(draft, bytes(key))
+
+    def _drafts(self, chunk: Chunk, most_bytes: float) -> Iterator[Decoded | Made]:
+        size = 0
+        for row, item in enumerate(chunk.items):
+            if entry := chunk.codec.listed(item):
+                draft = self.files.decode(*entry)
+                size += draft.nbytes if isinstance(draft, Decoded) else 0
+                yield draft
+            else:
+                yield self.records.make(chunk, row, with_shape=self.required is not None)
+            if size >= most_bytes:
+                return
+
+    def requiring_first_shape(self, source: Source, flag: str) -> "Maker":
+        """The same, but every record must have the shape of the first that can be made."""
+        probe = dataclasses.replace(self, required=RequiredShape((0, 0, 0), "", flag))
+        for chunk in source.chunks():
+            for row in range(len(chunk)):
+                [made] = probe.make(chunk.select([row]))
+                if made.error is None:
+                    required = RequiredShape(made.shape, chunk.where(row), flag)
+                    return dataclasses.replace(self, required=required)
+        return self
