@@ -19,7 +19,7 @@ import lmdb
 from caffetools._base.staging import sync
 from caffetools._base.types import Buffer, Progress
 from caffetools.db._lmdb_scan import chunks_in_pages, releasing_pages
-from caffetools.db._lmdb_tree import Tree, read_meta
+from caffetools.db._lmdb_tree import SubDatabases, Tree, read_meta
 from caffetools.db._store import (
     MAX_KEY_BYTES,
     Damage,
@@ -102,7 +102,7 @@ class LmdbReader(StoreReader):
         page_size = self._meta.free.page_size
         if self._size >= (expected := (self._meta.last_page + 1) * page_size):
             return
-        with contextlib.suppress(Damage):
+        with contextlib.suppress(Damage, SubDatabases):
             if self._tree and not self._size % page_size:
                 self._tree.check()
                 self._free_tree().check()
@@ -274,7 +274,7 @@ class LmdbReader(StoreReader):
             if self._is_closed:
                 raise closed(self.name)
             return work()
-        except (lmdb.Error, Damage) as error:
+        except (lmdb.Error, Damage, SubDatabases) as error:
             raise self._explained(error) from None
         finally:
             self._calls.pop()
@@ -294,6 +294,11 @@ class LmdbReader(StoreReader):
             return changed(self.name)
         if isinstance(error, lmdb.InvalidError):
             return DatabaseError(f"{self.name} is not an LMDB, or is cut off early.")
+        if isinstance(error, SubDatabases):
+            return DatabaseError(
+                f"{self.name} is an LMDB of named sub-databases, which Caffe does not read. Write "
+                "the records of one into an LMDB of their own, as `lmdb`'s open_db gives them."
+            )
         if isinstance(error, Miscount):
             return DatabaseError(f"{self.name} is damaged: {error}.")
         if isinstance(error, Damage):

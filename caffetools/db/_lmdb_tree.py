@@ -29,6 +29,10 @@ _ROOT = struct.Struct("=IHH24xQQ")
 _COMMIT = struct.Struct("=QQ")
 
 
+class SubDatabases(Exception):
+    """Where records should be, the tree has the names of other trees."""
+
+
 class Root(NamedTuple):
     page_size: int  # in the root of the free pages' tree alone
     flags: int
@@ -241,6 +245,8 @@ class Tree:
         _require(at + length <= page_size, page, "has a record that runs past its end")
         # LMDB leaves no gaps, so a wrong length shows in the sum.
         _require(np.add.reduceat(length, first) == page_size - upper, pages, "has a broken record")
+        if kind == _LEAF and (flags == _SUB_DATABASE).any():
+            raise SubDatabases
         return _Nodes(kind, content, page, first, start + at + _NODE_HEADER, key_size, size, flags)
 
     def _padded(self, key_size: Array) -> Array:

@@ -144,3 +144,11 @@ def test_old_sst_tables_are_read():
     for table in Path("db").glob("*.ldb"):
         shutil.move(table, table.with_suffix(".sst"))
     assert len(records("db")) == 5
+
+
+@pytest.mark.parametrize("command", ["copy named out", "copy --limit=1 named out", "inspect named"])
+def test_an_lmdb_of_sub_databases_is_refused(cli, command):
+    with lmdb.open("named", max_dbs=1) as env, env.begin(write=True) as transaction:
+        transaction.put(b"0", b"record", db=env.open_db(b"images", transaction))
+    assert "sub-databases" in cli(*command.split(), status=1).err
+    assert not os.path.exists("out")
