@@ -6,7 +6,7 @@ import numpy as np
 
 from caffetools._base.types import Array, Shape
 from caffetools.io._images.headers import exif_orientation, read_header
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 _USUAL_NAMES = {"jpeg": "jpg", "mpo": "jpg", "jpeg2000": "jp2"}
 OTHER_FORMAT = "other"

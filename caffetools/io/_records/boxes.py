@@ -1,38 +1,14 @@
-"""SSD's AnnotatedDatum: a Datum with its boxes, grouped by class."""
+"""Reading and checking the boxes of SSD's AnnotatedDatum, which groups them by class."""
 
 import math
-from collections.abc import Sequence
-
-import numpy as np
 
 from caffetools import proto
-from caffetools._base.types import Array, Buffer, Shape
+from caffetools._base.types import Buffer
 from caffetools.errors import FormatError
-from caffetools.io._records.wire import Box, serialize_array, serialize_dims, serialize_encoded
-from caffetools.io._records.wire_fields import bytes_field
+from caffetools.io._records.record import Box
+from caffetools.io._records.serializing import NO_LABEL, serialize_annotated
 
-NO_LABEL = -1  # of the Datum inside a detection record
-
-
-def serialize_annotated(
-    content: Array | Buffer, shape: Shape, boxes: Sequence[Box] | None, label: int = NO_LABEL
-) -> bytes:
-    """SSD's bytes for C×H×W values, or for an encoded file that decodes to `shape`.
-
-    Without `boxes` it is a classification record, which has a `label` and no type.
-    """
-    if isinstance(content, np.ndarray):
-        datum = serialize_array(content, label)
-    else:
-        datum = serialize_dims(shape) + serialize_encoded(content, label)
-    rest = proto.AnnotatedDatum() if boxes is None else proto.AnnotatedDatum(type="BBOX")
-    groups = {}
-    for box in boxes or ():
-        if box.label not in groups:
-            groups[box.label] = rest.annotation_group.add(group_label=box.label).annotation
-        corners = dict(zip(box._fields[1:], box[1:], strict=True))
-        groups[box.label].add(instance_id=len(groups[box.label]), bbox=corners)
-    return b"".join((bytes_field(1, datum), rest.SerializeToString()))
+__all__ = ["NO_LABEL", "box_problem", "parse_annotated", "serialize_annotated"]
 
 
 def parse_annotated(value: Buffer) -> tuple[Box, ...] | None:

@@ -11,7 +11,7 @@ from caffetools import proto
 from caffetools._base.types import Array, Buffer
 from caffetools._base.wording import shape_text
 from caffetools.errors import FormatError
-from caffetools.io._records.wire import IMAGE_START, Record, label_values, labelled
+from caffetools.io._records.record import IMAGE_START, Record, label_values, labelled
 from caffetools.io._records.wire_fields import (
     BYTES,
     FIXED32,
