@@ -18,7 +18,7 @@ from caffetools.io._images import tiff
 from caffetools.io._images.codec_log import with_codec_messages
 from caffetools.io._images.fast_jpeg import decode_sound_jpeg
 from caffetools.io._images.headers import Header, exif_orientation, read_header, without_animation
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 MAX_PIXELS = 1 << 28
 _SPLIT_FROM_VALUES = 8192  # below this, a call to OpenCV costs more than it saves
@@ -60,7 +60,9 @@ class Decoded(NamedTuple):
 def forced_colour(force_color: bool, force_gray: bool) -> Colour:
     if force_color and force_gray:
         raise OptionError("force_color and force_gray cannot both be set.")
-    return "color" if force_color else "gray" if force_gray else "native"
+    if force_color:
+        return "color"
+    return "gray" if force_gray else "native"
 
 
 def decode(file: Buffer, colour: Colour, reduction: int = 1) -> Decoded:
@@ -78,8 +80,8 @@ def decode(file: Buffer, colour: Colour, reduction: int = 1) -> Decoded:
     flag = _FLAGS["gray" if colour == "check" and not is_jpeg else colour]
     if reduction > 1:
         flag |= _REDUCED_FLAGS[reduction]
-    if header and header.format == "avif" and colour != "native":
-        return _decode_avif(file, header, flag)
+    if header and header.format in ("avif", "webp") and header.has_exif and colour != "native":
+        return _decode_and_turn(file, header, flag)
     if header and header.has_frames and header.format == "png":
         file = without_animation(file)
     image, messages = _decode(file, flag)
@@ -98,8 +100,8 @@ def decode(file: Buffer, colour: Colour, reduction: int = 1) -> Decoded:
     return Decoded(image, header, f"damaged ({damage[0].strip()})" if damage else None)
 
 
-def _decode_avif(file: Buffer, header: Header, flag: int) -> Decoded:
-    """OpenCV passes over the container's own rotation, which overrules EXIF's."""
+def _decode_and_turn(file: Buffer, header: Header, flag: int) -> Decoded:
+    """OpenCV 4 does not turn a WebP, and no version applies the rotation of AVIF's container."""
     image, _ = _decode(file, flag | cv2.IMREAD_IGNORE_ORIENTATION)
     if image is None:
         _require_memory(header)

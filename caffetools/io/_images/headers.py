@@ -11,6 +11,7 @@ from caffetools.io._images import tiff
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 4, 6: 4}
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _EXIF_ORIENTATION = 0x0112
+_TIFF_BITS_PER_SAMPLE = 258
 
 
 class Header(NamedTuple):
@@ -19,7 +20,7 @@ class Header(NamedTuple):
     height: int
     width: int
     deep: bool  # more than 8 bits a value
-    has_exif: bool
+    has_exif: bool  # or may have, in a format that takes more reading to tell
     has_frames: bool = False  # more pages or frames follow the first
     has_palette: bool = False
 
@@ -40,12 +41,24 @@ def read_header(file: Buffer) -> Header | None:
         return None
     if not (image := open_with_pillow(file)):
         return None
-    gray = image.mode in ("1", "L", "I", "F") or image.mode.startswith("I;")
-    channels = 1 if gray else 4 if image.mode in ("RGBA", "LA") else 3
-    bits = max(getattr(image, "tag_v2", {}).get(258, (8,)))  # TIFF's BitsPerSample
-    deep = image.mode[0] in "IF" or bits > 8
-    size, has_frames = (image.height, image.width), _has_frames(image)
-    return Header(image.format.lower(), channels, *size, deep, True, has_frames, image.mode == "P")
+    name, mode = image.format.lower(), image.mode
+    bits = max(getattr(image, "tag_v2", {}).get(_TIFF_BITS_PER_SAMPLE, (8,)))
+    return Header(
+        name,
+        _channels_of_mode(mode),
+        image.height,
+        image.width,
+        deep=mode[0] in "IF" or bits > 8,
+        has_exif=name != "webp" or "exif" in image.info,
+        has_frames=_has_frames(image),
+        has_palette=mode == "P",
+    )
+
+
+def _channels_of_mode(mode: str) -> int:
+    if mode in ("1", "L", "I", "F") or mode.startswith("I;"):
+        return 1
+    return 4 if mode in ("RGBA", "LA") else 3
 
 
 def _has_frames(image: Any) -> bool:
