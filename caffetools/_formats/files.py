@@ -63,6 +63,9 @@ class Descriptor:
     def read(self, offset: int, count: int) -> bytes:
         return os.pread(self._number, count, offset)
 
+    def fileno(self) -> int:
+        return self._number
+
     def __del__(self, close: Any = os.close) -> None:
         if self._number >= 0:
             close(self._number)
@@ -128,32 +131,24 @@ class FileDataset(Source):
         return parsed_extras(self.parse, items)
 
 
-def refuse_wide_label(label: object) -> None:
-    """A whole number is a class, and a record's class has 32 bits."""
-    if isinstance(label, int) and not -(2**31) <= label < 2**31:
-        raise FormatError(
-            f"its label {label} does not fit the 32 bits that Caffe has for one. "
-            "Number the classes from 0"
-        )
-
-
 class RecordFile(NamedTuple):
     content: Buffer
     extension: str
     kind: str  # encoded, npy, or a PNG's gray, colour or alpha
     label: int
+    labels: tuple[float, ...] | None = None  # as a Record's
 
 
 def as_file(record: Record) -> RecordFile:
     """Its own bytes, or else its values with no loss: a PNG where that holds them, or an .npy."""
     if (planes := record.pixels) is None:
         extension = name if (name := format_of(record)) != OTHER_FORMAT else "bin"
-        return RecordFile(record.encoded or b"", extension, "encoded", record.label)
+        return RecordFile(record.encoded or b"", extension, "encoded", record.label, record.labels)
     if kind := _png_kind(planes):
-        return RecordFile(encode(to_image(planes), "png"), "png", kind, record.label)
+        return RecordFile(encode(to_image(planes), "png"), "png", kind, record.label, record.labels)
     buffer = io.BytesIO()
     np.save(buffer, planes)
-    return RecordFile(buffer.getvalue(), "npy", "npy", record.label)
+    return RecordFile(buffer.getvalue(), "npy", "npy", record.label, record.labels)
 
 
 def _png_kind(planes: Array) -> str | None:

@@ -1,13 +1,8 @@
 """Telling what a path is, and the table of the formats that can be read and written."""
 
-import contextlib
-import itertools
-import lzma
 import os
 import pkgutil
 import re
-import tarfile
-import zlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,8 +13,9 @@ from caffetools._base.outputs import Outputs, is_stream
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools._formats.database import DatabaseSink
-from caffetools._formats.hdf5_list import is_hdf5_list
+from caffetools._formats.hdf5.listing import is_hdf5_list
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
+from caffetools._formats.parquet.repository import is_repository
 from caffetools._formats.patterns import is_pattern, refuse_part_of_half_replaced
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Names, Reading, Source, Stores
@@ -50,6 +46,8 @@ class Format(NamedTuple):
 
 
 _LAYOUT = ("image_column", "label_column", "path_suffix", "split", "stack")
+_COLUMNS = ("labels_file", "image_column", "label_column")
+_ARRAYS = (*_COLUMNS, "channels_last", "split")
 FORMATS = {
     "database": Format("the database", source="database:DatabaseSource", resumes=True),
     "folder": Format("the folder", source="folders:open_folder", uses=["labels_file", "split"]),
@@ -62,36 +60,45 @@ FORMATS = {
         ["npz"],
         "numpy:NpzSource",
         "numpy:NpzSink",
+        uses=_ARRAYS,
         stores="pixels",
         holds_numbers=True,
     ),
     "hdf5": Format(
         "the HDF5 file",
         ["h5", "hdf5"],
-        "hdf5:open_file",
-        "hdf5:Hdf5Sink",
+        "hdf5.source:open_file",
+        "hdf5.sink:Hdf5Sink",
+        uses=_ARRAYS,
         start=rb"\x89HDF\r\n",
         stores="pixels",
         holds_numbers=True,
     ),
-    "hdf5 list": Format("the list of HDF5 files", source="hdf5:open_list"),
+    "hdf5 list": Format("the list of HDF5 files", source="hdf5.source:open_list", uses=_ARRAYS),
     "webdataset": Format(
         "the WebDataset",
         ["tar"],
-        "webdataset:WebDatasetSource",
-        "webdataset:WebDatasetSink",
+        "webdataset.source:WebDatasetSource",
+        "webdataset.sink:WebDatasetSink",
+        uses=_COLUMNS,
+        resumes=True,
         has_shards=True,
         stores="files",
     ),
     "parquet": Format(
         "the Parquet file",
         ["parquet"],
-        "parquet:ParquetSource",
-        "parquet:ParquetSink",
-        uses=["labels_file"],
+        "parquet.source:open_file",
+        "parquet.sink:ParquetSink",
+        uses=_COLUMNS,
         start=rb"PAR1\x15",
         stores="files",
         holds_numbers=True,
+    ),
+    "parquet folder": Format(
+        "the folder of Parquet files",
+        source="parquet.source:open_folder",
+        uses=[*_COLUMNS, "split"],
     ),
     "recordio": Format(
         "the RecordIO file", ["rec"], "recordio:RecordIoSource", start=rb"\x0a\x23\xd7\xce"
@@ -100,6 +107,7 @@ FORMATS = {
 # NUL is left out, since it is the sign of UTF-16, which the list reader explains.
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _FILE_NAME = re.compile(r"(?i)\.(rec|npy|zip|t?gz|tfrecords?)$")  # of formats that are not written
+_TAR_NAME = re.compile(r"(?i)\.(tar(\.(gz|bz2|xz))?|tgz)$")
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
@@ -120,17 +128,17 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     if is_stream(path):
         return "list"
     named = format_named(path)
-    if named == "webdataset" and is_pattern(os.fspath(path)):
-        return named
+    if _TAR_NAME.search(os.fspath(path)) and is_pattern(os.fspath(path)):
+        return "webdataset"
     if not os.path.exists(path) and not is_archive(path):
         refuse_part_of_half_replaced(os.fspath(path))
         raise CaffeToolsError(f"{path} does not exist.")
     if is_database(path) or holds_databases(Path(path)):
         return "database"
     if os.path.isdir(path):
-        return "folder"
+        return "parquet folder" if is_repository(path) else "folder"
     if named in (None, "webdataset") and is_archive(path):
-        return "webdataset" if has_label_files(path) else "folder"
+        return "webdataset" if _load("webdataset.shards:is_webdataset")(path) else "folder"
     if named not in (None, "mean"):
         return named
     with open(path, "rb") as file:
@@ -144,17 +152,6 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
         raise FormatError(f"{path} is {noun}.")
     is_text = list_encoding or start.startswith(_UTF16_MARKS) or not _BINARY.search(start)
     return "list" if is_text and not named else "mean"
-
-
-def has_label_files(path: StrPath) -> bool:
-    """Whether an archive starts as a WebDataset does, and not as a packed folder."""
-    # The reader of either says what is wrong with it.
-    with (
-        contextlib.suppress(tarfile.TarError, OSError, EOFError, zlib.error, lzma.LZMAError),
-        tarfile.open(path) as archive,
-    ):
-        return any(member.name.endswith(".cls") for member in itertools.islice(archive, 12))
-    return False
 
 
 def refuse_unused(reading: Reading, paths: Sequence[StrPath], but: Collection[str] = ()) -> None:

@@ -1,24 +1,72 @@
-"""MXNet's RecordIO files of images, as im2rec writes them."""
+"""MXNet's RecordIO files of images: as im2rec writes them, with boxes, or from InsightFace."""
 
 import struct
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from caffetools._formats.files import FileDataset
+from caffetools._base.types import Array
+from caffetools._formats.files import FileDataset, InputFile
 from caffetools._formats.source import Reading
 from caffetools.errors import FormatError
-from caffetools.io._records.wire import IMAGE_START, Record, label_values, labelled
+from caffetools.io._records.record import IMAGE_START, Box, Record, label_values, labelled
 
 _MAGIC = b"\x0a\x23\xd7\xce"
 _FRAME = struct.Struct("<4sI")
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)  # a record is split wherever it holds the magic word
-_LABELS = struct.Struct("<If")  # a count of the labels that follow the head, or else the one label
-_IMAGE_HEAD = struct.Struct("<If16x")  # with two ids
-_FIRST_RECORDS = 10  # some files start with records that index the others
+_IMAGE_HEAD = struct.Struct("<IfQ8x")  # a count of the labels that follow, or the one label; an id
+_HEAD_AND_TWO_LABELS = struct.Struct("<IfQ8xff")
+_BOX_VALUES = 5  # a class and four corners
+_FIRST_RECORDS = 10  # to see what a file holds
 _NOUN = "a RecordIO file"
+
+
+class _Head(NamedTuple):
+    """What a record's first bytes say."""
+
+    start: int
+    end: int
+    has_payload: bool
+    label_count: int
+    label: float
+    id: int
+    first: float  # of the labels that follow
+    second: float
+
+    @property
+    def may_hold_boxes(self) -> bool:
+        """Such labels start with the length of their header, and that of each object."""
+        header, each = self.first, self.second
+        if not (header.is_integer() and each.is_integer() and each >= _BOX_VALUES):
+            return False
+        return 2 <= header <= self.label_count and (self.label_count - header) % each == 0
+
+
+def _heads(file: InputFile) -> Iterator[_Head]:
+    offset, start, number, is_split = 0, 0, 0, False
+    with open(file.path(), "rb") as frames:
+        while offset < file.size or is_split or not offset:
+            frames.seek(offset)
+            magic, word = _FRAME.unpack(frames.read(_FRAME.size).ljust(_FRAME.size, b"\xff"))
+            part, length = divmod(word, 1 << _LENGTH_BITS)
+            offset += _FRAME.size + length + -length % 4
+            if magic != _MAGIC and frames.tell() < file.size:
+                raise file.is_not(_NOUN, f"record {number:,} lacks the magic number")
+            if magic != _MAGIC or offset > file.size:
+                raise file.is_not(_NOUN, f"it is cut short in record {number:,}")
+            if part not in ((_MIDDLE, _LAST) if is_split else (_WHOLE, _FIRST)):
+                raise file.is_not(_NOUN, f"the parts of record {number:,} are damaged")
+            if not is_split:
+                size = _HEAD_AND_TWO_LABELS.size
+                fields = _HEAD_AND_TWO_LABELS.unpack(frames.read(size).ljust(size, b"\0"))
+            is_split = part in (_FIRST, _MIDDLE)
+            if not is_split:
+                has_payload = part != _WHOLE or length > _IMAGE_HEAD.size + 4 * fields[0]
+                yield _Head(start, offset, has_payload, *fields)
+                start, number = offset, number + 1
 
 
 class RecordIoSource(FileDataset):
@@ -28,48 +76,77 @@ class RecordIoSource(FileDataset):
 
     def __init__(self, path: str, reading: Reading) -> None:
         super().__init__(path, [path])
-        self._starts = array("q", [0])
+        self._starts, self._ends = array("q"), array("q")
         self._has_one_label = True  # every record, so that none needs a second look
-        file, offset, is_split = self.files[0], 0, False
-        with open(path, "rb") as frames:
-            while offset < file.size or is_split or not offset:
-                frames.seek(offset)
-                magic, word = _FRAME.unpack(frames.read(_FRAME.size).ljust(_FRAME.size, b"\xff"))
-                part, length = divmod(word, 1 << _LENGTH_BITS)
-                offset += _FRAME.size + length + -length % 4
-                if magic != _MAGIC and frames.tell() < file.size:
-                    raise file.is_not(_NOUN, f"record {self.size():,} lacks the magic number")
-                if magic != _MAGIC or offset > file.size:
-                    raise file.is_not(_NOUN, f"it is cut short in record {self.size():,}")
-                if part not in ((_MIDDLE, _LAST) if is_split else (_WHOLE, _FIRST)):
-                    raise file.is_not(_NOUN, f"the parts of record {self.size():,} are damaged")
-                if not is_split and self._has_one_label:
-                    count, label = _LABELS.unpack(frames.read(_LABELS.size).ljust(_LABELS.size))
-                    self._has_one_label = not count and label.is_integer() and abs(label) < 2**31
-                if not (is_split := part in (_FIRST, _MIDDLE)):
-                    self._starts.append(offset)
-        first = self.take(range(min(self.size(), _FIRST_RECORDS))).each(self.parse)
+        self._has_boxes, self._has_faces = True, False
+        bare_ids: dict[int, int] = {}  # of the records that hold only labels, by index
+        identities = None
+        has_an_object = False
+        for head in _heads(self.files[0]):
+            if head.label_count >= 2 and not head.has_payload:
+                bare_ids[len(self._starts)] = head.id
+                if head.id == 0:
+                    identities = head.first, head.second
+            self._starts.append(head.start)
+            self._ends.append(head.end)
+            is_class = not head.label_count and head.label.is_integer() and abs(head.label) < 2**31
+            self._has_one_label &= is_class
+            self._has_boxes = self._has_boxes and head.may_hold_boxes
+            has_an_object |= head.label_count > head.first
+        self._has_boxes &= has_an_object
+        if identities:
+            self._drop_index_records(bare_ids, *identities)
+        first = self.take(range(min(self.size(), _FIRST_RECORDS))).each(self._image_and_labels)
         if all(isinstance(record, FormatError) for record in first):
             raise FormatError(f"{path} is {_NOUN}, but not of images, as those of im2rec are.")
 
+    def _drop_index_records(self, bare_ids: dict[int, int], first: float, end: float) -> None:
+        """InsightFace's record 0 bounds the ids of the records that list each identity's images."""
+        dropped = [index for index, own in bare_ids.items() if not own or first <= own < end]
+        self._starts = array("q", np.delete(self._starts, dropped).tobytes())
+        self._ends = array("q", np.delete(self._ends, dropped).tobytes())
+        self._has_faces, self._has_boxes = True, False
+
     def size(self) -> int:
-        return len(self._starts) - 1
+        return len(self._starts)
 
     def extras(self, items: Sequence[int]) -> set[str]:
         return set() if self._has_one_label else super().extras(items)
 
-    def parse(self, item: int) -> Record:
-        start, end = self._starts[item : item + 2]
-        payload = _joined(self.opened(0).read(start, end - start))
-        count, label = _IMAGE_HEAD.unpack_from(payload.ljust(_IMAGE_HEAD.size, b"\0"))
+    def _image_and_labels(self, item: int) -> tuple[memoryview, Array]:
+        start = self._starts[item]
+        payload = _joined(self.opened(0).read(start, self._ends[item] - start))
+        count = _IMAGE_HEAD.unpack_from(payload.ljust(_IMAGE_HEAD.size, b"\0"))[0]
         image = memoryview(payload)[_IMAGE_HEAD.size + 4 * count :]
         if not IMAGE_START.match(image):
             raise FormatError("a RecordIO record that holds no image")
-        labels: Sequence[float] = [label]
-        if count or not label.is_integer():
-            offset = _IMAGE_HEAD.size if count else 4
-            labels = label_values(np.frombuffer(payload, "<f4", count or 1, offset))
-        return labelled(Record(0, None, image), labels)
+        return image, np.frombuffer(payload, "<f4", count or 1, _IMAGE_HEAD.size if count else 4)
+
+    def parse(self, item: int) -> Record:
+        image, labels = self._image_and_labels(item)
+        if self._has_one_label:
+            return Record(int(labels[0]), None, image)
+        if self._has_boxes:
+            return Record(-1, None, image, annotated=True, boxes=_boxes(labels))
+        if self._has_faces and len(labels) == 2:  # the second only says that it is a face's record
+            labels = labels[:1]
+        return labelled(Record(0, None, image), label_values(labels))
+
+
+def _boxes(labels: Array) -> tuple[Box, ...]:
+    """MXNet's class k is k + 1, since SSD keeps 0 for the background. The class -1 is padding."""
+    header, each = int(labels[0]), int(labels[1])
+    objects = labels[header:].reshape(-1, each)
+    objects = objects[objects[:, 0] != -1]
+    classes, corners = objects[:, 0], objects[:, 1:_BOX_VALUES]
+    if not ((classes >= 0) & (classes < 2**24) & (classes == classes.round())).all():
+        raise FormatError("a detection record with a box whose class is no whole number")
+    if not (abs(corners - 0.5) <= 1.5).all():
+        raise FormatError("a detection record whose corners are not shares of the image's size")
+    boxes = []
+    for label, xmin, ymin, xmax, ymax, *rest in objects.tolist():
+        boxes.append(Box(int(label) + 1, xmin, ymin, xmax, ymax, difficult=rest == [1]))
+    return tuple(boxes)
 
 
 def _joined(frames: bytes) -> bytes:

@@ -39,6 +39,7 @@ class Reading(ListLayout):
     )
     labels_file: StrPath | None = None
     list_encoding: str | None = None
+    channels_last: bool = flag(False, "An HDF5 or .npz file's images are N×H×W×C.")
 
     keeps_labels: ClassVar[bool] = True  # whether the job stores or uses the labels
     passes_values_on = False  # unparsed, so their pages need a closer check

@@ -44,6 +44,7 @@ class Dataset:
         list_encoding: str | None = None,
         image_column: str | None = None,
         label_column: str | None = None,
+        channels_last: bool = False,
         path_suffix: str | None = None,
         stack: bool = False,
         resize_height: int = 0,
@@ -64,6 +65,7 @@ class Dataset:
             list_encoding=list_encoding,
             image_column=image_column,
             label_column=label_column,
+            channels_last=channels_last,
             path_suffix=path_suffix,
             stack=stack,
         )

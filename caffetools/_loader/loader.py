@@ -54,6 +54,7 @@ class Loader:
         list_encoding: str | None = None,
         image_column: str | None = None,
         label_column: str | None = None,
+        channels_last: bool = False,
         path_suffix: str | None = None,
         stack: bool = False,
         resize_height: int = 0,
@@ -84,6 +85,7 @@ class Loader:
                 list_encoding=list_encoding,
                 image_column=image_column,
                 label_column=label_column,
+                channels_last=channels_last,
                 path_suffix=path_suffix,
                 stack=stack,
             )

@@ -19,6 +19,7 @@ from caffetools.io._file_kinds import kind_of_file
 from caffetools.io._image_files import extension_of
 from caffetools.io._images.npy import NPY_MAGIC, parse_npy
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
+from caffetools.io._mxnet_mean import MXNET_MAGIC, parse_mxnet_mean
 from caffetools.io._numbers import as_numbers, has_channels_last
 from caffetools.io._records.wire import serialize_blob
 
@@ -59,11 +60,13 @@ def mean_format(path: StrPath) -> str:
 
 
 def read_mean(path: StrPath) -> Array:
-    """A binaryproto, .npy or picture as a C×H×W float32 array. C values alone give C×1×1."""
+    """A binaryproto, .npy, picture or MXNet's mean as C×H×W float32. C values give C×1×1."""
     content = read_limited(path, MAX_BINARY_BYTES)
     try:
         if content.startswith(NPY_MAGIC) or mean_format(path) == "npy":
             mean = parse_npy(content)
+        elif content.startswith(MXNET_MAGIC):
+            mean = parse_mxnet_mean(content)
         elif mean_format(path) in PICTURE_EXTENSIONS:
             from caffetools.io._images.codecs import decode, to_planes
 

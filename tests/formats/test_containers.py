@@ -17,7 +17,8 @@ import pytest
 
 import caffetools
 from caffetools import io
-from caffetools._formats import hdf5, parquet
+from caffetools._formats.hdf5 import sink as hdf5
+from caffetools._formats.parquet import source as parquet
 from tests.jobs.samples import annotated_with, encoded, image_file, write_files, write_keyed
 from tests.support import datums, raw_datums, records, snapshot, write_database
 
@@ -252,18 +253,18 @@ def test_the_names_of_old_classes_do_not_go_to_new_ones(cli):
 
 
 def test_arrays_that_are_probably_misread_get_a_warning(cli):
-    np.savez("a.npz", data=RGB, labels=LABELS)
+    np.savez("a.npz", data=RGB, kinds=LABELS)
     warnings = cli("copy", "a.npz", "back").err
     assert "looks like N×H×W×C" in warnings
-    assert "no array named `label`" in warnings
+    assert "each label is 0. --label_column can name kinds" in warnings
 
 
 def test_files_that_are_no_datasets_say_what_they_hold(cli):
-    np.savez("keras.npz", x_train=RGB, y_train=LABELS)
+    np.savez("other.npz", pictures=RGB, kinds=LABELS)
     np.savez("objects.npz", data=np.array([{}]))
     np.savez("short.npz", data=PLANES, label=LABELS[1:])
     pq.write_table(pa.table({"text": ["a"], "label": [1]}), "text.parquet")
-    causes = {"keras.npz": "x_train", "objects.npz": "pickle", "short.npz": "`label` has 6"}
+    causes = {"other.npz": "pictures", "objects.npz": "pickle", "short.npz": "`label` has 6"}
     for name, cause in {**causes, "text.parquet": "columns are text, label"}.items():
         assert cause in cli("inspect", name, status=1).err
 

@@ -6,12 +6,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import caffetools
 from caffetools import CaffeToolsError
-from caffetools._formats import hdf5
+from caffetools._formats.arrays import source as array_source
+from caffetools._formats.hdf5 import sink as hdf5
 from caffetools._formats.patterns import sibling_shard
+from caffetools._pipeline import resumable
 from tests.support import raw_datums, snapshot, write_database
 
 SHAPE = 1, 2, 2
@@ -104,6 +107,27 @@ def test_a_failed_rename_puts_the_old_set_back(cli, monkeypatch):
     monkeypatch.setattr(Path, "rename", failing)
     cli("copy", "--overwrite", "--shard_size=1", "db6-1", "out/t-%d.tar", status=1)
     assert snapshot("out") == before
+
+
+@pytest.mark.parametrize("stop_at", [3, 4])
+def test_resumed_shards_are_those_of_an_unbroken_run(monkeypatch, stop_at):
+    def interrupt(done, total):
+        if done == stop_at:
+            raise KeyboardInterrupt
+
+    np.savez("a.npz", data=np.arange(7 * 4, dtype="B").reshape(7, *SHAPE), label=[0, 1] * 3 + [1])
+    Path("names.txt").write_text("cat\ndog\n")
+    options = {"shard_size": 2, "labels_file": "names.txt", "jobs": 1}
+    monkeypatch.setattr(resumable, "FIRST_CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(array_source, "_CHUNK_BYTES", 1)
+    caffetools.copy("a.npz", "whole/t-%d.tar", **options)
+    with pytest.raises(KeyboardInterrupt):
+        caffetools.copy("a.npz", "out/t-%d.tar", progress=interrupt, **options)
+    with open(max(Path("out").glob(".*/members/*")), "ab") as shard:
+        shard.write(b"written after the checkpoint")
+    assert caffetools.copy("a.npz", "out/t-%d.tar", resume=True, **options).reused == stop_at
+    whole, resumed = ({p.name: c for p, c in snapshot(f).items()} for f in ("whole", "out"))
+    assert resumed == whole
 
 
 def test_a_shard_knows_the_others_of_its_set():

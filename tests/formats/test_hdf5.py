@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import caffetools
-from caffetools._formats import hdf5_chunks
+from caffetools._formats.hdf5 import bands
 
 PLANES = np.random.RandomState(0).randint(0, 256, (23, 3, 10, 12), np.uint8)
 
@@ -26,10 +26,10 @@ def labels(source):
 @pytest.mark.parametrize("slab_bytes", [1, 700, 1 << 20])
 def test_chunks_of_many_rows_are_unpacked_once_a_pass(monkeypatch, slab_bytes):
     write("a.h5", chunks=(4, 2, 3, 5), compression="gzip")
-    monkeypatch.setattr(hdf5_chunks, "_SMALL_BAND_BYTES", 0)
-    monkeypatch.setattr(hdf5_chunks, "_SLAB_BYTES", slab_bytes)
-    unpacked, parts = [], hdf5_chunks._parts
-    monkeypatch.setattr(hdf5_chunks, "_parts", lambda array: unpacked.append(1) or parts(array))
+    monkeypatch.setattr(bands, "_SMALL_BAND_BYTES", 0)
+    monkeypatch.setattr(bands, "_SLAB_BYTES", slab_bytes)
+    unpacked, parts = [], bands._parts
+    monkeypatch.setattr(bands, "_parts", lambda array: unpacked.append(1) or parts(array))
     caffetools.copy("a.h5", "a.npz")
     np.testing.assert_array_equal(np.load("a.npz")["data"], PLANES)
     assert len(unpacked) == 6

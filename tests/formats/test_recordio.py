@@ -1,18 +1,22 @@
 """MXNet's RecordIO files."""
 
+import os
+import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import caffetools
-from caffetools import FormatError
+from caffetools import FormatError, io
 from caffetools._formats.recordio import RecordIoSource
 from caffetools._formats.source import Reading
+from caffetools.io._records.wire import Box, parse_record
 from tests.formats.samples import MAGIC, recordio
 from tests.jobs.samples import image_file
-from tests.support import datums
+from tests.support import datums, records
 
 _WRITE = """
 import mxnet.recordio as rio
@@ -73,3 +77,60 @@ def test_a_changed_file_is_refused_or_gives_its_own_bytes(start, inserted, remov
     assert len(source) <= 3
     for record in source.take(range(len(source))).each(source.parse):
         assert isinstance(record, FormatError) or bytes(record.encoded) in changed
+
+
+def with_labels(rows):
+    """Each is an id, several labels and an image file, which may be empty."""
+    payloads = [struct.pack(f"<IfQQ{len(ls)}f", len(ls), 0, id, 0, *ls) + f for id, ls, f in rows]
+    return b"".join(MAGIC + struct.pack("<I", len(p)) + p + bytes(-len(p) % 4) for p in payloads)
+
+
+@pytest.mark.parametrize("place", [0, 3])
+def test_insightfaces_index_records_are_no_images(cli, place):
+    rows = [(1 + index, [label, 1], image_file(index)) for index, label in enumerate([0, 0, 1])]
+    rows += [(4, [1, 3], b""), (5, [3, 4], b"")]
+    rows.insert(place, (0, [4, 6], b""))
+    Path("a.rec").write_bytes(with_labels(rows))
+    assert not cli("copy", "a.rec", "db").err
+    assert [datum.label for datum in datums("db")] == [0, 0, 1]
+
+
+def test_detections_are_boxes_whose_classes_count_from_one(cli):
+    header, padding = [4, 6, 32, 24], [-1] * 6
+    objects = [[0, 0.25, 0.5, 0.75, 1, 0, 2, 0, 0, 0.5, 0.5, 1], padding, []]
+    rows = [(0, header + own, image_file(0)) for own in objects]
+    Path("a.rec").write_bytes(with_labels(rows))
+    cli("copy", "a.rec", "db")
+    found = [parse_record(value).boxes for _, value in records("db")]
+    assert found == [(Box(1, 0.25, 0.5, 0.75, 1), Box(3, 0, 0, 0.5, 0.5, True)), (), ()]
+    Path("b.rec").write_bytes(with_labels([(0, [2, 5, 0, 3, 4, 20, 21], image_file(0))]))
+    assert "not shares" in cli("copy", "b.rec", "pixels", status=1).err
+
+
+_MEAN = """
+import mxnet
+file, image = mxnet.recordio.MXRecordIO("a.rec", "w"), open("0.png", "rb").read()
+for index in range(4):
+    file.write(mxnet.recordio.pack(mxnet.recordio.IRHeader(0, 0, index, 0), image))
+file.close()
+shape = 3, *mxnet.image.imdecode(image).shape[:2]
+mxnet.io.ImageRecordIter_v1(
+    path_imgrec="a.rec", data_shape=shape, batch_size=2, mean_img="mean.bin"
+)
+"""
+
+
+@pytest.mark.mxnet
+def test_the_mean_that_mxnet_saves_is_ours(reference, cli):
+    Path("0.png").write_bytes(image_file(0))
+    reference("pymxnet", "-c", _MEAN)
+    cli("compute_image_mean", "a.rec", "ours.binaryproto")
+    np.testing.assert_array_equal(io.read_mean("mean.bin"), io.read_mean("ours.binaryproto"))
+    os.truncate("mean.bin", 100)
+    assert "cut short" in cli("inspect", "mean.bin", status=1).err
+
+
+def test_a_mean_of_mxnets_first_releases_is_read():
+    head = struct.pack("<3Q4I3i", 0x112, 0, 1, 3, 3, 1, 1, 1, 0, 0)
+    Path("mean.nd").write_bytes(head + np.float32([1, 2, 3]).tobytes() + bytes(8))
+    assert io.read_mean("mean.nd").ravel().tolist() == [3, 2, 1]

@@ -8,10 +8,10 @@ from caffetools._base.options import Options, flag
 @dataclasses.dataclass(kw_only=True)
 class ListLayout(Options):
     image_column: str | None = flag(
-        None, "Read the list as a table, with the paths in this column.", "NAME"
+        None, "The column, array or field with the images, or a table's paths.", "NAME"
     )
     label_column: str | None = flag(
-        None, "The table's column of labels. Commas join several.", "NAME"
+        None, "The column, array or field with the labels. Commas join several.", "NAME"
     )
     path_suffix: str | None = flag(None, "Add this, such as .jpg, to each listed path.", "TEXT")
     split: str | None = flag(None, "Read only this split, such as train, val or test.", "NAME")

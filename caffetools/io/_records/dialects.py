@@ -32,6 +32,9 @@ _CAFFE2 = "a Caffe2 record"
 _OTHER_VALUES = {
     rb"\x93NUMPY": "a NumPy file",
     rb"\x80[\x02-\x05].*\.\Z": "a Python pickle, which is never loaded",
+    rb"\x92([\xc4-\xc6\xd9-\xdb]|[\x83-\x86](\xc4\x02|\xa2)nd)": (
+        "a msgpack pair of an image and its label, as Tensorpack and folder2lmdb write"
+    ),
     rb"\n[\x80-\xff]*.\n[\x80-\xff]*.\n.[\w/]+\x12": "a TensorFlow Example",
 }
 

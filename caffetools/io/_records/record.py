@@ -14,6 +14,7 @@ from caffetools.errors import FormatError
 IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*", re.DOTALL
 )
+SEVERAL_LABELS = "several or fractional labels"  # one of `Record.extras`
 _WIDE_TYPES = {2: "uint16 or float16", 4: "float32 or int32", 8: "float64 or int64"}
 
 
@@ -43,7 +44,7 @@ class Record(NamedTuple):
 
     def extras(self) -> list[str]:
         """What is lost where only an image and one whole label are kept."""
-        held = {"boxes": self.boxes, "several or fractional labels": self.labels, self.more: True}
+        held = {"boxes": self.boxes, SEVERAL_LABELS: self.labels, self.more: True}
         return [name for name, is_there in held.items() if name and is_there]
 
 

@@ -8,15 +8,14 @@ import collections
 import itertools
 import math
 import os
-import tempfile
 import threading
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffetools._base.outputs import naming_write_errors
 from caffetools._base.types import Array
+from caffetools._formats.scratch import ScratchFile
 
 _SMALL_BAND_BYTES = 4 << 20  # the library's own cache serves these well
 _SLAB_BYTES = 32 << 20
@@ -28,38 +27,15 @@ def has_large_bands(array: Any) -> bool:
         return False
     splits_rows = array.chunks[1:] != array.shape[1:]
     is_filtered = array.id.get_create_plist().get_nfilters() > 0
-    band_bytes = array.chunks[0] * math.prod(array.shape[1:]) * array.dtype.itemsize
+    band_bytes: int = array.chunks[0] * math.prod(array.shape[1:]) * array.dtype.itemsize
     return band_bytes > _SMALL_BAND_BYTES and (splits_rows or is_filtered)
-
-
-class _TemporaryFile:
-    """Its last user closes it."""
-
-    _descriptor = -1
-
-    def __init__(self) -> None:
-        with tempfile.TemporaryFile() as file:
-            self._descriptor = os.dup(file.fileno())
-
-    def append(self, values: Array) -> int:
-        with open(self._descriptor, "ab", closefd=False) as file:
-            offset = file.tell()
-            file.write(values.data.cast("B"))
-        return offset
-
-    def read(self, offset: int, count: int) -> bytes:
-        return os.pread(self._descriptor, count, offset)
-
-    def __del__(self, close: Any = os.close) -> None:
-        if self._descriptor >= 0:
-            close(self._descriptor)
 
 
 class _Slab(NamedTuple):
     """The same part of each row of a band."""
 
     part: tuple[slice, ...]
-    file: _TemporaryFile
+    file: ScratchFile
     offset: int
 
 
@@ -76,7 +52,7 @@ class UnpackedBands:
     def _start_in_this_process(self) -> None:
         """A fork reads its parent's bands, but must not write to its file or wait for its lock."""
         self._turn = threading.Lock()
-        self._shared_file: _TemporaryFile | None = None
+        self._shared_file: ScratchFile | None = None
         self._process = os.getpid()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -116,11 +92,13 @@ class UnpackedBands:
 
     def _unpack(self, array: Any, first_row: int) -> list[_Slab]:
         rows = slice(first_row, first_row + array.chunks[0])
-        with naming_write_errors(f"a copy of {self._name} in {tempfile.gettempdir()} ($TMPDIR)"):
-            file = self._shared_file or _TemporaryFile()
-            if self._keeps_all:
-                self._shared_file = file
-            return [_Slab(part, file, file.append(array[rows, *part])) for part in _parts(array)]
+        file = self._shared_file or ScratchFile(self._name)
+        if self._keeps_all:
+            self._shared_file = file
+        return [
+            _Slab(part, file, file.append(array[rows, *part].ravel().view("B").data))
+            for part in _parts(array)
+        ]
 
 
 class BandedArray:
@@ -128,7 +106,7 @@ class BandedArray:
 
     def __init__(self, array: Any, bands: UnpackedBands, key: Hashable) -> None:
         self._array, self._bands, self._key = array, bands, key
-        self.shape, self.dtype = array.shape, array.dtype
+        self.shape, self.dtype, self.band_rows = array.shape, array.dtype, array.chunks[0]
 
     def __getitem__(self, rows: slice) -> Array:
         return self._bands.read(self._key, self._array, rows.start, rows.stop)

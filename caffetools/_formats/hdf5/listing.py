@@ -27,7 +27,8 @@ def is_hdf5_list(path: StrPath, start: bytes) -> bool:
 
 def listed_files(path: str, encoding: str | None) -> list[str]:
     """Caffe splits the list at any white space, but a whole line that names a file wins."""
-    paths, folder = [], os.path.dirname(path)
+    paths: list[str] = []
+    folder = os.path.dirname(path)
     for number, line in enumerate(map(_without_remarks, read_lines(path, encoding)), 1):
         if not line:
             continue

@@ -1,0 +1,1 @@
+"""HDF5 files of `data` and `label`, and the list of them that Caffe's HDF5Data layer reads."""

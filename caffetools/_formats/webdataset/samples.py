@@ -1,0 +1,126 @@
+"""Which members of a tar make a sample, and the fields that a sample has."""
+
+import functools
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
+from caffetools.errors import FormatError
+from caffetools.io._archives.tar import Read
+
+NAMES_MEMBER = b"__classes__"  # WebDataset's readers pass over a name of this form
+_IMAGES = frozenset(extension.encode() for extension in IMAGE_EXTENSIONS)
+_LABEL_EXTENSIONS = (b"cls", b"json", b"txt")  # the likeliest first
+_MOST_MEMBERS = 512  # that are held while it is open where a sample ends
+_MAX_JSON_BYTES = 16 << 20
+
+
+class Member(NamedTuple):
+    path: bytes
+    offset: int
+    size: int
+
+
+class Sample(NamedTuple):
+    name: bytes
+    members: dict[bytes, Member]  # by field, which is the rest of a member's name
+    repeats_a_field: bool
+
+    def image_field(self) -> bytes | None:
+        best = max(self.members, key=_rank)
+        return best if any(_rank(best)) else None
+
+
+@functools.lru_cache(256)
+def _rank(field: bytes) -> tuple[bool, ...]:
+    """Which member is the image: `jpg` before `input.jpg`, then `seg.png`, then `npy`."""
+    start, _, last = field.rpartition(b".")
+    is_image = last in _IMAGES
+    return is_image, is_image and not start, is_image and start == b"input", last == b"npy"
+
+
+def samples_of(members: Iterable[Member]) -> Iterator[Sample]:
+    """A name ends at the first dot in its last part, unless that would join several samples."""
+    for name, run in itertools.groupby(members, _up_to_first_dot):
+        if name:
+            yield from _samples_in_run(name, run)
+
+
+def _samples_in_run(name: bytes, run: Iterator[Member]) -> Iterator[Sample]:
+    """A run may be all of `cat.0.jpg` to `cat.99999.jpg`, so it is looked at in parts."""
+    held = list(itertools.islice(run, _MOST_MEMBERS))
+    while more := list(itertools.islice(run, _MOST_MEMBERS)):
+        found = _split_dotted(name, held)
+        yield from itertools.starmap(_sample, found[:-2])
+        held = [member for _, members in found[-2:] for member in members] + more
+        if len(held) > 16 * _MOST_MEMBERS:  # of one sample, whose further files are not read
+            del held[_MOST_MEMBERS:-_MOST_MEMBERS]
+    if any(member.path.count(b".", len(name)) > 1 for member in held):
+        yield from itertools.starmap(_sample, _split_dotted(name, held))
+    else:
+        yield _sample(name, held)
+
+
+def _up_to_first_dot(member: Member) -> bytes | None:
+    """None for a hidden file or one with no extension, which belong to no sample."""
+    start = member.path.rfind(b"/") + 1
+    dot = member.path.find(b".", start)
+    return member.path[:dot] if dot > start else None
+
+
+def _sample(name: bytes, members: Sequence[Member]) -> Sample:
+    by_field = {member.path[len(name) + 1 :].lower(): member for member in members}
+    return Sample(name, by_field, len(by_field) < len(members))
+
+
+def _split_dotted(name: bytes, members: Sequence[Member]) -> list[tuple[bytes, list[Member]]]:
+    """`cat.0.jpg` is of the sample `cat.0` if that has its own label, but `a.seg.png` is of `a`."""
+    images = [member for member in members if any(_rank(_extension(member)))]
+    image_starts = {start for image in images for start in _starts(name, image)}
+    names = set()
+    for extension in _LABEL_EXTENSIONS:
+        for label in (member for member in members if _extension(member) == extension):
+            names.add(next((s for s in _starts(name, label) if s in image_starts), name))
+        if names:
+            break
+    else:  # with no label to go by, numbers are no fields
+        stems = {_starts(name, image)[0] for image in images}
+        names = stems if all(re.search(rb"\d", stem[len(name) :]) for stem in stems) else {name}
+
+    def name_of(member: Member) -> bytes:
+        starts = _starts(name, member)
+        return next((start for start in starts if start in names), starts[0] if names else name)
+
+    return [(own, list(run)) for own, run in itertools.groupby(members, name_of)]
+
+
+def _extension(member: Member) -> bytes:
+    return member.path.rpartition(b".")[2].lower()
+
+
+def _starts(name: bytes, member: Member) -> list[bytes]:
+    """What its sample could be called, the longest first."""
+    dots = re.finditer(rb"\.", member.path[len(name) :])
+    return [member.path[: len(name) + dot.start()] for dot in itertools.islice(dots, 32)][::-1]
+
+
+def json_fields(read: Read, member: Member) -> dict[str, Any]:
+    """The values that could be labels. Those of an inner object are named as `outer.inner`."""
+    try:
+        content = json.loads(read(member.offset, min(member.size, _MAX_JSON_BYTES)))
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"its json file does not parse ({error!s:.80})") from None
+    fields = dict(content) if isinstance(content, dict) else {"json": content}
+    for outer, value in list(fields.items()):
+        if isinstance(value, dict):
+            fields |= {f"{outer}.{inner}": own for inner, own in value.items()}
+    return {field: value for field, value in fields.items() if _may_be_label(value)}
+
+
+def _may_be_label(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(part, int | float) for part in value)
+    return isinstance(value, int | float | str)
