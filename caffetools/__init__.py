@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from caffetools._jobs.diff import diff as diff
     from caffetools._jobs.export import export as export
     from caffetools._jobs.export_onnx import export_onnx as export_onnx
+    from caffetools._jobs.export_torch import export_torch as export_torch
     from caffetools._jobs.extract_features import extract_features as extract_features
     from caffetools._jobs.get_image_size import get_image_size as get_image_size
     from caffetools._jobs.inspect.run import inspect as inspect

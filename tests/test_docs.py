@@ -16,6 +16,7 @@ import caffetools
 from caffetools import db, io
 from caffetools._cli.main import cli as command_group
 from tests.formats.samples import write_downloads
+from tests.nets.lenet import write_lenet
 from tests.nets.tiny import save_weights
 from tests.support import PROGRAMS, PROJECT
 
@@ -63,6 +64,7 @@ def sample(tmp_path_factory):
     (folder / "deploy.prototxt").write_text(_NET)
     (folder / "train_val.prototxt").write_text(_NET.replace(_INPUT, _DATA_LAYER))
     write_downloads(folder)
+    write_lenet(folder)
     save_weights(folder / "net.caffemodel", {"fc": [np.eye(4, 3) / 100, np.zeros(4)]})
     return folder
 
@@ -97,7 +99,10 @@ def test_the_examples_run(page, sample, request):
         run(language, code, **variables)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.torch] * ("torch" in name)) for name in COMMANDS],
+)
 def test_each_help_ends_with_an_example_that_works(name, sample, cli):
     shutil.copytree(sample, ".", dirs_exist_ok=True)
     example = cli(name, "--help").out.partition("Example:")[2].replace("\\\n", "")

@@ -59,6 +59,7 @@ def check_missing_extras(origin):
         "hdf5": "copy lmdb out.h5",
         "parquet": "copy lmdb out.parquet",
         "dask": "compute_image_mean --scheduler tcp://127.0.0.1:1 lmdb",
+        "torch": "export_torch deploy.prototxt net.caffemodel torch_net",
         "classify": "classify --model_def deploy.prototxt --pretrained_model net.caffemodel lmdb x",
     }.items():
         command = ["venv/bin/caffetools", *arguments.split()]

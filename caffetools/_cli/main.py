@@ -35,7 +35,8 @@ _PURPOSES = {
     "Check and clean": "inspect diff clean",
     "Change and hand on": "copy export transform augment",
     "Run and convert models": (
-        "classify extract_features export_onnx upgrade_net_proto_text upgrade_net_proto_binary"
+        "classify extract_features export_onnx export_torch "
+        "upgrade_net_proto_text upgrade_net_proto_binary"
     ),
 }
 

@@ -1,6 +1,7 @@
 """export_torch: a trained net as Python source and weights that need only PyTorch."""
 
 import dataclasses
+import io
 import os
 from collections.abc import Sequence
 
@@ -52,15 +53,14 @@ def export_torch(options: TorchOptions) -> TorchReport:
     from caffetools._nets.pytorch.convert import convert
     from caffetools._nets.pytorch.source import MODEL_FILE, WEIGHTS_FILE, model_source
 
+    blobs = options.outputs or None
+    converted = convert(options.model_def, options.weights, blobs, images_dim, allow_unset=False)
+    state = io.BytesIO()  # PyTorch would report a full disk as a fault of its own
+    torch.save(converted.net.state_dict(), state)
     paths = [os.path.join(options.out_dir, name) for name in (MODEL_FILE, WEIGHTS_FILE)]
     with Outputs(options.model_def, options.weights, overwrite=options.overwrite) as outputs:
-        model_file, weights_file = (outputs.open(path, _EDITABLE) for path in paths)
-        blobs = options.outputs or None
-        converted = convert(
-            options.model_def, options.weights, blobs, images_dim, allow_unset=False
-        )
-        model_file.write(model_source(converted).encode())
-        torch.save(converted.net.state_dict(), weights_file)
+        outputs.open(paths[0], _EDITABLE).write(model_source(converted).encode())
+        outputs.open(paths[1], _EDITABLE).write(state.getbuffer())
         outputs.publish()
     net, graph = converted.net, converted.graph
     ends = {blob: graph.blobs[blob] for blob in net.outputs}

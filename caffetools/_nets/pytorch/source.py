@@ -16,10 +16,9 @@ from caffetools._nets.pytorch.names import python_names
 from caffetools._nets.pytorch.part import Part
 
 MODEL_FILE, WEIGHTS_FILE = "model.py", "weights.pt"
-FIRST_LINE = '"""A Caffe net in PyTorch, written by caffetools export_torch.'
 
 _WIDTH = 100
-_HEAD = f'''{FIRST_LINE}
+_HEAD = '''"""A Caffe net in PyTorch, written by caffetools export_torch.
 
 `load()` gives the trained net in eval mode. It takes what its first layer took in Caffe: no mean or
 scale is built in.

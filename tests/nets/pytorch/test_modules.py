@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
+from caffetools import export_torch, save_caffemodel, to_torch
 from caffetools import pycaffe as caffe
-from caffetools import save_caffemodel, to_torch
-from caffetools._jobs.export_torch import export_torch
 from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.translate import SCORES, TRANSLATIONS
 from tests.nets.fork_cases import prepared
