@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from caffetools._analysis.project.report import DataRow, LayerRow, NetReport, ProjectReport
-from caffetools._base.wording import first_few, shape_text
-from caffetools._cli.console import counted, section
+from caffetools._base.wording import counted, first_few, shape_text, text_width
+from caffetools._cli.console import section
 
 _TEXT_COLUMNS = 3  # the others hold numbers, and stand to the right
 
@@ -59,13 +59,13 @@ def _table(rows: Sequence[LayerRow], net: NetReport) -> Iterator[str]:
             f"{number:,}" if number else "" for number in (row.parameters, row.multiply_adds)
         ]
         table.append([row.name, row.type, first_few(texts[:2], len(texts)), *figures])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    widths = [max(map(text_width, column)) for column in zip(*table, strict=True)]
     statuses = ["", *(row.weights or "" for row in rows)]
     for cells, status in zip(table, statuses, strict=True) if rows else ():
-        padded = [
-            cell.ljust(width) if column < _TEXT_COLUMNS else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(cells, widths, strict=True))
-        ]
+        padded = []
+        for column, (cell, width) in enumerate(zip(cells, widths, strict=True)):
+            padding = " " * (width - text_width(cell))
+            padded.append(cell + padding if column < _TEXT_COLUMNS else padding + cell)
         yield "  ".join(["", *padded, status]).rstrip()
 
 

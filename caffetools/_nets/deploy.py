@@ -25,8 +25,8 @@ _LOSSES = {
     "HingeLoss": None,
     "ContrastiveLoss": None,
 }
-_JUDGES = {*_LOSSES, "Accuracy", "MultiBoxLoss", "DetectionEvaluate"}
-_NOT_COMPUTING = {*_DATA, *_JUDGES, "Input", "DummyData"}
+JUDGES = {*_LOSSES, "Accuracy", "MultiBoxLoss", "DetectionEvaluate"}  # no part of a prediction
+_NOT_COMPUTING = {*_DATA, *JUDGES, "Input", "DummyData"}
 # What SSD's data layer draws at random for training, which no prediction includes.
 _SSD_AUGMENTATION = ("annotated_data_param", "distort_param", "expand_param", "emit_constraint")
 
@@ -95,7 +95,7 @@ def read_deploy_net(
         raise FormatError(f"{path} has no input: no `input` field, Input layer or data layer.")
     deploy = DeployNet(net.name, inputs, kept, [], data_layer, sources, is_fed)
     deploy.filler_options = filler_options
-    deploy.judges = [layer for layer in layers if layer.type in _JUDGES]
+    deploy.judges = [layer for layer in layers if layer.type in JUDGES]
     deploy.dummy_layers, deploy.dummies = dummy_layers, dummies
     if has_labels:
         deploy.scores = _loose_ends([*sources, *dummy_layers, *kept])

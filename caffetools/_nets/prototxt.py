@@ -25,14 +25,17 @@ _V1_FORK_TYPES = {"INTERP": "Interp", "RELU6": "ReLU6", "UPSAMPLE": "Upsample"}
 Unknown = dict[str, dict[str, int]]
 
 
-def read_net(path: StrPath) -> tuple[proto.NetParameter, Unknown]:
-    """A prototxt with its old layers upgraded, and its `input` fields as an Input layer."""
+def read_net(path: StrPath, *, forks_values: bool = False) -> tuple[proto.NetParameter, Unknown]:
+    """A prototxt with its old layers upgraded, and its `input` fields as an Input layer.
+
+    `forks_values` is that of `fill`.
+    """
     unknown: Unknown = {}
     try:
         net = read_proto_text(path, proto.NetParameter)
     except FormatError:
         _refuse_weights(path)
-        net = _read_loosely(path, unknown)
+        net = _read_loosely(path, unknown, forks_values)
     shapeless = [] if net.input_dim or net.input_shape else list(net.input)
     _upgrade(net, path)
     if shapeless:
@@ -57,7 +60,7 @@ def _refuse_weights(path: StrPath) -> None:
     ) from None
 
 
-def _read_loosely(path: StrPath, unknown: Unknown) -> proto.NetParameter:
+def _read_loosely(path: StrPath, unknown: Unknown, forks_values: bool) -> proto.NetParameter:
     net, fields = proto.NetParameter(), read_fields(path)
     if not {"layer", "layers"} & {field.name for field in fields}:
         return read_proto_text(path, proto.NetParameter)  # no net at all: the first error says most
@@ -66,7 +69,7 @@ def _read_loosely(path: StrPath, unknown: Unknown) -> proto.NetParameter:
             layer, options = _v1_layer(field.fields, path)
             net.layer.append(layer)
         else:
-            options = _fill(net, [field], path)
+            options = _fill(net, [field], path, forks_values)
         is_layer = field.name in ("layer", "layers")
         owner, inside = (net.layer[-1].name, field.fields or []) if is_layer else ("", [field])
         for name in (option.removeprefix("layer.") for option in options):
@@ -103,10 +106,12 @@ def _v1_layer(fields: list[Field], path: StrPath) -> tuple[proto.LayerParameter,
     return layer, options + _fill(layer, forks, path)
 
 
-def _fill(message: Any, fields: Iterable[Field], path: StrPath) -> list[str]:
+def _fill(
+    message: Any, fields: Iterable[Field], path: StrPath, forks_values: bool = False
+) -> list[str]:
     """The unknown options that could change a result."""
     return [
         name
-        for name in fill(message, fields, path)
+        for name in fill(message, fields, path, forks_values=forks_values)
         if name.rpartition(".")[2].removeprefix("default_") not in _HARMLESS
     ]

@@ -61,8 +61,13 @@ def _value(tokens: Any, name: str, line: int) -> Field:
     return Field(name, line, " ".join(parts), None)
 
 
-def fill(message: Any, fields: Iterable[Field], path: StrPath) -> list[str]:
-    """Set the fields that `message` has, and return the dotted names of the others."""
+def fill(
+    message: Any, fields: Iterable[Field], path: StrPath, *, forks_values: bool = False
+) -> list[str]:
+    """Set the fields that `message` has, and return the dotted names of the others.
+
+    With `forks_values`, a value that a fork added to an enum is one of those, as `name: VALUE`.
+    """
     unknown = []
     for field in fields:
         if not (descriptor := message.DESCRIPTOR.fields_by_name.get(field.name)):
@@ -70,6 +75,8 @@ def fill(message: Any, fields: Iterable[Field], path: StrPath) -> list[str]:
         elif (field.fields is None) != (descriptor.message_type is None):
             form = "a block in braces" if field.fields is None else "a plain value"
             raise FormatError(f"{path}:{field.line}: {field.name} takes {form}.")
+        elif forks_values and _is_new_value(descriptor, field.text):
+            unknown.append(f"{field.name}: {field.text}")
         elif field.fields is None:
             try:
                 text_format.Parse(f"{field.name}: {field.text}", message)
@@ -83,5 +90,14 @@ def fill(message: Any, fields: Iterable[Field], path: StrPath) -> list[str]:
             elif message.HasField(field.name):
                 raise FormatError(f"{path}:{field.line}: {field.name} is given twice.")
             inner.SetInParent()
-            unknown += [f"{field.name}.{name}" for name in fill(inner, field.fields, path)]
+            names = fill(inner, field.fields, path, forks_values=forks_values)
+            unknown += [f"{field.name}.{name}" for name in names]
     return unknown
+
+
+def _is_new_value(descriptor: Any, text: str) -> bool:
+    """Enums are in capitals, so `lmdb` or "LMDB" is a slip, which the parser explains."""
+    is_name = text.isidentifier() and text.isupper()
+    return bool(
+        descriptor.enum_type and is_name and text not in descriptor.enum_type.values_by_name
+    )

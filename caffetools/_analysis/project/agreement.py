@@ -31,7 +31,7 @@ def check_coverage(solver_file: str, test: BuiltNet, findings: Findings) -> None
         findings.note("partial_test", solver_file, text)
 
 
-def check_agreement(training: BuiltNet, test: BuiltNet, verify: bool, findings: Findings) -> None:
+def check_agreement(training: BuiltNet, test: BuiltNet, findings: Findings) -> None:
     ours, theirs = _image_feed(training), _image_feed(test)
     if not ours or not theirs:
         return
@@ -46,7 +46,6 @@ def check_agreement(training: BuiltNet, test: BuiltNet, verify: bool, findings: 
         text = f"its scale is {scales[1]:g}, but {scales[0]:g} in training. Use that in both."
         findings.note("other_scale", theirs.place, text)
     _check_class_names(ours, theirs, findings)
-    _check_leak(ours, theirs, verify, findings)
 
 
 def _image_feed(net: BuiltNet) -> Feed | None:
@@ -84,9 +83,7 @@ def _mean_text(feed: Feed) -> str:
 
 
 def _check_class_names(ours: Feed, theirs: Feed, findings: Findings) -> None:
-    if not ours.records or not theirs.records:
-        return
-    trained, tested = ours.records.source.class_names or {}, theirs.records.source.class_names or {}
+    trained, tested = ours.class_names or {}, theirs.class_names or {}
     differing = [
         f"{label} is '{name}' here and '{trained[label]}' there"
         for label, name in tested.items()
@@ -100,9 +97,19 @@ def _check_class_names(ours: Feed, theirs: Feed, findings: Findings) -> None:
         findings.note("other_class_names", theirs.place, text)
 
 
-def _check_leak(ours: Feed, theirs: Feed, verify: bool, findings: Findings) -> None:
+def read_the_same(training: BuiltNet, test: BuiltNet) -> bool:
+    ours, theirs = _image_feed(training), _image_feed(test)
+    if not ours or not theirs or not ours.count:
+        return False
     roots = {feed.layer.image_data_param.root_folder for feed in (ours, theirs)}
-    if os.path.realpath(ours.path) == os.path.realpath(theirs.path) and len(roots) == 1:
+    return os.path.realpath(ours.path) == os.path.realpath(theirs.path) and len(roots) == 1
+
+
+def check_leak(training: BuiltNet, test: BuiltNet, verify: bool, findings: Findings) -> None:
+    ours, theirs = _image_feed(training), _image_feed(test)
+    if not ours or not theirs:
+        return
+    if read_the_same(training, test):
         text = f"it tests on the training data, {ours.path}. `caffetools split` makes two parts."
         findings.note("leak", theirs.place, text)
         return

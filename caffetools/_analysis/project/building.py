@@ -16,10 +16,11 @@ from caffetools._analysis.project.definitions import (
     misspelled_type,
 )
 from caffetools._analysis.project.feed import Feed
-from caffetools._analysis.project.findings import Findings, did_you_mean, place_of
+from caffetools._analysis.project.findings import Findings, closest, did_you_mean, place_of
 from caffetools._analysis.project.shapes import Outcome, shape_rule, work_out
 from caffetools._analysis.project.solver import Phase
 from caffetools._base.wording import first_few, shape_text
+from caffetools._nets.deploy import JUDGES
 from caffetools._nets.graph import Dims, Graph, Tensor, Unsupported, check_size
 from caffetools._nets.layers.windows import is_darknets_pooling, pooling_as_in_darknet
 from caffetools._nets.translate import translation_of
@@ -142,8 +143,8 @@ class _Builder:
         built.weights, built.multiply_adds = [], 0
         if layer.bottom:
             self._findings.fail("bottoms", built.place, "a data layer takes no bottom. Remove it.")
-        if layer.type not in CAFFES_TYPES and len(shapes) < len(layer.top):
-            self._leave_unchecked(layer, f"the type {layer.type} is not known")
+        if layer.type not in CAFFES_TYPES:
+            self._findings.limit(f"{built.place}: what the type {layer.type} does is not checked.")
         if any(0 in shape for shape in shapes.values()) and layer.type == "Input":
             self._leave_unchecked(layer, "a size of 0 waits for a script to set it")
             return {}
@@ -184,17 +185,18 @@ class _Builder:
     def _is_known(self, built: BuiltLayer) -> bool:
         """Whether the layer's shapes can be worked out. This also notes what we cannot run."""
         layer = built.layer
-        if not translation_of(layer) and layer.type not in (*LOSS_TYPES, "Accuracy"):
+        if not translation_of(layer) and layer.type not in JUDGES:
             built.cannot_run = f"the type {layer.type} is not supported"
-        if not layer.type or misspelled_type(layer):
-            meant = misspelled_type(layer)
+        meant = misspelled_type(layer)
+        if not layer.type or (meant and not self._findings.needs_fork):
             remedy = f"Write '{meant}'." if meant else "Give it one."
             text = f"Caffe has no type '{layer.type}'. {remedy}"
             self._findings.fail("unknown_type", built.place, text)
             return False
         if not shape_rule(layer):
-            meant = "" if layer.type in CAFFES_TYPES else did_you_mean(layer.type, CAFFES_TYPES)
-            question = f" ({meant.strip()})" if meant else ""
+            close = None if layer.type in CAFFES_TYPES else closest(layer.type, CAFFES_TYPES)
+            is_slip = close and not self._has_other_fork_parts(layer)
+            question = f" (is {close} meant?)" if is_slip else ""
             self._leave_unchecked(layer, f"the type {layer.type} is not known{question}")
             return False
         if options := self._phase.definition.unknown_options(layer):
@@ -202,6 +204,9 @@ class _Builder:
             self._leave_unchecked(layer, f"the option {options[0]} is not known")
             return False
         return True
+
+    def _has_other_fork_parts(self, layer: proto.LayerParameter) -> bool:
+        return any(other.type not in (layer.type, *CAFFES_TYPES) for other in self._layers)
 
     def _work_out(self, layer: proto.LayerParameter) -> Outcome:
         if not layer.bottom and layer.type != "ContinuationIndicator":

@@ -20,7 +20,7 @@ from caffetools._analysis.project.describing import describe_net
 from caffetools._analysis.project.feed import Reader
 from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.project.gradients import check_gradients
-from caffetools._analysis.project.labels import check_labels
+from caffetools._analysis.project.labels import check_boxes, check_labels
 from caffetools._analysis.project.pairs import check_pairs
 from caffetools._analysis.project.parameters import Caffemodel
 from caffetools._analysis.project.paths import Finder
@@ -125,9 +125,13 @@ def _check_nets(
         parameters.check_loaded(net, models, statuses, findings)
         parameters.check_sharing(net, findings)
         check_labels(net, findings)
+        check_boxes(net, findings)
         check_pairs(net, findings)
+        # Beside a true test, a solver may measure the training set too.
+        is_extra = len(nets) > 2 and agreement.read_the_same(nets[0], net)
         if solver_file:
             _check_under_solver(net, findings)
+        if solver_file and not is_extra:
             agreement.check_coverage(solver_file, net, findings)
         if net is training:
             check_gradients(net, findings)
@@ -135,7 +139,9 @@ def _check_nets(
             parameters.check_start(net, statuses, findings)
         if training and net is not training:
             parameters.check_handover(training, net, statuses, findings)
-            agreement.check_agreement(training, net, reader.verify, findings)
+            agreement.check_agreement(training, net, findings)
+            if not is_extra:
+                agreement.check_leak(training, net, reader.verify, findings)
         reports.append(describe_net(net, models, statuses))
     return reports
 

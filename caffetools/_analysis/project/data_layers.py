@@ -26,11 +26,14 @@ def read_feed(layer: proto.LayerParameter, phase: Phase, reader: Reader | None) 
     is_training = layer.phase == proto.TRAIN if layer.HasField("phase") else phase.is_training
     feed = Feed(layer, place_of(phase.definition.file, layer), is_training)
     findings = reader.findings if reader else Findings()
-    is_known = layer.type in CAFFES_TYPES and not phase.definition.unknown_options(layer)
-    if not layer.top or len(layer.top) not in _TOP_COUNTS.get(layer.type, [len(layer.top)]):
-        text = f"it has {len(layer.top)} tops, but gives the images and their labels. Name those."
-        findings.fail("tops", feed.place, text)
+    has_fork_options = phase.definition.unknown_options(layer) or layer.transform_param.resize_param
+    is_known = layer.type in CAFFES_TYPES and not has_fork_options
+    if not layer.top:
+        findings.fail("tops", feed.place, "it has no top. Name the blob that it fills.")
         return feed
+    if len(layer.top) not in _TOP_COUNTS.get(layer.type, [len(layer.top)]):
+        text = f"it takes a top for the images and one for the labels, but has {len(layer.top)}."
+        findings.fail_unless_forked("tops", feed.place, text)
     if layer.type in ("Input", "DummyData"):
         _take_declared_shapes(feed, findings)
         return feed
@@ -77,6 +80,8 @@ def _read_source(feed: Feed, reader: Reader) -> None:
         reader.findings.limit(f"{feed.place}: the windows in {feed.path} are not read.")
     elif layer.type != "MemoryData":
         read_database(feed, reader)
+    if label_map := layer.annotated_data_param.label_map_file:
+        reader.finder.find(label_map, feed.place, "label_map_file")
     check_settings(feed, reader)
 
 
@@ -126,8 +131,8 @@ def _stated_channels(feed: Feed) -> int:
 
 
 def _take_resized_shape(feed: Feed) -> None:
-    """SSD's layers bring every image to one size. What other forks' layers give is not known."""
-    resize = getattr(feed.layer.transform_param, "resize_param", None)
-    if feed.layer.type == "AnnotatedData" and resize and resize.height and resize.width:
-        shape = (_stated_channels(feed), resize.height, resize.width)
-        feed.shapes[feed.layer.top[0]] = (feed.batch_size, *shape)
+    """The layers of SSD and its forks bring every image to one size. Other forks' are not known."""
+    for resize in feed.layer.transform_param.resize_param[:1]:
+        if resize.height and resize.width and resize.resize_mode != resize.FIT_SMALL_SIZE:
+            shape = (_stated_channels(feed), resize.height, resize.width)
+            feed.shapes[feed.layer.top[0]] = (feed.batch_size, *shape)

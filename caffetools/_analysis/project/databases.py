@@ -34,6 +34,7 @@ def read_database(feed: Feed, reader: Reader) -> None:
         findings.fail("empty_source", feed.place, f"{path} has no records. Convert the data again.")
         return
     feed.records, feed.count = records, len(records.survey)
+    feed.class_names = records.source.class_names
     if feed.layer.type == "Data":
         _check_records(feed.place, records, findings)
 

@@ -82,7 +82,7 @@ def _fork_fields(message: Any) -> Iterator[str]:
 
 def read_definition(path: str, findings: Findings) -> Definition | None:
     try:
-        net, unknown = read_net(path)
+        net, unknown = read_net(path, forks_values=True)
     except FormatError as error:
         _fail_to_read(path, error, findings)
         return None
@@ -136,7 +136,7 @@ def check_definition(definition: Definition, findings: Findings) -> None:
 
 
 def check_unknown_field(place: str, message: Any, dotted_name: str, findings: Findings) -> None:
-    name, text = f"unknown_field {dotted_name}", f"Caffe has no field {dotted_name}."
+    name, text = f"unknown_field {dotted_name}", f"Caffe does not know `{dotted_name}`."
     if meant := _misspelled_field(message, dotted_name):
         findings.fail(name, place, f"{text} Did you mean {meant}?")
     else:
@@ -148,6 +148,9 @@ def _misspelled_field(message: Any, dotted_name: str) -> str | None:
     descriptor = message.DESCRIPTOR
     for block in blocks:
         descriptor = descriptor.fields_by_name[block].message_type
+    if ": " in name:
+        field, value = name.split(": ")
+        return closest(value, descriptor.fields_by_name[field].enum_type.values_by_name)
     # Forks add whole blocks, and a third axis to kernel_h and kernel_w.
     if name.endswith(("_param", "_d", "_depth", "_l", "_t")):
         return None

@@ -10,7 +10,7 @@ from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.project.paths import Finder
 from caffetools._analysis.survey import Depth, Survey, survey_of
 from caffetools._base.types import Array, Progress
-from caffetools._formats.source import Source
+from caffetools._formats.source import Names, Source
 from caffetools._nets.graph import Dims
 
 # The distinct values of a top, in some of its channels. None if they cannot be told.
@@ -32,6 +32,7 @@ class Feed:
     is_shuffled: bool = False
     count: int | None = None  # None if the source could not be read
     records: Records | None = None
+    class_names: Names | None = None
     shapes: dict[str, Dims] = dataclasses.field(default_factory=dict)  # of the tops that are known
     values: dict[str, Values] = dataclasses.field(default_factory=dict)
     # For a top with one number a record, those numbers in the order of the source.

@@ -45,10 +45,14 @@ def read_hdf5_list(feed: Feed, reader: Reader) -> None:
     except FormatError as error:
         findings.fail("hdf5_file", feed.place, str(error))
         return
-    if reader.verify:  # for the leak, which shows only in files of `data` and `label`
-        with contextlib.suppress(CaffeToolsError):
-            opener = functools.partial(open_source, path, Reading())
-            feed.records = reader.survey(os.path.realpath(path), opener)
+    # Only files that our commands take as a dataset have class names, and can show a leak.
+    with contextlib.suppress(CaffeToolsError):
+        source = open_source(path, Reading())
+        feed.class_names = source.class_names
+        if reader.verify:
+            feed.records = reader.survey(os.path.realpath(path), lambda: source)
+        else:
+            source.close()
 
 
 def _listed_files(feed: Feed, path: str, reader: Reader) -> list[str]:

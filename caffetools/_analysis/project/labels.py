@@ -128,6 +128,26 @@ def check_labels(net: BuiltNet, findings: Findings) -> None:
                 _check_order(origin, findings)
 
 
+def check_boxes(net: BuiltNet, findings: Findings) -> None:
+    """SSD's loss has a score for each prior box and class, and four numbers for each prior box."""
+    for built in net.layers:
+        if built.layer.type != "MultiBoxLoss" or len(built.bottoms) != 4:
+            continue
+        scores, priors = built.bottoms[1:3]
+        if not scores or not priors:
+            continue
+        classes = math.prod(scores[1:]) * 4 // priors[-1]
+        for feed in net.feeds:
+            if feed.records and built.layer.bottom[3] in feed.layer.top:
+                highest = max(feed.records.survey.contents.boxes.classes, default=0)
+                if highest >= classes:
+                    text = (
+                        f"it scores {classes} classes with the background, but {feed.path} has a "
+                        f"box of class {highest}. Build the net for num_classes: {highest + 1}"
+                    )
+                    findings.fail("label_range", built.place, text)
+
+
 def _classes(scoring: Scoring) -> int | None:
     layer, scores = scoring.built.layer, scoring.built.bottoms[0]
     homes = {"Accuracy": layer.accuracy_param, "InfogainLoss": layer.infogain_loss_param}

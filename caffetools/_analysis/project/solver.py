@@ -13,6 +13,7 @@ from caffetools.errors import FormatError
 
 _TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 _POLICIES = ("fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid")
+_FED_BY_SCRIPTS = ("Input", "MemoryData", "DummyData", "ContinuationIndicator")
 _TRAINING_FIELDS = ("net", "net_param", "train_net", "train_net_param")
 
 
@@ -46,11 +47,18 @@ def phases_without_solver(definition: Definition) -> list[Phase]:
         training = _phase(definition, proto.TRAIN, proto.NetState(stage=stages[0]))
         test = _phase(definition, proto.TEST, proto.NetState(stage=stages[1]))
         fed = [phase for phase in (training, test) if any(map(_is_source, phase.layers))]
+        if test in fed and not any(map(_needs_training_data, test.layers)):
+            return [test]  # a deploy prototxt
         if len(fed) == 2 and training.layers == test.layers:
             return [training if any(map(is_loss, test.layers)) else test]
         if fed:
             return fed
     return [_phase(definition, proto.TEST)]
+
+
+def _needs_training_data(layer: proto.LayerParameter) -> bool:
+    reads_files = _is_source(layer) and layer.type not in _FED_BY_SCRIPTS
+    return reads_files or is_loss(layer)
 
 
 def _is_source(layer: proto.LayerParameter) -> bool:
@@ -153,7 +161,6 @@ def _check_method(file: str, solver: proto.SolverParameter, findings: Findings) 
 def _check_schedule(file: str, solver: proto.SolverParameter, findings: Findings) -> None:
     policy = solver.lr_policy
     if solver.max_iter <= 0:  # Caffe then never asks for a rate
-        findings.note("no_learning", file, "its max_iter is not above 0, so nothing is trained.")
         return
     if policy not in _POLICIES:
         text = f"its lr_policy is '{policy}'. Set it to one of {', '.join(_POLICIES)}."
