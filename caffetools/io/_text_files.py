@@ -1,5 +1,6 @@
 """Reading lists and label files line by line."""
 
+import codecs
 import functools
 import io
 import os
@@ -23,7 +24,7 @@ def display_name(path: StrPath) -> str:
     return "stdin" if os.fspath(path) == "-" else os.fspath(path)
 
 
-def _open(path: StrPath) -> io.BufferedReader:
+def _open(path: StrPath, encoding: str | None) -> io.BufferedReader:
     if os.fspath(path) == "-":
         return open(sys.stdin.fileno(), "rb", closefd=False)
     try:
@@ -31,7 +32,7 @@ def _open(path: StrPath) -> io.BufferedReader:
     except NotADirectoryError:
         from caffetools.io._archives.roots import read_inside
 
-        if (member := read_inside(path)) is None:
+        if (member := read_inside(path, encoding)) is None:
             raise
         return io.BufferedReader(io.BytesIO(member))
 
@@ -42,12 +43,14 @@ def read_lines(path: StrPath, encoding: str | None, *, raw_ends: bool = False) -
     Each ends in a newline, whatever the file has, unless `raw_ends` keeps that for `csv`.
     """
     name = display_name(path)
-    errors = "strict" if encoding else "surrogateescape"
     try:
-        with _open(path) as raw:
+        with _open(path, encoding) as raw:
             start = raw.peek(4096)
             if b"\0" in start and (noun := kind_of_file(start)):
                 raise FormatError(f"{name} is no text, but {noun}.")
+            if encoding and b"\0" not in start and _is_utf8_anyway(raw, encoding):
+                encoding = None
+            errors = "strict" if encoding else "surrogateescape"
             ends_in_nul = _is_from_find(start)
             newline = "" if raw_ends or ends_in_nul else None
             file = io.TextIOWrapper(raw, encoding or "utf-8-sig", errors, newline)
@@ -70,6 +73,25 @@ def read_lines(path: StrPath, encoding: str | None, *, raw_ends: bool = False) -
         raise FormatError(f"{name} is not {encoding} text ({error}).") from None
     except LookupError:
         raise OptionError(f"--list_encoding: '{encoding}' is no known text encoding.") from None
+
+
+def _is_utf8_anyway(file: io.BufferedReader, encoding: str) -> bool:
+    """--list_encoding may be there for a zip's names, while the lists that we write are UTF-8."""
+    if not file.seekable():
+        return False
+    start, decoder, highest = file.tell(), codecs.getincrementaldecoder("utf-8")(), ""
+    try:
+        while block := file.read(1 << 20):
+            text = decoder.decode(block)
+            highest = highest if text.isascii() else max(highest, max(text))
+        decoder.decode(b"", final=True)
+    except UnicodeError:
+        return False
+    finally:
+        file.seek(start)
+    # Where the encoding has two bytes a character, some of those are UTF-8 by chance.
+    has_pairs = len("è".encode().decode(encoding, "replace")) == 1
+    return highest >= ("\u0800" if has_pairs else "\x80")
 
 
 def _is_from_find(start: bytes) -> bool:

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 from caffetools._base.outputs import naming_write_errors
 from caffetools._base.packed import HashIndex, PackedBytes
 from caffetools._base.types import StrPath
-from caffetools.errors import FormatError, ImageError
+from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._archives.tar import BLOCK, Read, is_tar_header, tar_members
 from caffetools.io._archives.zip import ZIP_MAGIC, ZipMember, read_member, zip_members
 from caffetools.io._image_files import (
@@ -37,10 +37,13 @@ _STEP_BYTES = 1 << 20
 _MOST_PADDING_BYTES = 64 << 20
 
 
-def open_root(path: StrPath = "") -> Root:
-    """A folder, an archive, or a folder inside an archive, as in `data.zip/train`."""
+def open_root(path: StrPath = "", encoding: str | None = None) -> Root:
+    """A folder, an archive, or a folder inside an archive, as in `data.zip/train`.
+
+    `encoding` is that of a zip's names, if they are not UTF-8.
+    """
     found = _split(path)
-    return ArchiveRoot(path, *found) if found else Root(path)
+    return ArchiveRoot(path, *found, encoding) if found else Root(path)
 
 
 def is_archive(path: StrPath) -> bool:
@@ -48,12 +51,12 @@ def is_archive(path: StrPath) -> bool:
     return _split(path) is not None
 
 
-def read_inside(path: StrPath) -> bytes | None:
+def read_inside(path: StrPath, encoding: str | None = None) -> bytes | None:
     """The member that `path` leads to, as in `data.zip/train.csv`, if it leads into an archive."""
     if os.path.exists(path) or not (found := _split(path)):
         return None
     try:
-        return ArchiveRoot(path, found[0], b"").read(found[1].removesuffix(b"/"))
+        return ArchiveRoot(path, found[0], b"", encoding).read(found[1].removesuffix(b"/"))
     except ImageError as error:
         raise FormatError(f"{path}: {error}.") from None
 
@@ -98,9 +101,9 @@ def _compression(start: bytes) -> Any:
 
 
 class ArchiveRoot(Root):
-    def __init__(self, path: StrPath, file: Path, folder: bytes) -> None:
+    def __init__(self, path: StrPath, file: Path, folder: bytes, encoding: str | None) -> None:
         super().__init__(path)
-        self._archive = _open_archive(file)
+        self._archive = _open_archive(file, _code_page(encoding))
         self._folder = folder
 
     def members(self) -> Iterator[tuple[bytes, bool]]:
@@ -138,16 +141,24 @@ class ArchiveRoot(Root):
 _open: "weakref.WeakValueDictionary[object, _Archive]" = weakref.WeakValueDictionary()
 
 
-def _open_archive(path: Path) -> "_Archive":
+def _code_page(encoding: str | None) -> str | None:
+    """None for an encoding, such as UTF-16, that can only be meant for the list."""
+    try:
+        return encoding if encoding and b"a/1".decode(encoding, "replace") == "a/1" else None
+    except (LookupError, UnicodeError):
+        raise OptionError(f"--list_encoding: '{encoding}' is no known text encoding.") from None
+
+
+def _open_archive(path: Path, encoding: str | None) -> "_Archive":
     status = path.stat()
     key = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    archive = _open[key] = _open.get(key) or _Archive(path)
+    archive = _open[key, encoding] = _open.get((key, encoding)) or _Archive(path, encoding)
     return archive
 
 
 class _Archive:
-    def __init__(self, path: Path) -> None:
-        self._path, self._name = path.absolute(), os.fspath(path)
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self._path, self._name, self._encoding = path.absolute(), os.fspath(path), encoding
         self.names = PackedBytes()
         self.is_regular = bytearray()
         self._hashes, self._offsets, self._sizes = array("I"), array("Q"), array("Q")
@@ -168,7 +179,7 @@ class _Archive:
         self._index = HashIndex(self._hashes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _open_archive, (self._path,)
+        return _open_archive, (self._path, self._encoding)
 
     def _keep(self, file: BinaryIO) -> None:
         self._descriptor = os.dup(file.fileno())
@@ -189,7 +200,7 @@ class _Archive:
         return True
 
     def _index_zip(self, file: BinaryIO) -> None:
-        for name, member, is_regular in zip_members(file, self._name):
+        for name, member, is_regular in zip_members(file, self._name, self._encoding):
             if self._add(name, member.offset, member.size, is_regular):
                 self._packed_sizes.append(member.packed_size)
                 self._methods.append(member.method)

@@ -2,12 +2,14 @@
 
 import bz2
 import os
+import re
 import stat
 import struct
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+from caffetools._base.wording import log
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._archives.tar import Read
 
@@ -19,6 +21,12 @@ _LOCATOR = struct.Struct("<4s4xQ4x")
 _ENTRY = struct.Struct("<4s4xHH4xIIIHHH4xII")
 _LOCAL = struct.Struct("<4s22xHH")  # magic, and the lengths of the name and the extra fields
 _LONG_SIZES, _UNICODE_NAME = 0x0001, 0x7075
+_UTF8 = 1 << 11
+_CODE_PAGE_WARNING = (
+    "%s has names that are not UTF-8, such as %s, so its classes may be named and numbered unlike "
+    "those of the unpacked folder. Name their code page with --list_encoding, such as cp932 "
+    "(Japanese), gbk (Chinese), cp866 (Russian) or cp850 (Western)."
+)
 _TOO_LONG = 0xFFFFFFFF
 _STORED, _DEFLATED, _BZIP2, _ENCRYPTED = 0, 8, 12, 99
 
@@ -34,7 +42,7 @@ class ZipMember(NamedTuple):
 class _Directory(NamedTuple):
     start: int
     end: int
-    count: int
+    members: int
 
 
 class _Entry(NamedTuple):
@@ -42,13 +50,21 @@ class _Entry(NamedTuple):
     unicode_name: bytes  # from an extra field, or empty
     member: ZipMember
     mode: int
+    is_utf8: bool  # as its flags say
+
+    @property
+    def may_be_in_code_page(self) -> bool:
+        return not (self.is_utf8 or self.unicode_name or self.name.isascii())
 
 
-def zip_members(file: BinaryIO, name: str) -> Iterator[tuple[bytes, ZipMember, bool]]:
+def zip_members(
+    file: BinaryIO, name: str, encoding: str | None = None
+) -> Iterator[tuple[bytes, ZipMember, bool]]:
     """Each member but the folders, and whether it is a regular file.
 
     The directory has no checksum, and a name decides an image's class. So each name is compared
     with the copy in the member's own header, and the count with the one that the zip states.
+    `encoding` is the code page of the names, if they turn out not to be UTF-8.
     """
 
     def damaged(cause: str) -> FormatError:
@@ -56,9 +72,16 @@ def zip_members(file: BinaryIO, name: str) -> Iterator[tuple[bytes, ZipMember, b
 
     try:
         directory, count = _find_directory(file, name), 0
+        # All or none: by itself, a name in GBK may well pass for UTF-8.
+        if encoding and not any(map(_is_in_code_page, _entries(file, directory))):
+            encoding = None
+        has_warned = False
         for entry in _entries(file, directory):
             count += 1
-            path = _with_slashes(entry.unicode_name or entry.name)
+            path = _path(entry, encoding, name)
+            if not encoding and not has_warned and _is_in_code_page(entry):
+                log.warning(_CODE_PAGE_WARNING, name, os.fsdecode(path))
+                has_warned = True
             if (other := _other_name(file.fileno(), entry)) is not None:
                 listed, own = os.fsdecode(path), os.fsdecode(other)
                 raise damaged(f"its directory lists {listed!r}, but that member is named {own!r}")
@@ -69,8 +92,8 @@ def zip_members(file: BinaryIO, name: str) -> Iterator[tuple[bytes, ZipMember, b
     except (ValueError, struct.error):
         raise damaged("the directory at a zip's end cannot be read") from None
     # Writers that predate Zip64 let a count of 16 bits wrap around, or stop at its greatest value.
-    if directory.count not in (count, count & 0xFFFF, min(count, 0xFFFF)):
-        raise damaged(f"its directory lists {count:,} of its {directory.count:,} members")
+    if directory.members not in (count, count & 0xFFFF, min(count, 0xFFFF)):
+        raise damaged(f"its directory lists {count:,} of its {directory.members:,} members")
 
 
 def _entries(file: BinaryIO, directory: _Directory) -> Iterator[_Entry]:
@@ -88,7 +111,8 @@ def _entries(file: BinaryIO, directory: _Directory) -> Iterator[_Entry]:
         if _TOO_LONG in (size, packed, offset):
             size, packed, offset = _long_values(extra, size, packed, offset)
         member = ZipMember(offset, size, packed, _ENCRYPTED if flags & 1 else method, crc)
-        yield _Entry(name, _unicode_name(name, extra), member, attributes >> 16)
+        is_utf8 = bool(flags & _UTF8)
+        yield _Entry(name, _unicode_name(name, extra), member, attributes >> 16, is_utf8)
 
 
 def _other_name(descriptor: int, entry: _Entry) -> bytes | None:
@@ -111,6 +135,25 @@ def _other_name(descriptor: int, entry: _Entry) -> bytes | None:
 def _unicode_name(name: bytes, extra: bytes) -> bytes:
     """Info-ZIP's field: a version byte, the stored name's CRC, and the name in UTF-8."""
     return b"" if name.isascii() else _extra_field(extra, _UNICODE_NAME)[5:]
+
+
+def _is_in_code_page(entry: _Entry) -> bool:
+    return entry.may_be_in_code_page and entry.name != entry.name.decode(errors="ignore").encode()
+
+
+def _path(entry: _Entry, encoding: str | None, zip_name: str) -> bytes:
+    """In Shift-JIS and GBK, a character's second byte can be that of a backslash."""
+    if encoding and entry.may_be_in_code_page:
+        try:
+            return _with_slashes(entry.name.decode(encoding).encode())
+        except UnicodeError:
+            raise FormatError(
+                f"{zip_name}: the name {os.fsdecode(entry.name)} is not {encoding} text. "
+                "Pass another --list_encoding."
+            ) from None
+    if _is_in_code_page(entry):
+        return re.sub(rb"(?<![\x81-\xfe])\\", b"/", entry.name)
+    return _with_slashes(entry.unicode_name or entry.name)
 
 
 def _with_slashes(name: bytes) -> bytes:
