@@ -55,6 +55,7 @@ class Options:
     progress: Progress = no_progress
 
     also_writes: ClassVar[tuple[str, ...]] = ()  # its paths that other commands read
+    unlisted: ClassVar[tuple[str, ...]] = ()  # not in --help, as its main use refuses them
 
     @property
     def inputs(self) -> list[StrPath]:

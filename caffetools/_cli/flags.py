@@ -64,6 +64,9 @@ def command_of(
             ["--quiet"], is_flag=True, help="No progress or summary; warnings still show."
         ),
     ]
+    for parameter in parameters:
+        if isinstance(parameter, click.Option):
+            parameter.hidden = parameter.name in options.unlisted
 
     def decorate(show: Show) -> click.Command:
         def run(as_json: bool, quiet: bool, **given: Any) -> int | None:

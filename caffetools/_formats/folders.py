@@ -1,27 +1,121 @@
 """A folder or an archive of images as a dataset, in whichever layout it has."""
 
 import os
+from typing import TYPE_CHECKING
 
+from caffetools._base.types import Progress, no_progress
+from caffetools._base.wording import log
 from caffetools._formats.images import FileSource, file_source
+from caffetools._formats.label_maps import LabelMap
 from caffetools._formats.lists.class_folders import ClassFolders
 from caffetools._formats.lists.file_tree import FileTree
-from caffetools._formats.lists.folder_dataset import FolderDataset
+from caffetools._formats.lists.folder_dataset import FolderDataset, numbering_file
+from caffetools._formats.lists.metadata import Metadata, metadata_files
 from caffetools._formats.source import Reading
+from caffetools._formats.splits import split_in
+from caffetools.errors import OptionError
+
+if TYPE_CHECKING:
+    from caffetools._formats.boxes.box_folder import BoxFolder
+
+_ANNOTATION_ENDINGS = (b".xml", b".txt", b".json", b".csv")
+_YOLO_ENDINGS = (b".yaml", b".yml", b".names", b"classes.txt", b"_darknet.labels")
 
 
 def open_folder(path: str, reading: Reading) -> FileSource:
-    dataset = read_classes(FileTree(path, reading.list_encoding), reading)
+    dataset, boxes = _read(FileTree(path, reading.list_encoding), reading)
     if split := reading.choose_split(path, dataset.splits):
         dataset = dataset.only(split)
-    names = {label: os.fsencode(n).decode(errors="replace") for label, n in dataset.names.items()}
-    source = file_source(dataset.entries, "folder", reading.names_by_label or names or None)
+    elif dataset.splits:
+        dataset = dataset.only_splits()
+    if boxes:
+        source = _box_source(boxes, dataset)
+    else:
+        names = {label: _as_text(name) for label, name in dataset.names.items()}
+        names = dataset.given.names if dataset.given else names
+        source = file_source(dataset.entries, "folder", names or None)
     source.splits, source.split = dataset.splits, split
     return source
 
 
+def _read(tree: FileTree, reading: Reading) -> tuple[FolderDataset, "BoxFolder | None"]:
+    boxes = boxes_in(tree, reading)
+    return boxes.dataset if boxes else read_classes(tree, reading), boxes
+
+
+def _as_text(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _box_source(boxes: "BoxFolder", dataset: FolderDataset) -> FileSource:
+    from caffetools._formats.boxes.source import BoxSource
+
+    entries = dataset.entries
+    entries.root = entries.root.pinned()
+    return BoxSource(
+        *(entries, range(len(entries)), entries.positions, "folder"),
+        class_names={item.label: item.display_name for item in boxes.items or ()} or None,
+        files=boxes.files,
+        label_map=LabelMap(boxes.items, entries.name) if boxes.items else None,
+    )
+
+
+def boxes_in(
+    tree: FileTree, reading: Reading, progress: Progress = no_progress
+) -> "BoxFolder | None":
+    """Its boxes, if it is laid out for detection. Class folders win over files beside them."""
+    if not any(tree.ending_in(*_ANNOTATION_ENDINGS)) or metadata_files(tree):
+        return None
+    if not _is_laid_out_for_boxes(tree, ClassFolders(tree, reading.class_names)):
+        return None
+    from caffetools._formats.boxes.box_folder import find_boxes
+
+    return find_boxes(tree, reading, progress)
+
+
+def _is_laid_out_for_boxes(tree: FileTree, layout: ClassFolders) -> bool:
+    folders = [folder.lower().split(b"/") for folder in tree.image_folders]
+    is_in_images = all(b"images" in parts for parts in folders)
+    has_yolo_config = any(tree.ending_in(*_YOLO_ENDINGS))
+    if any(b"jpegimages" in parts for parts in folders) or (is_in_images and has_yolo_config):
+        return True
+    if len(layout.names) > 1:
+        return all(map(split_in, layout.names))  # as COCO's train2017 and val2017
+    return bool(layout.splits) or is_in_images or has_yolo_config
+
+
 def read_classes(tree: FileTree, reading: Reading) -> FolderDataset:
-    dataset = ClassFolders(tree, reading.class_names).read()
-    dataset.leave_out("without an image's extension", tree.others)
+    """Class folders win over a metadata file, unless --label_column asks for that."""
+    layout, tables = ClassFolders(tree, reading.class_names), metadata_files(tree)
+    dataset = None
+    if tables and (reading.label_column or len(layout.names) < 2):
+        metadata = Metadata(tree, tables, reading)
+        dataset = metadata.read() if metadata else None
+    elif tables:
+        log.warning(
+            "The folders give the classes, and not %s. --label_column takes them from there.",
+            tree.place(tables[0]),
+        )
+    if dataset is None:
+        _refuse_columns(tree, reading)
+        dataset = layout.read(numbering_file(reading, layout.names))
+    dataset.leave_out("without an image's extension", [p for p in tree.others if p not in tables])
     for cause, paths in tree.left_out.items():
         dataset.leave_out(cause, paths)
     return dataset
+
+
+def _refuse_columns(tree: FileTree, reading: Reading) -> None:
+    """Unless they may be meant for another dataset of the same command."""
+    is_alone = set(reading.inputs) <= {tree.name, reading.labels_file}
+    for name in ("image_column", "label_column", "path_suffix"):
+        if not getattr(reading, name):
+            continue
+        cause = (
+            f"--{name} does not apply to the folder {tree.name}, which has no labels in a "
+            "metadata.csv or metadata.jsonl."
+        )
+        if is_alone:
+            raise OptionError(f"{cause} Leave it out, or give a table as the source, with --root.")
+        log.warning("%s", cause)
+        return

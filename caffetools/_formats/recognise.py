@@ -50,7 +50,11 @@ _COLUMNS = ("labels_file", "image_column", "label_column")
 _ARRAYS = (*_COLUMNS, "channels_last", "split")
 FORMATS = {
     "database": Format("the database", source="database:DatabaseSource", resumes=True),
-    "folder": Format("the folder", source="folders:open_folder", uses=["labels_file", "split"]),
+    "folder": Format(
+        "the folder",
+        source="folders:open_folder",
+        uses=["labels_file", "split", "image_column", "label_column", "path_suffix"],
+    ),
     "list": Format("the list", source="images:open_list", uses=["root", "labels_file", *_LAYOUT]),
     "image": Format("the image", IMAGE_EXTENSIONS, source="images:open_image"),
     "mean": Format("a mean or another binary file", ["binaryproto"]),

@@ -1,6 +1,7 @@
 """A dataset's splits: their names, and which of them a command reads."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
@@ -28,6 +29,17 @@ def usual_split(name: str) -> str | None:
 def split_name(name: str) -> str:
     """What we call a split. One with an unusual name keeps it."""
     return "trainval" if name.lower() == "trainval" else usual_split(name) or name
+
+
+def is_usual(name: str) -> bool:
+    return split_name(name) in _ORDER
+
+
+def split_in(text: str) -> str | None:
+    """The split that is a word of a name, as in `instances_val2017.json`."""
+    return next(
+        (split_name(word) for word in re.findall("[A-Za-z]+", text) if is_usual(word)), None
+    )
 
 
 def in_order(splits: Mapping[str, Value]) -> dict[str, Value]:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 
 from caffetools._base.options import Options, flag
-from caffetools._base.outputs import Outputs
+from caffetools._base.outputs import Outputs, is_stream
 from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
+from caffetools._formats.boxes.box_table import BoxTable
 from caffetools._formats.boxes.coco import CocoFile
 from caffetools._formats.label_maps import (
     BACKGROUND,
@@ -16,6 +17,8 @@ from caffetools._formats.label_maps import (
     LabelMap,
     serialize_label_map,
 )
+from caffetools._formats.lists.box_columns import is_box_table
+from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.lines import is_blank, unquote
 from caffetools._jobs.job import job
 from caffetools.errors import FormatError
@@ -41,9 +44,8 @@ class LabelMapReport(Report):
 
 @job(LabelMapOptions)
 def create_label_map(options: LabelMapOptions) -> LabelMapReport:
-    """Write a label map from lines of `name [label [display_name]]`, or a COCO file."""
-    is_coco = extension_of(options.names) == "json"
-    items = CocoFile(options.names).label_items() if is_coco else _listed_items(options)
+    """Write a label map from lines of `name [label [display_name]]`, a COCO file or a box table."""
+    items = _items(options)
     if items in ([], [BACKGROUND]):
         raise FormatError(f"{display_name(options.names)} names no classes.")
     LabelMap(items, display_name(options.names)).require_distinct_names()
@@ -51,6 +53,15 @@ def create_label_map(options: LabelMapOptions) -> LabelMapReport:
         outputs.open(options.output, LABEL_MAP).write(serialize_label_map(items))
         outputs.publish()
     return LabelMapReport(len(items))
+
+
+def _items(options: LabelMapOptions) -> list[LabelItem]:
+    path, encoding = options.names, options.list_encoding
+    if extension_of(path) == "json":
+        return CocoFile(path).label_items()
+    if not is_stream(path) and is_box_table(path, encoding):
+        return BoxTable(path, ListLayout(), encoding).label_items()
+    return _listed_items(options)
 
 
 def _listed_items(options: LabelMapOptions) -> list[LabelItem]:

@@ -36,15 +36,10 @@ class Annotator(Protocol):
 
     digest: str  # of all that it reads, besides the list and the files in that
 
-    def record(
-        self,
-        entries: ImageList,
-        index: int,
-        image: Recoded,
-        notices: list[str],
-        stamps: list[Stamp],
-    ) -> tuple[bytes, list[str]]:
-        """The value, and what is doubtful about it. `stamps` gains those of the files read."""
+    def annotate(
+        self, made: Made, entries: ImageList, index: int, image: Recoded, stamps: list[Stamp]
+    ) -> None:
+        """Give `made` its value and its doubts. `stamps` gains those of the files read."""
 
 
 class Decoded(NamedTuple):
@@ -100,14 +95,13 @@ class FileMaker:
         try:
             if self.annotator:
                 # Under --update, the annotation's stamp is among those taken before any reading.
-                more = [] if recalled else stamps
-                made.content, made.doubts = self.annotator.record(
-                    entries, index, image, notices, more
-                )
+                self.annotator.annotate(made, entries, index, image, [] if recalled else stamps)
             else:
                 made.content = self._content(entries, index, image.content)
         except FormatError as error:
-            return self._skipped(entries, index, str(error), stamps)
+            skipped = self._skipped(entries, index, str(error), stamps)
+            skipped.unknown_classes = made.unknown_classes
+            return skipped
         if self.targets and entries.vector_size:
             target = numbers_record(_numbers(entries, index), entries.labels[index])
         made.target, made.stamp = target, stamp_of(stamps)

@@ -21,6 +21,7 @@ LATER_FLAGS: dict[str, object] = {
     # convert_annoset's
     "anno_type": None,
     "label_type": None,
+    "drop_unknown": False,
     "min_dim": 0,
     "max_dim": 0,
 }

@@ -21,6 +21,7 @@ class Made:
     damage: str | None = None  # of a file that was stored all the same
     notices: Sequence[str] = ()
     doubts: Sequence[str] = ()  # about its annotation
+    unknown_classes: Sequence[str] = ()  # in its annotation, but not in the label map
     stamp: int = 0  # of its files, so that --resume can tell when they have changed
     memo: bytes = b""  # for the note of --update
     is_reused: bool = False

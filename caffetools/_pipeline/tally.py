@@ -26,6 +26,7 @@ class Tally:
     notices: Counter[str] = dataclasses.field(default_factory=Counter)
     first_noticed: dict[str, int] = dataclasses.field(default_factory=dict)  # each one's place
     doubtful: dict[str, list[int]] = dataclasses.field(default_factory=dict)  # of annotations
+    unknown: dict[str, list[int]] = dataclasses.field(default_factory=dict)  # classes of boxes
     stamps: "array[int]" = dataclasses.field(default_factory=lambda: array("I"))  # see `stamp_of`
     reused: int = 0
 
@@ -50,6 +51,8 @@ class Tally:
     def count(self, place: int, made: Made) -> None:
         self.done += 1
         self.stamps.append(made.stamp)
+        for name in made.unknown_classes:
+            self.unknown.setdefault(name, []).append(place)
         if made.error is not None:
             self.skipped.setdefault(made.error, []).append(place)
             return
@@ -73,6 +76,7 @@ class Tally:
             (self.skipped, other.skipped),
             (self.damaged, other.damaged),
             (self.doubtful, other.doubtful),
+            (self.unknown, other.unknown),
         ):
             for cause, places in theirs.items():
                 ours.setdefault(cause, []).extend(places)
@@ -89,6 +93,7 @@ class Tally:
             "notices": self.notices,
             "first_noticed": self.first_noticed,
             "doubtful": self.doubtful,
+            "unknown": self.unknown,
             "stamps": base64.b64encode(self.stamps).decode(),
             "reused": self.reused,
         }
@@ -102,6 +107,7 @@ class Tally:
         # Release 0.1.0 stored none of these.
         tally.first_noticed = fields.get("first_noticed", {})
         tally.doubtful, tally.reused = fields.get("doubtful", {}), fields.get("reused", 0)
+        tally.unknown = fields.get("unknown", {})
         stamps = base64.b64decode(fields.get("stamps", ""))
         tally.stamps.frombytes(stamps or bytes(tally.stamps.itemsize * tally.done))
         return tally

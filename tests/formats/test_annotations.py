@@ -1,6 +1,5 @@
 import io
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 from caffetools import FormatError
 from caffetools._formats.boxes.annotations import parse_annotation, to_boxes
 from caffetools._formats.boxes.coco import CocoFile, CocoWriter, is_whole_coco
-from caffetools._formats.boxes.voc import pair_annotations
 from caffetools._formats.label_maps import LabelMap, with_background
 from caffetools.io._records.boxes import parse_annotated, serialize_annotated
 from caffetools.io._records.wire import Box
@@ -130,37 +128,10 @@ def test_a_written_coco_file_gives_the_same_boxes_back(tmp_path_factory, boxes):
     writer.finish()
     path.write_bytes(content.getvalue())
     coco, label_map = CocoFile(path), LabelMap(writer.label_items(), "map")
-    coco.use(label_map)
     assert is_whole_coco(path.read_bytes())
     assert to_boxes(coco.annotation(b"images/a/1.jpg"), label_map, (393, 700))[0] == boxes
     with pytest.raises(FormatError, match="several images of this name"):
         coco.annotation(b"1.jpg")
-
-
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-
-
-def test_voc_years_keep_their_own_images_and_splits(caplog):
-    for year in ("kit/2007", "kit/2012"):
-        for stem in "ab":
-            write({f"{year}/JPEGImages/{stem}.jpg": "", f"{year}/SegmentationClass/{stem}.png": ""})
-            write({f"{year}/Annotations/{stem}.xml": voc(thing(name=stem))})
-        write({f"{year}/ImageSets/Main/train.txt": "b\r\n"})
-    found = pair_annotations("kit")
-    train = [(f"{y}/JPEGImages/b.jpg", f"{y}/Annotations/b.xml") for y in (2007, 2012)]
-    assert (len(found.pairs), found.splits, found.names) == (4, {"train": train}, ["a", "b"])
-    assert not caplog.messages
-
-
-def test_files_without_a_partner_are_named(caplog):
-    write({"x/a.jpg": "", "x/a.xml": voc(), "x/lone.png": "", "x/orphan.xml": voc()})
-    found = pair_annotations("x")
-    assert (found.pairs, found.skipped) == ([("a.jpg", "a.xml")], 2)
-    assert "lone.png" in caplog.text
-    assert "orphan.xml" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["a\0.jpg", "\ud800.jpg"])

@@ -102,9 +102,25 @@ def test_a_rerun_takes_its_classes_from_its_own_labels_and_leaves_them(cli):
     assert Path("lists/labels.txt").read_text() == "# mine\ncat\ndog\nant\n"
 
 
-def test_splits_mistaken_for_classes_warn(cli):
-    write_files("root", ["train/cat/1.jpg", "val/cat/2.jpg"])
-    assert "If those are splits" in cli("make_list", "root", "lists").err
+def test_each_split_gets_its_own_list(cli):
+    write_files("root", ["train/cat/1.jpg", "train/dog/2.jpg", "Testing/dog/3.jpg"])
+    write_files("lists", ["val.txt"])
+    done = cli("make_list", "--json", "--val_fraction=0.5", "root", "lists")
+    assert listed("lists/train.txt") == {"train/cat/1.jpg": 0, "train/dog/2.jpg": 1}
+    assert listed("lists/test.txt") == {"Testing/dog/3.jpg": 1}
+    assert done.json["lists"] == {"train.txt": 2, "test.txt": 1}
+    assert done.json["classes"][1] == {"label": 1, "name": "dog", "train": 1, "val": 0, "test": 1}
+    assert "--val_fraction is not used" in done.err
+    assert "val.txt is not from this run" in done.err
+    cli("make_list", "--split=test", "root", "one")
+    assert sorted(os.listdir("one")) == ["labels.txt", "test.txt"]
+
+
+def test_a_lone_training_folder_is_divided_and_a_lone_test_folder_is_not(cli):
+    for split in ("train", "test"):
+        write_files(split, [f"{split}/cat/{number}.jpg" for number in range(5)])
+    assert cli("make_list", "--json", "train", "a").json["lists"] == {"train.txt": 4, "val.txt": 1}
+    assert cli("make_list", "--json", "test", "b").json["lists"] == {"test.txt": 5}
 
 
 @pytest.mark.parametrize(

@@ -261,9 +261,9 @@ def test_make_list_keeps_the_splits_of_voc(annoset, cli):
         }
     )
     done = cli("make_list", DETECTION[0], "v", "lists")
-    assert "in none of VOC's splits: VOC2007/JPEGImages/3.jpg" in done.err
+    assert "in none of the splits: VOC2007/JPEGImages/3.jpg" in done.err
     assert "trainval.txt: 2 images" in done.out
-    assert "this is Pascal VOC's layout" in cli("copy", "v/VOC2007", "as_classes").err
+    assert "the splits trainval, test" in cli("copy", "v/VOC2007", "pooled", status=2).err
     line = "VOC2007/JPEGImages/2.jpg VOC2007/Annotations/2.xml\n"
     assert Path("lists/test.txt").read_text() == line
     flags = DETECTION[0], "--label_map_file=lists/labelmap.prototxt"

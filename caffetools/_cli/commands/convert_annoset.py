@@ -18,9 +18,9 @@ from caffetools._jobs.convert_annoset.run import convert_annoset
 def command(console: Console, flags: dict[str, Any]) -> None:
     """Convert images with their boxes to a database for SSD.
 
-    For detection, LIST has an `image annotation` line for each image, with both paths under ROOT;
-    or it is a whole COCO instances file. convert_imageset's flags apply, but for
-    --label_db, --labels_file, --stack and the modes crop and pad.
+    For detection, LIST has an `image annotation` line for each image, with both paths under ROOT.
+    It may also be a COCO instances file, a CSV with a box a row, or YOLO's list of images.
+    For classification, the command takes all of convert_imageset's flags.
     """
     report = convert_annoset(**flags)
     console.summary(report, summary_lines(report, flags))

@@ -3,7 +3,13 @@ from typing import Any
 
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
-from caffetools._jobs.make_list import LABEL_MAP_NAME, MakeListOptions, files_to_write, make_list
+from caffetools._jobs.make_list.options import MakeListOptions
+from caffetools._jobs.make_list.run import (
+    LABEL_MAP_NAME,
+    LABELS_NAME,
+    is_given,
+    make_list,
+)
 
 
 @command_of(
@@ -15,21 +21,21 @@ def command(console: Console, flags: dict[str, Any]) -> None:
     """Turn class folders into train.txt, val.txt and labels.txt.
 
     Each folder in ROOT is a class, numbered in the order of the names or as --labels_file says.
-    The lists come shuffled, with paths that start from ROOT. The seed is 0 unless given.
-    ROOT may be a tar or a zip. With --anno_type detection, it is a Pascal VOC folder or has XML
-    files beside its images, and the classes go to labelmap.prototxt.
+    If ROOT has splits, such as the folders train and test, each gets its own list. The lists come
+    shuffled, with paths that start from ROOT. The seed is 0 unless given. ROOT may be a tar or a
+    zip. For detection it holds images with Pascal VOC, YOLO, COCO or CSV annotations, and the
+    classes go to labelmap.prototxt.
     """
     lists, out_dir = make_list(**flags), flags["out_dir"]
-    counts = {
-        "train.txt": counted(lists.train, "image"),
-        "val.txt": counted(lists.val, "image"),
-        "labels.txt": counted(len(lists.classes), "class", "classes"),
-    }
-    written = files_to_write(out_dir, flags["labels_file"])
-    if lists.lists:
-        counts = {name: counted(size, "image") for name, size in lists.lists.items()}
-        counts[LABEL_MAP_NAME] = counted(len(lists.classes), "class", "classes")
-        written = list(counts)
-    console.summary(
-        lists, (f"Wrote {os.path.join(out_dir, name)}: {counts[name]}." for name in written)
-    )
+    sizes = lists.lists or {"train.txt": lists.train, "val.txt": lists.val}
+    counts = {name: counted(size, "image") for name, size in sizes.items()}
+    names_file = LABEL_MAP_NAME if lists.label_type else LABELS_NAME
+    path = os.path.join(out_dir, names_file)
+    if os.path.exists(path) and not is_given(flags["labels_file"], path):
+        counts[names_file] = counted(len(lists.classes), "class", "classes")
+        if lists.label_type:
+            counts[names_file] += " and the background"
+    lines = [f"Wrote {os.path.join(out_dir, name)}: {count}." for name, count in counts.items()]
+    if lists.label_type == "yolo":
+        lines.append("Convert them with `convert_annoset --label_type yolo`.")
+    console.summary(lists, lines)

@@ -1,4 +1,4 @@
-"""One image's annotation file (Pascal VOC's XML, SSD's JSON or text), and its boxes.
+"""One image's annotation file (Pascal VOC's XML, SSD's JSON or text, YOLO's), and its boxes.
 
 Errors and warnings hold the cause alone: the caller knows the line and the file.
 """
@@ -6,7 +6,7 @@ Errors and warnings hold the cause alone: the caller knows the line and the file
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -17,16 +17,18 @@ from caffetools.errors import FormatError
 from caffetools.io._records.boxes import box_problem
 from caffetools.io._records.wire import Box
 
-LABEL_TYPES = ("xml", "json", "txt")
+LABEL_TYPES = ("xml", "json", "txt", "yolo")
 MAX_ANNOTATION_BYTES = 16 << 20  # of one image's file
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf|unicode)([\w.-]+)""", re.I)
+_LINE_OF_NUMBERS = re.compile(r"\W*+[0-9.]++(?:[ \t,]++[0-9.e+-]++){4}")
+_CLASS_NUMBER = re.compile(r"[0-9]{1,9}(\.0*)?")
 _TRUTH = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
 
 class Thing(NamedTuple):
-    """An annotated object. Its corners are in pixels."""
+    """An annotated object."""
 
     name: str | int  # a class's name, or its label itself
     corners: tuple[float, ...]  # xmin, ymin, xmax, ymax
@@ -38,14 +40,11 @@ class Annotation(NamedTuple):
     size: tuple[float, float] | None  # the height and width that it states
     things: list[Thing]
     is_exact: bool = False  # the corners need more than SSD's float32 arithmetic
-
-
-class UnknownClassError(FormatError):
-    """An object's class is not in the label map, through no fault of its image."""
+    is_relative: bool = False  # the corners are shares of the image, not pixels
 
 
 def parse_annotation(file: bytes, label_type: str) -> Annotation:
-    """`label_type` is xml, json or txt. `_annotations_coco` reads a whole COCO file."""
+    """`label_type` is one of LABEL_TYPES. YOLO's class k is the label k + 1."""
     if len(file) > MAX_ANNOTATION_BYTES:
         raise FormatError(f"larger than the limit of {MAX_ANNOTATION_BYTES:,} bytes")
     declared = _DECLARED.match(file) if label_type == "xml" else None
@@ -59,7 +58,16 @@ def parse_annotation(file: bytes, label_type: str) -> Annotation:
     found = {"<": "xml", "{": "json"}.get(text.lstrip()[:1], label_type)
     if found != label_type:
         raise FormatError(f"it is {found}, not {label_type}. Pass --label_type {found}")
-    return {"xml": _from_xml, "json": _from_json, "txt": _from_text}[label_type](text)
+    if label_type in ("xml", "json") and is_lines_of_numbers(text):
+        raise FormatError(
+            f"it is text, not {label_type}. Pass --label_type yolo, or txt for corners in pixels"
+        )
+    parsers = {"xml": _from_xml, "json": _from_json, "txt": _from_text, "yolo": _from_yolo}
+    return parsers[label_type](text)
+
+
+def is_lines_of_numbers(text: str) -> bool:
+    return bool(_LINE_OF_NUMBERS.match(text))
 
 
 def to_boxes(
@@ -81,7 +89,7 @@ def to_boxes(
         turned = ", as if EXIF had turned one of them" if size[::-1] == tuple(image_size) else ""
         warnings.append(f"it states {_text(size)}, but the image has {_text(image_size)}{turned}")
     kind: Any = np.float64 if annotation.is_exact else np.float32
-    sides = np.array([width, height, width, height], kind)
+    sides = np.array([1] * 4 if annotation.is_relative else [width, height] * 2, kind)
     for number, thing in enumerate(annotation.things, 1):
         if (label := label_of(thing, label_map)) is None:
             if drop_unknown:
@@ -90,8 +98,8 @@ def to_boxes(
         x0, y0, x1, y1 = (np.array(thing.corners, kind) / sides).astype(np.float32).tolist()
         boxes.append(Box(label, x0, y0, x1, y1, thing.difficult))
         if problem := box_problem(boxes[-1]):
-            pixels = ", ".join(f"{corner:g}" for corner in thing.corners)
-            warnings.append(f"object {number} ('{thing.name}' at {pixels}) is {problem}")
+            corners = ", ".join(f"{corner:g}" for corner in thing.corners)
+            warnings.append(f"object {number} ('{thing.name}' at {corners}) is {problem}")
     return boxes, warnings
 
 
@@ -112,15 +120,20 @@ def label_of(thing: Thing, label_map: LabelMap | None) -> int | None:
     return item.label if item else None
 
 
-def _unknown_class(thing: Thing, number: int, label_map: LabelMap | None) -> UnknownClassError:
+def unknown_classes(annotation: Annotation, label_map: LabelMap | None) -> list[str]:
+    things = (thing for thing in annotation.things if label_of(thing, label_map) is None)
+    return list(dict.fromkeys(str(thing.name) for thing in things))
+
+
+def _unknown_class(thing: Thing, number: int, label_map: LabelMap | None) -> FormatError:
     what = f"label {thing.name}" if isinstance(thing.name, int) else f"class '{thing.name}'"
     if "\ufffd" in what:
         what += " (it is not UTF-8 text)"
     place = label_map.file_name if label_map else "the label map"
-    return UnknownClassError(f"object {number} has the {what}, which is not in {place}")
+    return FormatError(f"object {number} has the {what}, which is not in {place}")
 
 
-def _number(value: object, what: str) -> float:
+def parse_number(value: object, what: str) -> float:
     try:
         result = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
@@ -143,7 +156,11 @@ def _from_xml(text: str) -> Annotation:
     if root.tag != "annotation":
         raise FormatError(f"its root is <{root.tag}>, not Pascal VOC's <annotation>")
     sides = [root.findtext(f"size/{side}", "").strip() for side in ("height", "width")]
-    size = (_number(sides[0], "the height"), _number(sides[1], "the width")) if all(sides) else None
+    size = (
+        (parse_number(sides[0], "the height"), parse_number(sides[1], "the width"))
+        if all(sides)
+        else None
+    )
     if len(objects := root.findall("object")) < sum(1 for _ in root.iter("object")):
         raise FormatError("it has an <object> that is not directly under <annotation>")
     return Annotation(size, [t for n, item in enumerate(objects, 1) for t in _xml_things(item, n)])
@@ -156,7 +173,9 @@ def _xml_things(item: ElementTree.Element, index: int) -> Iterator[Thing]:
     if difficult.lower() not in _TRUTH:
         raise FormatError(f"object {index}: <difficult> is '{difficult}', not 0 or 1")
     for box in item.findall("bndbox"):  # those of a <part> do not count
-        corners = tuple(_number(box.findtext(tag), f"object {index}: <{tag}>") for tag in _CORNERS)
+        corners = tuple(
+            parse_number(box.findtext(tag), f"object {index}: <{tag}>") for tag in _CORNERS
+        )
         yield Thing(name, corners, _TRUTH[difficult.lower()])
 
 
@@ -186,7 +205,7 @@ def _from_json(text: str) -> Annotation:
 def json_size(image: dict[str, Any]) -> tuple[float, float] | None:
     if image.get("height") is None or image.get("width") is None:
         return None
-    return _number(image["height"], "the height"), _number(image["width"], "the width")
+    return parse_number(image["height"], "the height"), parse_number(image["width"], "the width")
 
 
 def json_thing(entry: dict[str, Any], what: str, is_exact: bool = False) -> Thing:
@@ -194,21 +213,54 @@ def json_thing(entry: dict[str, Any], what: str, is_exact: bool = False) -> Thin
     if entry.get("category_id") is None or not isinstance(box, list) or len(box) != 4:
         raise FormatError(f"{what} needs a category_id, and a bbox of x, y, width and height")
     kind = float if is_exact else np.float32  # SSD adds in float32
-    x, y, width, height = (kind(_number(value, f"{what}: a value of bbox")) for value in box)
+    x, y, width, height = (kind(parse_number(value, f"{what}: a value of bbox")) for value in box)
     corners = tuple(map(float, (x, y, x + width, y + height)))
     return Thing(str(entry["category_id"]).strip(), corners, entry.get("iscrowd") in (1, "1"))
 
 
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    for index, line in enumerate(text.splitlines(), 1):
+        if fields := line.partition("#")[0].replace(",", " ").strip("\x1a").split():
+            yield index, fields
+
+
+def are_shares(numbers: Collection[float]) -> bool:
+    """Whether these can only be shares of an image. Those may pass its edge a little."""
+    return max(numbers) <= 1.1 and not all(map(float.is_integer, numbers))
+
+
 def _from_text(text: str) -> Annotation:
     things = []
-    for index, line in enumerate(text.splitlines(), 1):
-        if not (fields := line.partition("#")[0].replace(",", " ").strip("\x1a").split()):
-            continue
+    for index, fields in _rows(text):
         if len(fields) != 5:
             raise FormatError(f"line {index} is not `label xmin ymin xmax ymax`")
-        corners = tuple(_number(field, f"line {index}: a corner") for field in fields[1:])
-        if max(corners) <= 1 and not all(map(float.is_integer, corners)):
-            raise FormatError(f"line {index} holds shares of the image, as YOLO's do, not pixels")
-        is_label = re.fullmatch(r"[0-9]{1,9}(\.0*)?", fields[0])
+        corners = tuple(parse_number(field, f"line {index}: a corner") for field in fields[1:])
+        if are_shares(corners):
+            raise FormatError(
+                f"line {index} holds shares of the image, as YOLO's do, not pixels. "
+                "Pass --label_type yolo"
+            )
+        is_label = _CLASS_NUMBER.fullmatch(fields[0])
         things.append(Thing(int(float(fields[0])) if is_label else fields[0], corners))
     return Annotation(None, things)
+
+
+def _from_yolo(text: str) -> Annotation:
+    things = []
+    for index, (name, *fields) in _rows(text):
+        if len(fields) > 5 and "." in "".join(fields):
+            raise FormatError(
+                f"line {index} has {len(fields)} coordinates: a polygon, a turned box or "
+                "keypoints. Export the dataset with plain boxes"
+            )
+        if len(fields) != 4 or not _CLASS_NUMBER.fullmatch(name):
+            raise FormatError(f"line {index} is not YOLO's `class x y width height`")
+        x, y, width, height = (parse_number(field, f"line {index}: a value") for field in fields)
+        if max(x, y, width, height) >= 2:
+            raise FormatError(
+                f"line {index} holds pixels, not shares of the image as YOLO's do. "
+                "For `label xmin ymin xmax ymax`, convert with --label_type txt"
+            )
+        corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        things.append(Thing(int(float(name)) + 1, corners))
+    return Annotation(None, things, is_exact=True, is_relative=True)

@@ -11,18 +11,17 @@ from typing import IO, Any
 import numpy as np
 
 from caffetools._base.types import StrPath
-from caffetools._base.wording import first_few, log
+from caffetools._base.wording import log
 from caffetools._formats.boxes.annotations import (
     MAX_ANNOTATION_BYTES,
     Annotation,
     Thing,
     json_size,
     json_thing,
-    label_of,
     parse_json,
 )
 from caffetools._formats.boxes.path_index import PathIndex
-from caffetools._formats.label_maps import BACKGROUND, LabelItem, LabelMap
+from caffetools._formats.label_maps import BACKGROUND, LabelItem
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import read_inside
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
@@ -49,7 +48,7 @@ class CocoFile:
         try:
             fields = parse_json(content, _slim)
             self._images = list(fields["images"])
-            self.file_names = [_spelling(image["file_name"]) for image in self._images]
+            file_names = [_spelling(image["file_name"]) for image in self._images]
             self._categories = {str(c["id"]): str(c["name"]) for c in fields.get("categories", ())}
             self._entries = defaultdict(list)
             for entry in fields.get("annotations") or ():
@@ -61,9 +60,9 @@ class CocoFile:
         except (KeyError, TypeError, AttributeError) as error:
             lack = f"it lacks {error}" if isinstance(error, KeyError) else "its layout differs"
             raise FormatError(f"{path} is no COCO instances file: {lack}.") from None
-        if not len(ids) == len(set(self.file_names)) == len(self._images):
+        if not len(ids) == len(set(file_names)) == len(self._images):
             raise FormatError(f"{path} has two images of one id or one file_name.")
-        names = (*self.file_names, *self._categories, *self._categories.values())
+        names = (*file_names, *self._categories, *self._categories.values())
         if broken := next(filter(_NO_TEXT.search, names), None):
             raise FormatError(f"{path} has the name {broken!a}, which is not text.")
         if stray := self._entries.keys() - ids:
@@ -72,7 +71,10 @@ class CocoFile:
             )
         if "annotations" not in fields:  # as in COCO's own files for its test images
             log.warning("%s has no `annotations`, so its images have no boxes.", path)
-        self._index = PathIndex(name.encode() for name in self.file_names)
+        self._index = PathIndex(name.encode() for name in file_names)
+        self.paths = self._index.paths
+        self.lines = range(1, len(self.paths) + 1)  # messages give an image's place as its line
+        self.splits: dict[str, Sequence[int]] = {}
 
     def label_items(self) -> list[LabelItem]:
         """Its categories as SSD maps COCO's: named by their ids, and numbered from 1.
@@ -86,18 +88,12 @@ class CocoFile:
             for number, name in enumerate(ids, 1)
         )
 
-    def use(self, label_map: LabelMap) -> None:
-        """Name, before any image is read, the classes in use that the map lacks."""
-        used = {
-            str(entry.get("category_id")) for found in self._entries.values() for entry in found
-        }
-        things = (self._named(Thing(category_id, ())) for category_id in sorted(used))
-        if unknown := [thing.name for thing in things if label_of(thing, label_map) is None]:
-            log.warning("%s lacks the classes %s.", label_map.file_name, first_few(unknown))
+    def find(self, listed: bytes) -> list[int]:
+        return self._index.find(listed)
 
     def annotation(self, listed: bytes) -> Annotation:
         """That of a listed image, whose path may have more or fewer folders than `file_name`."""
-        rows = self._index.find(listed)
+        rows = self.find(listed)
         if len(rows) != 1:
             raise FormatError(f"it has {'several' if rows else 'no'} images of this name")
         image = self._images[rows[0]]

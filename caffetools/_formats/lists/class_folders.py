@@ -64,15 +64,15 @@ class ClassFolders:
             top = inner
         return top
 
-    def read(self) -> FolderDataset:
+    def read(self, given: ClassNames | None = None) -> FolderDataset:
         """By split, then by label. Without any class folder, every image has label 0."""
         if not self._tree.images:
             raise FormatError(
                 f"{self._tree.name} has no folder with images. "
                 "Give each class a folder in it, as in cat/1.jpg and dog/1.jpg."
             )
-        labels = self._labels()
-        dataset = FolderDataset(ImageList(self._tree.name, self._tree.root))
+        labels = self._labels(given)
+        dataset = FolderDataset(ImageList(self._tree.name, self._tree.root), given=given)
         dataset.names = {label: name for name, label in labels.items()}
         dataset.entries.has_labels = bool(labels)
         groups, outside = self._group_images()
@@ -108,20 +108,19 @@ class ClassFolders:
             start = end
         return groups, outside
 
-    def _labels(self) -> dict[str, int]:
-        if self._given is None:
+    def _labels(self, given: ClassNames | None) -> dict[str, int]:
+        if given is None:
             return number_classes(self.names)
-        numbers = {name: self._given.number(name.strip()) for name in sorted(self.names)}
+        numbers = {name: given.number(name.strip()) for name in sorted(self.names)}
         if unknown := [name for name, label in numbers.items() if label is None]:
-            raise FormatError(f"{self._given.file_name} lacks the classes {first_few(unknown)}.")
+            raise FormatError(f"{given.file_name} lacks the classes {first_few(unknown)}.")
         return {name: label for name, label in numbers.items() if label is not None}
 
     def _warn_of_doubtful_classes(self) -> None:
         names = sorted(self.names)
         if "JPEGImages" in names:
             log.warning(
-                "The classes are %s, but this is Pascal VOC's layout. "
-                "For its boxes, use `make_list --anno_type detection`.",
+                "The classes are %s. This is Pascal VOC's layout, but no image has an XML file.",
                 first_few(names),
             )
         if not self._given and sum(bool(usual_split(name)) for name in names) > 1:

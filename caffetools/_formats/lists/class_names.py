@@ -27,6 +27,9 @@ class ClassNames:
         self.has_numbered = False  # whether a source has taken a label's number from it
         self._numbers = _by_name(other_names) | _by_name(classes)
 
+    def holds_any(self, names: Iterable[str]) -> bool:
+        return any(name.strip() in self._numbers for name in names)
+
     def number(self, name: str) -> int | None:
         numbers = self._numbers.get(name, set())
         if len(numbers) > 1:

@@ -1,18 +1,25 @@
 """The files under a folder or in an archive, found once for whichever layout they have."""
 
+import codecs
+import contextlib
+import itertools
 import os
 import re
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+
+import numpy as np
 
 from caffetools._base.packed import PackedBytes
 from caffetools._base.types import Progress, StrPath, no_progress
-from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
+from caffetools._formats.lists.lines import IMAGE_EXTENSIONS, path_bytes
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import ArchiveRoot, open_root
+from caffetools.io._image_files import Root
 
 _EXTENSIONS = tuple(f".{extension}".encode() for extension in IMAGE_EXTENSIONS)
+_HIGHEST_HASH = 2**63 - 1
 _SYSTEM_FOLDERS = (b"__MACOSX", b"@eaDir")  # hidden by the systems that make them
 _HIDDEN = re.compile(rb"(?:^|/)(?:\.|(?:%b)/)" % b"|".join(_SYSTEM_FOLDERS))
 
@@ -25,7 +32,7 @@ class FileTree:
     ) -> None:
         self.name = os.fspath(root)
         self.encoding = encoding  # of its text files
-        self.root = open_root(os.path.join(root, ""))
+        self.root = open_root(os.path.join(root, ""), encoding)
         self.images = PackedBytes()  # in the order of a sorted walk
         self.others = PackedBytes()
         self.image_folders: set[bytes] = set()  # those with images directly in them
@@ -58,6 +65,12 @@ class FileTree:
         """A file's path from the working folder."""
         return os.fsdecode(self.root.joined(path))
 
+    def read_names(self, path: bytes) -> Iterator[bytes]:
+        """The lines of a file that names images, without blank ones."""
+        text = read_text(self.root, path, self.encoding)
+        lines = (match[0].strip() for match in re.finditer(r"[^\r\n\x1a]+", text))
+        return map(path_bytes, filter(None, lines))
+
     def _walk(self, folder: bytes, above: frozenset[Path]) -> None:
         """At any depth, following links."""
         place = Path(self.place(folder)).resolve()
@@ -67,8 +80,10 @@ class FileTree:
         if place in self._walked:
             self.revisited.append(folder)
         self._walked.add(place)
-        images, folders = self._scan(folder)
-        for name in sorted(images + list(folders)):
+        names, folders = self._scan(folder)
+        names += folders
+        names.sort()
+        for name in names:
             if name not in folders:
                 self.images.append(folder + name)
                 continue
@@ -116,6 +131,20 @@ class FileTree:
         self.left_out.setdefault(cause, []).append(path)
 
 
+def read_text(root: Root, path: bytes, encoding: str | None) -> str:
+    """A file that came with a dataset. `encoding` counts only if it is neither UTF-8 nor UTF-16."""
+    try:
+        content = root.read(path)
+    except FormatError as error:
+        raise FormatError(f"{os.fsdecode(root.joined(path))}: {error}.") from None
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
+        return content.decode("utf-16", "replace")
+    for attempt in filter(None, ("utf-8-sig", encoding)):
+        with contextlib.suppress(UnicodeError, LookupError):
+            return content.decode(attempt)
+    return content.decode("utf-8-sig", "surrogateescape")
+
+
 def folder_of(path: bytes) -> bytes:
     return path[: path.rfind(b"/") + 1]
 
@@ -127,6 +156,14 @@ def folders_above(path: bytes) -> Iterator[bytes]:
         yield folder
         folder = folder_of(folder[:-1])
     yield b""
+
+
+def absent_from(known: Iterable[bytes], paths: PackedBytes) -> Iterator[bytes]:
+    """Those of the paths that are not known. A set of a million would take too much memory."""
+    hashes = np.sort(np.fromiter(itertools.chain(map(hash, known), [_HIGHEST_HASH]), np.int64))
+    wanted = np.fromiter(map(hash, paths), np.int64, len(paths))
+    rows = np.flatnonzero(hashes[hashes.searchsorted(wanted)] != wanted)
+    return map(paths.__getitem__, rows.data)
 
 
 def rows_by_split(paths: PackedBytes, folders: Mapping[bytes, str]) -> dict[str, "array[int]"]:

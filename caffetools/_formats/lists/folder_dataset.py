@@ -1,14 +1,21 @@
 """What a folder of images holds, in any layout: its labelled entries, classes and splits."""
 
 import dataclasses
+import functools
 import heapq
 import os
+from array import array
 from collections.abc import Collection, Iterable, Sequence
 from typing import Self
 
+import numpy as np
+
 from caffetools._base.packed import PackedBytes
+from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
+from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.image_list import ImageList
+from caffetools._formats.source import Reading
 
 UNLABELLED = -1  # as in Hugging Face's test splits
 
@@ -18,6 +25,7 @@ class FolderDataset:
     entries: ImageList  # without line numbers
     names: dict[int, str] = dataclasses.field(default_factory=dict)  # by label
     splits: dict[str, Sequence[int]] = dataclasses.field(default_factory=dict)  # rows of entries
+    given: ClassNames | None = None  # the file that numbered the classes, if one did
     skipped: int = 0  # files that are neither used nor hidden
 
     def only(self, split: str) -> Self:
@@ -26,6 +34,30 @@ class FolderDataset:
         if self.is_unlabelled(split):
             entries.has_labels = False
         return dataclasses.replace(self, entries=entries, splits={})
+
+    @functools.cached_property
+    def unsplit(self) -> Array:
+        """The rows that are in none of the splits, if there are any splits."""
+        is_left = np.full(len(self.entries), bool(self.splits))
+        for rows in self.splits.values():
+            is_left[np.asarray(rows, np.intp)] = False
+        return np.flatnonzero(is_left)
+
+    def warn_of_unsplit(self) -> None:
+        if len(self.unsplit):
+            paths = [self.entries.paths[row] for row in self.unsplit]
+            log.warning("Left out, as in none of the splits: %s.", few_paths(paths))
+
+    def only_splits(self) -> Self:
+        """All the splits, with each image once, and without those that are in none."""
+        if not len(self.unsplit):
+            return self
+        self.warn_of_unsplit()
+        kept = np.delete(np.arange(len(self.entries)), self.unsplit)
+        splits: dict[str, Sequence[int]] = {
+            name: array("I", kept.searchsorted(rows).data) for name, rows in self.splits.items()
+        }
+        return dataclasses.replace(self, entries=self.entries.renumbered(kept.data), splits=splits)
 
     def is_unlabelled(self, split: str) -> bool:
         """Whether a split has no labels, though others have. If so, it says so."""
@@ -46,6 +78,14 @@ class FolderDataset:
 def few_paths(paths: Collection[bytes] | PackedBytes) -> str:
     """The first few by name, so that a message does not depend on the file system's order."""
     return first_few(list(map(os.fsdecode, heapq.nsmallest(5, paths))), len(paths))
+
+
+def numbering_file(reading: Reading, names: Collection[str]) -> ClassNames | None:
+    """--labels_file, unless it is there to name other classes, as under --relabel."""
+    given = reading.class_names
+    if given and names and not reading.meets_by_name and not given.holds_any(names):
+        return None
+    return given
 
 
 def number_classes(names: Iterable[str]) -> dict[str, int]:

@@ -16,7 +16,7 @@ from caffetools._formats.lists.lines import (
 )
 from caffetools.errors import FormatError
 
-Partner = Literal["mask", "annotation"]
+Partner = Literal["mask", "annotation", "optional annotation"]
 
 
 class Labeller:
@@ -39,8 +39,9 @@ class Labeller:
         self._has_numeric_names = any(name.isdigit() for name in names)
 
     def label(self, line: Line, number: int) -> int:
-        if self._partner == "annotation":
-            if not line.label or NUMBER.fullmatch(line.label):
+        if self._partner in ("annotation", "optional annotation"):
+            is_missing = not line.label and self._partner == "annotation"
+            if is_missing or NUMBER.fullmatch(line.label):
                 raise FormatError("a line for detection is `image annotation`, with two paths")
             self._entries.annotations.append(path_bytes(line.label))
             return 0
@@ -71,6 +72,12 @@ class Labeller:
             # A class beyond float32's digits stays in `labels`, unless a second output wants it.
             self._store_vector(values, line, is_needed=not whole or self._partner == "mask")
         return int(values[0]) if whole else 0
+
+    def unlabelled(self, label: int) -> int:
+        """For an entry that has none, among entries that have one number each."""
+        if self._wide:
+            self._entries.vectors.append(label)
+        return label
 
     def _numbers(self, line: Line) -> list[float]:
         values = label_numbers(line)

@@ -1,12 +1,14 @@
 """Image lists: read whole and checked before any image is."""
 
 import itertools
+import os
 import re
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
+from caffetools._formats.lists.box_columns import starts_box_table
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.file_tree import folder_of, rows_by_split
 from caffetools._formats.lists.image_list import ImageList as ImageList
@@ -24,7 +26,7 @@ from caffetools._formats.lists.lines import (
     split_line,
     split_stack,
 )
-from caffetools._formats.lists.tables import table_rows
+from caffetools._formats.lists.tables import header_cells, quoted, table_rows
 from caffetools._formats.splits import choose_split, in_order, split_folders, split_name
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import open_root
@@ -50,63 +52,115 @@ def read_list(
 
     `partner` says what a file at the end of a line is, where that could be another image.
     """
-    layout = layout or ListLayout()
-    entries = ImageList(display_name(path), open_root(root))
-    labeller = Labeller(entries, class_names, wide_labels, partner)
-    suffix = layout.path_suffix or ""
+    name, layout = display_name(path), layout or ListLayout()
+    if name.lower().endswith((".yaml", ".yml")):
+        raise FormatError(
+            f"{name} is YAML, not a list of images. Is it a YOLO dataset's? Give its folder, "
+            f"{os.path.dirname(name) or '.'}, to `caffetools inspect`, `copy` or `make_list`."
+        )
+    entries = ImageList(name, open_root(root, encoding))
+    reader = _Reader(entries, layout, Labeller(entries, class_names, wide_labels, partner), partner)
+    lines = read_lines(path, encoding)
+    if layout.image_column or layout.label_column:
+        splits = reader.read_table(lines)
+        return _chosen_split(entries, layout.split, splits)
+    start = list(itertools.islice(lines, _HEADING_LINES))
+    try:
+        reader.read_lines(itertools.chain(start, lines), are_plain=not (wide_labels or class_names))
+    except FormatError as error:
+        raise _as_table_error(error, start, name) from None
+    return _chosen_split(entries, layout.split, {})
 
-    def completed(listed: str) -> bytes:
-        return path_bytes(listed if listed.endswith(suffix) else listed + suffix)
 
-    def exists(listed: str) -> bool:
-        return entries.root.find(completed(listed)) is not None
+class _Reader:
+    """Fills a list's entries from its lines."""
 
-    def add(number: int, position: int, listed: str, label: int) -> None:
+    def __init__(
+        self, entries: ImageList, layout: ListLayout, labeller: Labeller, partner: Partner | None
+    ) -> None:
+        self._entries, self._layout, self._labeller = entries, layout, labeller
+        self._partner, self._suffix = partner, layout.path_suffix or ""
+
+    def read_table(self, lines: Iterator[str]) -> Mapping[str, Sequence[int]]:
+        """Under --split, it returns the rows of each split that a column names."""
+        entries, splits = self._entries, dict[str, "array[int]"]()
+        rows = table_rows(lines, entries.name, self._layout, self._exists)
+        for number, paths, label, split in rows:
+            if split:
+                splits.setdefault(split_name(split), array("I")).append(len(entries))
+            self._add_line(number, len(entries), Line(paths[0], label), paths[1:])
+        _check(entries, self._labeller, " (--label_column names their column)")
+        return splits
+
+    def read_lines(self, lines: Iterator[str], *, are_plain: bool) -> None:
+        """`are_plain` says that a whole number is a label as it stands."""
+        position, labeller = 0, self._labeller
+        are_plain = are_plain and not self._layout.stack
+        for number, text in _lines_after_heading(lines, self._entries.name, self._exists):
+            plain = PLAIN_LINE.fullmatch(text)
+            if plain and are_plain and labeller.form == "number":
+                self._add(number, position, plain[1], int(plain[2]))
+            elif not is_blank(text):
+                line = Line(plain[1], plain[2]) if plain else split_line(text, self._exists)
+                if not line:  # a comment takes no position
+                    continue
+                self._add_text(number, position, text, line)
+            position += 1
+        _check(self._entries, labeller)
+
+    def _add_text(self, number: int, position: int, text: str, line: Line) -> None:
+        if self._layout.stack:
+            line, stacked = _stacked_line(text, line, self._suffix, self._partner)
+            self._add_line(number, position, line, stacked)
+            return
+        if not self._entries:
+            _check_first_line(text, line, f"{self._entries.name}:{number}", self._exists)
+        self._add_line(number, position, line)
+
+    def _add_line(
+        self, number: int, position: int, line: Line, stacked: Sequence[str] = ()
+    ) -> None:
+        try:
+            if self._layout.stack:
+                _hold_to_stack_size(self._entries, len(stacked))
+            for listed in stacked:
+                self._entries.stacked.append(self._completed(listed))
+            label = self._labeller.label(line, number)
+        except FormatError as error:
+            raise FormatError(f"{self._entries.name}:{number}: {error}.") from None
+        self._add(number, position, line.path, label)
+
+    def _add(self, number: int, position: int, listed: str, label: int) -> None:
+        entries = self._entries
         if number > MAX_LINES:
             raise FormatError(f"{entries.name} passes the limit of {MAX_LINES:,} lines.")
-        entries.paths.append(completed(listed) if suffix else path_bytes(listed))
+        entries.paths.append(self._completed(listed) if self._suffix else path_bytes(listed))
         entries.labels.append(label)
         entries.lines.append(number)
         entries.positions.append(position)
 
-    def add_line(number: int, position: int, line: Line, stacked: Sequence[str] = ()) -> None:
-        try:
-            if layout.stack:
-                _hold_to_stack_size(entries, len(stacked))
-            for listed in stacked:
-                entries.stacked.append(completed(listed))
-            label = labeller.label(line, number)
-        except FormatError as error:
-            raise FormatError(f"{entries.name}:{number}: {error}.") from None
-        add(number, position, line.path, label)
+    def _completed(self, listed: str) -> bytes:
+        return path_bytes(listed.removesuffix(self._suffix) + self._suffix)
 
-    lines = read_lines(path, encoding)
-    if layout.image_column or layout.label_column:
-        splits: dict[str, array[int]] = {}
-        for number, paths, label, split in table_rows(lines, entries.name, layout, exists):
-            if split:
-                splits.setdefault(split_name(split), array("I")).append(len(entries))
-            add_line(number, len(entries), Line(paths[0], label), paths[1:])
-        _check(entries, labeller, " (--label_column names their column)")
-        return _chosen_split(entries, layout.split, splits)
-    position = 0
-    labels_are_plain = not (wide_labels or class_names or layout.stack)
-    for number, text in _lines_after_heading(lines, entries.name, exists):
-        plain = PLAIN_LINE.fullmatch(text)
-        if plain and labels_are_plain and labeller.form == "number":
-            add(number, position, plain[1], int(plain[2]))
-        elif not is_blank(text):
-            if not (line := Line(plain[1], plain[2]) if plain else split_line(text, exists)):
-                continue
-            if layout.stack:
-                add_line(number, position, *_stacked_line(text, line, suffix, partner))
-            else:
-                if not entries:
-                    _check_first_line(text, line, f"{entries.name}:{number}", exists)
-                add_line(number, position, line)
-        position += 1
-    _check(entries, labeller)
-    return _chosen_split(entries, layout.split, {})
+    def _exists(self, listed: str) -> bool:
+        return self._entries.root.find(self._completed(listed)) is not None
+
+
+def _as_table_error(error: FormatError, start: list[str], name: str) -> FormatError:
+    """What went wrong with a list may be that it is a table of another kind."""
+    if starts_box_table(start):
+        return FormatError(
+            f"{name} has a box a row, which `caffetools convert_annoset` takes as its LIST. For "
+            "one record a row, name the columns with --image_column and --label_column."
+        )
+    first = next((line for line in start if not is_blank(line)), "")
+    titles = max((header_cells(first, delimiter) for delimiter in ",\t;"), key=len)
+    if len(titles) < 3 or IMAGE_NAME_END.search(first):
+        return error
+    return FormatError(
+        f"{error} If it is a table, choose among {quoted(titles)} with --image_column and "
+        "--label_column."
+    )
 
 
 def listed_paths(path: StrPath, root: Root, encoding: str | None) -> ImageList:

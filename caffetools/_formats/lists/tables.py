@@ -10,6 +10,10 @@ from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.lines import Exists, is_blank
 from caffetools.errors import FormatError
 
+PATH_TITLES = (
+    *("filename", "filepath", "path", "imagepath", "imagefilename", "imagename", "imagefile"),
+    *("image", "imgpath", "imgname", "img", "file", "fname", "frame", "imageid", "id"),
+)
 SPLIT_TITLES = ("split", "subset", "set", "dataset", "partition")
 
 _DELIMITERS = (",", "\t", ";", "|", " ")
@@ -20,11 +24,13 @@ _LAST_LINE = "\uffff"  # no character, so no table has it
 class Table:
     """Its header row is the first line that has one of the `wanted` columns."""
 
-    def __init__(self, lines: Iterator[str], name: str, wanted: Iterable[str | None]) -> None:
+    def __init__(
+        self, lines: Iterator[str], name: str, wanted: Iterable[str | None], first_line: int = 1
+    ) -> None:
         self.name = name
         start = list(itertools.islice(lines, _TITLE_LINES))
         at, self._delimiter, self.header = _find_header(start, name, wanted)
-        self._first_number = at + 2
+        self._first_number = first_line + at + 1
         self._body = itertools.chain(start[at + 1 :], lines)
 
     def columns(self, wanted: str | None) -> list[int]:
@@ -105,9 +111,9 @@ def _find_header(
 ) -> tuple[int, str, list[str]]:
     """The first line that has a wanted column; or else the widest, whose columns an error lists."""
     texts = filter(None, titles)
-    wanted = {part.strip().casefold() for text in texts for part in (text, *text.split(","))}
+    wanted = {plain_title(part) for text in texts for part in (text, *text.split(","))}
     readings = [
-        (at, delimiter, _header(line, delimiter))
+        (at, delimiter, header_cells(line, delimiter))
         for at, line in enumerate(start)
         if not is_blank(line)
         for delimiter in _DELIMITERS
@@ -117,13 +123,13 @@ def _find_header(
 
     def rank(reading: tuple[int, str, list[str]]) -> tuple[int, bool, int, int]:
         at, delimiter, cells = reading
-        hits = len(wanted.intersection(map(str.casefold, cells))) if len(cells) > 1 else 0
+        hits = len(wanted.intersection(map(plain_title, cells))) if len(cells) > 1 else 0
         return hits, len(cells) > 1 and delimiter != " ", -at, len(cells)
 
     return max(readings, key=rank)
 
 
-def _header(line: str, delimiter: str) -> list[str]:
+def header_cells(line: str, delimiter: str) -> list[str]:
     line = line.lstrip("\ufeff").removeprefix("# ")  # as NumPy's savetxt writes it
     try:
         return [cell.strip() for cell in next(_reader(iter([line]), delimiter))]
@@ -149,9 +155,13 @@ def find_columns(wanted: str | None, header: list[str], name: str) -> list[int]:
     return columns
 
 
+def plain_title(title: str) -> str:
+    return re.sub(r"[\s_.-]", "", title).casefold()
+
+
 def titled(titles: Iterable[str], header: list[str]) -> list[int]:
     """The columns that have any of these titles, in their order. Case and `_` do not count."""
-    plain = [re.sub(r"[\s_.-]", "", cell).casefold() for cell in header]
+    plain = list(map(plain_title, header))
     return [plain.index(title) for title in titles if title in plain]
 
 

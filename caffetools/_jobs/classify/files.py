@@ -10,10 +10,12 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log, shape_text
-from caffetools._formats.lists.folders import read_folder
+from caffetools._formats.lists.class_folders import ClassFolders
+from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Names
+from caffetools._formats.splits import choose_split
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._transforms.pycaffe_images import load_image
 from caffetools.errors import FormatError, ImageError
@@ -46,7 +48,7 @@ def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
         return Images(len(batch), lambda index: f"{source}[{index}]", batch.__getitem__)
     paths, names = [source], None
     if kind == "folder":
-        paths, names = _folder_images(source, options.ext or "jpg")
+        paths, names = _folder_images(source, options)
         del paths[options.limit or len(paths) :]
 
     def load(index: int) -> Array:
@@ -78,19 +80,22 @@ def _listed_images(options: ClassifyOptions) -> Images:
     return Images(len(source), name, load, labels, source.class_names, source.files_like)
 
 
-def _folder_images(folder: str, ext: str) -> tuple[list[str], Names | None]:
+def _folder_images(folder: str, options: ClassifyOptions) -> tuple[list[str], Names | None]:
     """The folder's own images, as in classify.py. If it has none, those of its class folders."""
+    ext = options.ext or "jpg"
     wanted = {extension.strip(" *.").lower() for extension in ext.split(",")}
     visible = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
     known = wanted.union(IMAGE_EXTENSIONS)
     names = [e.name for e in visible if extension_of(e.name) in known and not e.is_dir()]
-    classes = []
-    if not names:
+    classes = {}
+    if not names or options.split:
         try:
-            classes = read_folder(folder).classes
+            dataset = ClassFolders(FileTree(folder)).read()
         except FormatError:
             raise FormatError(f"{folder} holds no images, and is no database.") from None
-        names = [os.fsdecode(path) for each in classes for path in each.paths]
+        if split := choose_split(folder, dataset.splits, options.split, uses_labels=False):
+            dataset = dataset.only(split)
+        names, classes = list(map(os.fsdecode, dataset.entries.paths)), dataset.names
     names.sort(key=os.fsencode)
     if others := [name for name in names if extension_of(name) not in wanted]:
         remedy = f"--ext {','.join(sorted(set(map(extension_of, names))))}"
@@ -98,7 +103,7 @@ def _folder_images(folder: str, ext: str) -> tuple[list[str], Names | None]:
             raise FormatError(f"{folder} has no images that match --ext {ext}. Try {remedy}.")
         log.warning("Left out: %s. %s takes them too.", first_few(others), remedy)
     paths = [os.path.join(folder, name) for name in names if extension_of(name) in wanted]
-    return paths, {each.label: each.name for each in classes} or None
+    return paths, classes or None
 
 
 def _map_batch(path: str, channels: int) -> Array:

@@ -45,8 +45,9 @@ class ConvertReport(Noticed):
     reused: int | None = None
     converted: int | None = None
     doubtful: int | None = None  # convert_annoset's records whose annotations got a warning
+    unknown_classes: dict[str, int] | None = None  # that its label map lacks: the images of each
 
-    _only_if_set = ("reused", "converted", "doubtful")
+    _only_if_set = ("reused", "converted", "doubtful", "unknown_classes")
 
 
 class _Request(NamedTuple):
@@ -176,9 +177,11 @@ def _warn_of_file_names(options: ConvertOptions) -> None:
 def _report(request: _Request, tally: Tally, seed: int | None) -> ConvertReport:
     counts = tally.written, tally.skipped_count, tally.damaged_count
     backend, shapes = request.options.backend, shape_counts(tally.shapes)
-    report = ConvertReport(backend, *counts, shapes, seed, **tally.notices)
+    notices: dict[str, Any] = tally.notices
+    report = ConvertReport(backend, *counts, shapes, seed, **notices)
     if request.options.update:
         report.reused, report.converted = tally.reused, tally.written - tally.reused
     if request.annotator:
         report.doubtful = len(set().union(*tally.doubtful.values()))
+        report.unknown_classes = {name: len(at) for name, at in tally.unknown.items()} or None
     return report

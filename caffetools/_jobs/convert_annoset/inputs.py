@@ -1,0 +1,136 @@
+"""What convert_annoset reads before any image: its LIST, its annotation files and its label map."""
+
+import contextlib
+import os
+from array import array
+from collections import Counter
+
+from caffetools._base.packed import PackedBytes
+from caffetools._base.wording import first_few, log
+from caffetools._formats.boxes.box_table import BoxTable
+from caffetools._formats.boxes.coco import CocoFile, is_whole_coco
+from caffetools._formats.boxes.files import AnnotationFiles, WholeFile
+from caffetools._formats.boxes.yolo import YoloNames, label_path
+from caffetools._formats.label_maps import BACKGROUND, LabelMap, read_label_map
+from caffetools._formats.lists.box_columns import is_box_table
+from caffetools._formats.lists.image_list import ImageList
+from caffetools._formats.lists.layout import ListLayout
+from caffetools._jobs.convert_annoset.options import AnnosetOptions
+from caffetools._pipeline.conversion.plan import check_key_lengths, read_entries
+from caffetools.errors import FormatError, ImageError, OptionError
+from caffetools.io._archives.roots import open_root, read_inside
+
+_MOST_FILES_TO_TRY = 100
+
+
+def read_annotated(options: AnnosetOptions) -> tuple[ImageList, AnnotationFiles]:
+    if options.list_kind != "list":
+        return _read_whole_file(options)
+    if options.label_type == "yolo":
+        return _read_yolo_list(options)
+    entries = read_entries(options, "annotation")
+    return entries, AnnotationFiles(options.label_type, _named_whole_files(entries, options))
+
+
+def _read_whole_file(options: AnnosetOptions) -> tuple[ImageList, AnnotationFiles]:
+    path, encoding = options.image_list, options.list_encoding
+    root = open_root(options.root, encoding)  # first, so that one archive is indexed once
+    file: WholeFile
+    if options.list_kind == "coco":
+        file = CocoFile(path, read_inside(path, encoding))
+    else:
+        file = BoxTable(path, options, encoding)
+    split = options.choose_split(file.name, file.splits)
+    entries = ImageList(file.name, root)
+    for row in file.splits[split] if split else range(len(file.paths)):
+        entries.add(file.paths[row], 0)
+        entries.lines.append(file.lines[row])
+    if not entries:
+        raise FormatError(f"{file.name} lists no images.")
+    check_key_lengths(entries)
+    return entries, AnnotationFiles(options.label_type, {b"": file})
+
+
+def _read_yolo_list(options: AnnosetOptions) -> tuple[ImageList, AnnotationFiles]:
+    """Darknet's own lists name only the images."""
+    entries, label_files = read_entries(options, "optional annotation"), PackedBytes()
+    for image, listed in zip(entries.paths, entries.annotations, strict=True):
+        label_files.append(listed or label_path(image, entries.root))
+    entries.annotations = label_files
+    if any(map(entries.root.find, entries.paths)) and not any(map(entries.root.find, label_files)):
+        log.warning(
+            "None of the label files exists, so no image has boxes. The first would be %s.",
+            os.fsdecode(entries.root.joined(label_files[0])),
+        )
+    names = YoloNames(entries.root, label_files, options.list_encoding)
+    return entries, AnnotationFiles("yolo", yolo_names=names)
+
+
+def _named_whole_files(entries: ImageList, options: AnnosetOptions) -> dict[bytes, WholeFile]:
+    """Those that lines name in place of a file of their own. Only likely ones are looked at."""
+    uses = Counter(p for p in entries.annotations if p.lower().endswith((b".json", b".csv")))
+    likely = [path for path, count in uses.items() if count > 1 or len(uses) <= _MOST_FILES_TO_TRY]
+    files: dict[bytes, WholeFile] = {}
+    for path in filter(entries.root.find, likely):
+        place = os.fsdecode(entries.root.joined(path))
+        if path.lower().endswith(b".csv"):
+            if is_box_table(place, options.list_encoding):
+                files[path] = BoxTable(place, ListLayout(), options.list_encoding)
+            continue
+        with contextlib.suppress(ImageError):  # its lines will name the cause
+            if is_whole_coco(content := entries.root.read(path)):
+                files[path] = CocoFile(place, content)
+    if files:
+        _warn_of_shared_boxes(entries, files)
+    return files
+
+
+def _warn_of_shared_boxes(entries: ImageList, files: dict[bytes, WholeFile]) -> None:
+    """A file that names its images without folders cannot tell two videos' frames apart."""
+    takers = {path: array("i", [-1]) * len(file.paths) for path, file in files.items()}
+    for index, path in enumerate(entries.annotations):
+        rows = files[path].find(entries.paths[index]) if path in files else []
+        if len(rows) != 1:
+            continue
+        earlier, takers[path][rows[0]] = takers[path][rows[0]], index
+        if earlier >= 0 and entries.paths[earlier] != entries.paths[index]:
+            log.warning(
+                "%s gets the same boxes as %s, since %s has one image that fits both paths.",
+                *(entries.where(index), os.fsdecode(entries.paths[earlier]), files[path].name),
+            )
+
+
+def choose_label_map(files: AnnotationFiles, options: AnnosetOptions) -> LabelMap | None:
+    """That of --label_map_file, or the files' own. Text files that hold labels need none."""
+    if options.label_map_file:
+        label_map = read_label_map(options.label_map_file)
+        if options.check_label:
+            label_map.require_distinct_names()
+        files.use(label_map)
+        return label_map
+    if items := files.own_items():
+        label_map = LabelMap(items, next((f.name for f in files.whole_files.values()), "its names"))
+        if files.whole_files:
+            _warn_of_own_numbers(label_map, next(iter(files.whole_files.values())))
+        return label_map
+    if options.label_type not in ("txt", "yolo"):
+        raise OptionError(
+            "--anno_type detection needs --label_map_file. "
+            "`caffetools make_list --anno_type detection` and create_label_map write one."
+        )
+    return None
+
+
+def _warn_of_own_numbers(label_map: LabelMap, file: WholeFile) -> None:
+    classes = (item for item in label_map.items if item != BACKGROUND)
+    if not (moved := [f"{i.name} to {i.label}" for i in classes if i.name != str(i.label)]):
+        return
+    if isinstance(file, CocoFile):
+        how = "labels count from 1 without gaps, so category ids are renumbered"
+    else:
+        how = "its classes are numbered by themselves, and another table's may differ"
+    log.warning(
+        "%s: %s: %s. `caffetools create_label_map` writes this map from that file, and "
+        "--label_map_file sets another.",
+        *(label_map.file_name, how, first_few(moved)),
+    )
