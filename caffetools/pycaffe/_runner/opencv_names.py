@@ -1,5 +1,6 @@
 """Giving `cv2` back its Caffe importer, and letting its model classes take Caffe nets."""
 
+import abc
 import functools
 import os
 from typing import Any
@@ -62,17 +63,17 @@ def _from_buffers(
 
 
 def _either_class(theirs: Any, ours: type[_opencv_models.Model]) -> type:
-    """OpenCV's class, except that for a Caffe net it makes an object of ours."""
+    """It makes our object for a Caffe net, and else OpenCV's, a subclass of which would crash."""
 
     def new(cls: type, *arguments: Any, **keywords: Any) -> Any:
         first = next(iter([*arguments, *keywords.values()]), None)
-        if isinstance(first, _opencv.OpenCVNet):
-            return ours(first)
-        if isinstance(first, str | os.PathLike) and (net := _caffe_net(*arguments, **keywords)):
-            return ours(net)
-        return theirs.__new__(cls)
+        net = _caffe_net(*arguments, **keywords) if isinstance(first, str | os.PathLike) else first
+        return ours(net) if isinstance(net, _opencv.OpenCVNet) else theirs(*arguments, **keywords)
 
-    return type(theirs.__name__, (theirs,), {"__new__": new})
+    either = abc.ABCMeta(theirs.__name__, (), {"__new__": new})
+    either.register(theirs)
+    either.register(ours)
+    return either
 
 
 def _register(register_theirs: Any, kind: str, layer_class: Any) -> None:
