@@ -305,9 +305,13 @@ class Source(Codec):
 
 def first_size(source: Source) -> tuple[int, ...]:
     """The height and width of the first record."""
+    return first_shape(source)[1:]
+
+
+def first_shape(source: Source) -> tuple[int, ...]:
     for chunk in source.chunks():
         try:
-            return tuple(chunk.codec.sample(chunk.items[0], "native").planes.shape[1:])
+            return tuple(chunk.codec.sample(chunk.items[0], "native").planes.shape)
         except FormatError as error:
             raise source.located(error, 0) from None
     raise FormatError(f"{source.name} is empty: it has no records.")

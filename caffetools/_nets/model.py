@@ -10,7 +10,7 @@ from caffetools import proto
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import shape_text
 from caffetools._formats.database import DatabaseSource
-from caffetools._formats.source import first_size
+from caffetools._formats.source import first_shape
 from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
@@ -69,7 +69,8 @@ class Model:
         shapes = {}
         for blob, shape in self.net.inputs.items():
             if shape is None:
-                if not (size := self._stated_size() or image_size or self._source_size()):
+                size = self._stated_size() or image_size or self._source_shape()[1:]
+                if not size:
                     raise FormatError(
                         f"{self.path} does not state the size of its input, and its data layer's "
                         "source is not here. Use a deploy prototxt, or pass --images_dim H,W."
@@ -141,13 +142,14 @@ class Model:
         sizes = (crop, crop), resize, (memory.height, memory.width)
         return next(filter(all, sizes), None)
 
-    def _source_size(self) -> Dims | None:
+    def _source_shape(self) -> Dims:
+        """That of the data layer's first record, or () if its source is not here."""
         source = self.net.data_layer.data_param.source if self.net.data_layer else ""
         if not source or not is_database(source):
-            return None
+            return ()
         with DatabaseSource(source) as records:
             records.limit = 1
-            return first_size(records) if len(records) else None
+            return first_shape(records) if len(records) else ()
 
     def _channels(self, blob: str, size: Dims) -> int:
         """A data layer never states its channels, but the first weights that meet them do."""
@@ -167,4 +169,11 @@ class Model:
                 return max(1, int(blobs[0].size // max(1, per_channel)))
             if layer.type == "BatchNorm":
                 return int(blobs[0].size)
-        return 3
+        return self._channels_of_records()
+
+    def _channels_of_records(self) -> int:
+        settings = (self.net.data_layer or proto.LayerParameter()).transform_param
+        if settings.force_color or settings.force_gray:
+            return 3 if settings.force_color else 1
+        shape = self._source_shape()
+        return shape[0] if shape else 3

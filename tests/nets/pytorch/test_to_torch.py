@@ -14,6 +14,7 @@ from tests.nets.fork_cases import CASES, prepared
 from tests.nets.layer_cases import layer, net, one
 from tests.nets.pytorch.cases import BLOCK, FILLED, run, with_fields, written
 from tests.nets.tiny import TinyNet, assert_close, save_weights
+from tests.support import raw_datums, write_database
 
 pytestmark = pytest.mark.torch
 
@@ -35,6 +36,12 @@ def test_a_training_prototxt_gives_its_prediction_for_any_batch(torch):
     with pytest.raises(FormatError, match="images_dim"):
         to_torch(*tiny.files)
     assert torch.equal(to_torch(*tiny.files, images_dim=(6, 6))(batch), module(batch))
+
+
+def test_without_weights_the_database_gives_the_input_its_channels():
+    write_database("val_lmdb", raw_datums(2, (1, 5, 4)))
+    module = to_torch(TinyNet().for_training().files[0])
+    assert (module.conv.in_channels, module.fc.in_features) == (1, 2 * 5 * 4)
 
 
 def test_inner_blobs_come_by_name(torch):
