@@ -21,14 +21,15 @@ from caffetools._pipeline.loop import Changes, Workers, write_records
 from caffetools._pipeline.making import Maker
 from caffetools._pipeline.recoding import Recipe, RecodeOptions
 from caffetools._pipeline.selection import KeySelection
-from caffetools._pipeline.targets import TargetRecipe
+from caffetools._pipeline.targets import TargetOptions
 from caffetools._pipeline.transfer import maker_for, paired, warn_of_caveats
 from caffetools._pipeline.watch import Watch
-from caffetools.errors import FormatError
+from caffetools.errors import FormatError, OptionError
+from caffetools.io._images.resize import Resize
 
 
 @dataclasses.dataclass
-class ExportOptions(KeySelection):
+class ExportOptions(KeySelection, TargetOptions):
     source: StrPath
     folder: StrPath
     _: dataclasses.KW_ONLY
@@ -64,7 +65,7 @@ def export(options: ExportOptions) -> ExportReport:
         source, names = _open(options, cleanup)
         outputs = cleanup.enter_context(Outputs(*options.inputs, overwrite=options.overwrite))
         writing = Writing([options.source, *filter(None, [options.label_db])], class_names=names)
-        maker = _maker_of_listed_targets(source)
+        maker = _maker(source, options)
         with_targets = bool(options.label_db or maker)
         sink = FolderSink(outputs, options.folder, writing, with_targets=with_targets)
         warn_of_caveats(source, sink.stores)
@@ -99,17 +100,22 @@ def _open(options: ExportOptions, cleanup: contextlib.ExitStack) -> tuple[Source
     if options.label_db:
         targets = cleanup.enter_context(open_targets(options.label_db, options))
         source, names = paired(source, targets), names or targets.class_names
+    if options.mask_map:
+        names = options.mask_names(None)
     if options.select or options.exclude:
         source = Selected(source, options.indices_by_key(source))
     return Limited(source, options.limit) if options.limit else source, names
 
 
-def _maker_of_listed_targets(source: Source) -> Maker | None:
-    """Other image files are copied unread."""
+def _maker(source: Source, options: ExportOptions) -> Maker | None:
+    """For targets that have to be made. Without those, image files are copied unread."""
     entries = source.image_files
-    if entries is None or not (entries.masks or entries.has_numbers):
+    if options.mask_map and not (options.label_db or (entries and entries.masks)):
+        raise OptionError("--mask_map needs lines of `image mask`, or --label_db.")
+    if not options.mask_map and (entries is None or not (entries.masks or entries.has_numbers)):
         return None
-    return maker_for(Recipe(RecodeOptions(), [source], "files"), "files", TargetRecipe())
+    recipe = Recipe(RecodeOptions(), [source], "files")
+    return maker_for(recipe, "files", options.target_recipe(Resize()))
 
 
 def _how_to_rebuild(

@@ -44,8 +44,11 @@ class MaskMap:
                 f"{self.name} has no class for {first_few(lacking)}. Add to the table, or pass "
                 "--ignore_label 255"
             )
-        possible = [n for n in (*self.classes.values(), ignore_label) if n is not None]
-        dtype = np.uint8 if min(possible) >= 0 and max(possible) <= 255 else np.float32
+        # Cityscapes lists an id of -1, which no mask of bytes holds.
+        reachable = (number for value, number in self.classes.items() if value >= 0)
+        possible = [number for number in (*reachable, *classes, ignore_label) if number is not None]
+        fit_bytes = all(0 <= number <= 255 for number in possible)
+        dtype = np.uint8 if fit_bytes else np.float32
         table = np.array([ignore_label if n is None else n for n in classes], dtype)
         return table[found.searchsorted(values)]
 

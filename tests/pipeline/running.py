@@ -32,10 +32,13 @@ def write_long_list(lines=900, label="{0}"):
     Path("list.txt").write_text("".join(rows))
 
 
-@contextlib.contextmanager
 def conversion(*flags, to="db"):
+    return slowed("convert_imageset", "--jobs=2", *flags, "images", "list.txt", to)
+
+
+@contextlib.contextmanager
+def slowed(*arguments):
     """Leaving the block proves that the run and all its workers have ended."""
-    arguments = ["convert_imageset", "--jobs=2", *flags, "images", "list.txt", to]
     with Path("stderr").open("w") as stderr:
         process = subprocess.Popen(
             [sys.executable, "-c", _SLOWED, *map(str, arguments)],
@@ -70,7 +73,7 @@ def wait_until(condition):
 
 def wait_for_checkpoint(process, to="db"):
     """Wait until this run has made progress durable, or has ended."""
-    path = Path(f".{to}.partial/checkpoint")
+    path = Path(to).with_name(f".{Path(to).name}.partial") / "checkpoint"
 
     def content():
         with contextlib.suppress(FileNotFoundError):

@@ -111,3 +111,24 @@ def test_workers_read_an_archive_and_its_annotations(images, cli, scheduler):
     archive = shutil.make_archive("packed", "gztar", ".", "images")
     cli(*command, "--shards=2", *scheduler, f"{archive}/images", "list.txt", "db")
     assert records("db") == records("local")
+
+
+@pytest.mark.parametrize("source", ["list.txt", "db"])
+def test_the_cluster_gives_a_pattern_the_bytes_of_one_machine(
+    images, convert, cli, scheduler, source
+):
+    write_long_list(200)
+    convert()
+    flags = ["--shuffle", "--seed=2", "--resize_short=12", "--shard_size=50", "--max_errors=20"]
+    flags += ["--root=images"] if source == "list.txt" else []
+
+    def run(folder, *more):
+        Path(folder).mkdir()
+        outputs = [f"--mean_file={folder}/mean.npy", f"--rejects={folder}/rejects"]
+        cli("copy", *flags, *outputs, *more, source, f"{folder}/t-%02d.tar")
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+    local = run("local")
+    assert len(local) == 4 + 2
+    assert run("cluster", *scheduler) == local
+    assert "needs a DEST such as" in cli("copy", *scheduler, "db", "other", status=2).err

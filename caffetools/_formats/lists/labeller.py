@@ -115,7 +115,7 @@ class Labeller:
         if not self._wide:
             raise FormatError(
                 f"{problem}, which a Datum's label cannot hold. "
-                "convert_imageset stores such labels with --label_db"
+                "convert_imageset stores such labels with --label_db, and copy with --label_dest"
             )
 
     def _hold_to_form(self, form: str, number: int) -> None:
