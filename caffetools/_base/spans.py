@@ -64,6 +64,12 @@ def concatenated(values: Sequence[Buffer]) -> Buffer:
     return b"".join(values)
 
 
+def are_equal(ours: Sequence[Buffer], theirs: Sequence[Buffer]) -> bool:
+    if not np.array_equal(lengths(ours), lengths(theirs)):
+        return False
+    return bytes(concatenated(ours)) == bytes(concatenated(theirs))  # views compare slowly
+
+
 def joined(parts: Sequence[Sequence[Buffer]]) -> Sequence[Buffer]:
     """One after the other, with no copy of their bytes."""
     spans = [part for part in parts if part and isinstance(part, Spans)]

@@ -14,10 +14,10 @@ from caffetools import proto
 from caffetools._base.options import flag
 from caffetools._base.parallel import CHUNK_BYTES, map_ordered
 from caffetools._base.reports import Report
-from caffetools._base.types import Array, Progress, Shape, StrPath
-from caffetools._formats.database import DatabaseSource
+from caffetools._base.spans import are_equal, copies
+from caffetools._base.types import Array, Shape, StrPath
 from caffetools._formats.recognise import open_source, refuse_unused
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.source import Chunk, Reading, Source
 from caffetools._jobs.job import job
 from caffetools.errors import FormatError
 from caffetools.io._images.record_facts import format_of
@@ -78,9 +78,7 @@ def diff(options: DiffOptions) -> DiffReport:
     refuse_unused(options, [options.first, options.second])
     report, counts = DiffReport(), Counter[str]()
     with open_source(options.first, options) as a, open_source(options.second, options) as b:
-        rows = _rows(a), _rows(b)
-        pairs = itertools.zip_longest(*rows) if options.by_index else _pair_by_key(*rows)
-        batches = _unequal_batches(pairs, report, a.free_size, options.progress)
+        batches = _unequal_batches(_pairs(a, b, options, report), report)
         with map_ordered(
             functools.partial(_compare_all, a, b), batches, jobs=options.jobs
         ) as results:
@@ -102,10 +100,31 @@ def diff(options: DiffOptions) -> DiffReport:
     return report
 
 
-def _rows(source: Source) -> Iterator[tuple[bytes, Any]]:
-    if isinstance(source, DatabaseSource):  # bytes compare faster than views
-        return iter(source.reader)
-    return ((bytes(k), i) for c in source.chunks() for k, i in zip(c.keys, c.items, strict=True))
+def _pairs(a: Source, b: Source, options: DiffOptions, report: DiffReport) -> Iterator[Pair]:
+    """While both datasets go in step, a chunk of equal bytes is counted whole, and gives none."""
+    first, second = a.scan(options.progress), b.chunks()
+    for ours, theirs in itertools.zip_longest(first, second):
+        if not (ours and theirs and are_equal(ours.keys, theirs.keys)):
+            break
+        if a.holds_values and b.holds_values and are_equal(ours.items, theirs.items):
+            report.same += len(ours)
+        else:
+            yield from zip(_rows(ours), _rows(theirs), strict=True)
+    else:
+        return
+    rest = _rows_from(ours, first), _rows_from(theirs, second)
+    yield from itertools.zip_longest(*rest) if options.by_index else _pair_by_key(*rest)
+
+
+def _rows(chunk: Chunk) -> Iterator[tuple[bytes, Any]]:
+    """Stored values become bytes, which compare faster than views."""
+    items = copies(chunk.items) if chunk.codec.holds_values else chunk.items
+    return zip(copies(chunk.keys), items, strict=True)
+
+
+def _rows_from(chunk: Chunk | None, later: Iterator[Chunk]) -> Iterator[tuple[bytes, Any]]:
+    chunks = itertools.chain([chunk] if chunk else [], later)
+    return itertools.chain.from_iterable(map(_rows, chunks))
 
 
 def _pair_by_key(
@@ -124,16 +143,11 @@ def _pair_by_key(
             b = next(second, None)
 
 
-def _unequal_batches(
-    pairs: Iterator[Pair], report: DiffReport, count: int | None, progress: Progress
-) -> Iterator[list[Pair]]:
+def _unequal_batches(pairs: Iterator[Pair], report: DiffReport) -> Iterator[list[Pair]]:
     """Equal bytes are counted here, and never parsed."""
     batch: list[Pair] = []
-    size = done = 0
+    size = 0
     for a, b in pairs:
-        done += a is not None
-        if not done % 64:
-            progress(done, count)
         if a and b and isinstance(a[1], bytes) and a[1] == b[1]:
             report.same += 1
             continue

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+import caffetools
 from caffetools import io, proto
 from tests.jobs.samples import annotated, encoded, write_keyed
 from tests.support import picture, raw_datums, write_database
@@ -88,3 +89,14 @@ def test_the_first_differences_are_shown_and_list_has_all_in_order(cli):
     assert "and 2,490 more" in cli("diff", "a", "b", status=1).out
     lines = cli("diff", "--list", "--json", "--jobs=2", "a", "b", status=1).out.splitlines()
     assert [json.loads(line)["key"] for line in lines] == [f"{i:08d}" for i in range(2500)]
+
+
+@pytest.mark.parametrize("by_index", [False, True])
+def test_differences_are_found_among_chunks_that_are_equal(by_index, backend):
+    datums = raw_datums(900, (3, 40, 40))
+    write_database("a", datums)
+    datums[300].label = 7
+    datums[600] = raw_datums(1, (3, 80, 80))[0]  # behind which the chunks end at other records
+    write_database("b", datums[:-1], backend)
+    report = caffetools.diff("a", "b", by_index=by_index)
+    assert (report.same, report.changed, report.missing, report.added) == (897, 2, 1, 0)
