@@ -58,14 +58,15 @@ class Outputs(contextlib.ExitStack):
         super().__init__()
         self.overwrite = overwrite
         self._inputs = list(inputs)
+        self._input_files: dict[Path, StrPath] | None = None
         self._kinds: dict[Stage, Kind] = {}
         self._places: dict[Path, str] = {}  # each output, and the folders above it
-        self._retired: set[Stage] = set()
         self._own_starts: dict[Member, bytes | None] = {}
         self._files = contextlib.ExitStack()
 
     def protect(self, *inputs: Input) -> None:
         self._inputs += inputs
+        self._input_files = None
         refuse_overlap([stage.name for stage in self._kinds], self._inputs)
 
     def claim(
@@ -96,10 +97,6 @@ class Outputs(contextlib.ExitStack):
         parents = set(place.parents)
         return next((stage.name for stage in self._kinds if stage.target in parents), None)
 
-    def retire(self, path: StrPath, kind: Kind) -> None:
-        """Have `publish` take away what is at `path`, if an output could replace it."""
-        self._retired.add(self.claim(path, kind))
-
     def claim_member(self, first: Stage, path: StrPath, own_start: bytes | None = None) -> Path:
         """Where to build a further file of the set that starts with `first`, and lies beside it.
 
@@ -122,7 +119,7 @@ class Outputs(contextlib.ExitStack):
             raise OptionError(f"The outputs {other} and {path} overlap.")
         check_place(path, ANY_FILE)
         if member.target.exists():
-            refuse_overlap([path], self._inputs)
+            self._refuse_input(member)
         if member.target.parent.stat().st_dev != first.folder.stat().st_dev:
             raise CaffeToolsError(
                 f"Links put {path} and {first.name} on different disks, so they cannot be "
@@ -132,6 +129,14 @@ class Outputs(contextlib.ExitStack):
         self._places[member.target] = member.name
         self._own_starts[member] = own_start
         first.members.append(member)
+
+    def _refuse_input(self, member: Member) -> None:
+        """As `refuse_overlap` does, for thousands of members and as many inputs."""
+        if self._input_files is None:
+            paths = (entry for entry in self._inputs if entry and not callable(entry))
+            self._input_files = {Path(path).resolve(): path for path in paths}
+        functions = [entry for entry in self._inputs if callable(entry)]
+        refuse_overlap([member.name], [self._input_files.get(member.target), *functions])
 
     def open(self, path: StrPath, kind: Kind, *, outside: Iterable[StrPath] = ()) -> BinaryIO:
         """Claim a file and open it. A stream, such as `-`, is written as the data comes."""
@@ -154,9 +159,8 @@ class Outputs(contextlib.ExitStack):
         """Move all into place, the first claimed last."""
         self._files.close()
         self.check()
-        retired = [stage for stage in self._retired if stage.target.exists()]
         if stages := [stage for stage in self._kinds if stage.output.exists()]:
-            publish(stages[0], [*stages[1:], *retired])
+            publish(stages[0], stages[1:])
 
 
 def write_file(path: StrPath, content: bytes) -> None:

@@ -5,6 +5,7 @@ import pickle
 import struct
 from pathlib import Path
 
+import msgpack
 import numpy as np
 import pytest
 from hypothesis import given
@@ -100,6 +101,8 @@ def test_a_damaged_caffe2_record_is_read_or_refused(data):
     [
         ({b"0": proto.Datum(channels=1, height=1, width=2, data=bytes(16))}, "bytes of float64"),
         ({b"image-1": JPEG, b"label-1": b"STOP", b"num-samples": b"1"}, "CRNN's layout"),
+        ({b"0": msgpack.dumps((JPEG, 1)), b"__len__": msgpack.dumps(1)}, "a msgpack pair"),
+        ({b"0": msgpack.dumps((JPEG, 1), use_bin_type=False)}, "a msgpack pair"),
         ({b"0": pickle.dumps([1])}, "a Python pickle"),
         ({b"0": tensors(([4], 1, 3, bytes(16)), LABEL)}, "Caffe2 record whose first tensor is no"),
     ],

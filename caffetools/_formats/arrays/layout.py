@@ -130,15 +130,17 @@ def _no_images(arrays: ArrayFile, image: str) -> FormatError:
     )
 
 
-def class_names_in(arrays: ArrayFile, layout: Layout) -> Names | None:
+def class_names_in(arrays: ArrayFile, layout: Layout, highest_class: int) -> Names | None:
     """Ours, which are of `label`, or else a list of texts under a usual name."""
     if layout.labels == ["label"] and (own := arrays.own_class_names()):
         return own
-    is_only_label = len(layout.labels) == 1 and not any("label" in n for n in layout.others)
-    for name in filter(arrays.has, NAME_ARRAYS) if is_only_label else ():
+    if len(layout.labels) != 1 or any("label" in name for name in layout.others):
+        return None
+    for name in filter(arrays.has, NAME_ARRAYS):
         form = arrays.form(name)
-        if form and _is_text(form) and name not in (layout.image, *layout.labels):
-            return dict(enumerate(map(as_text, arrays.array(name)[0 : form.shape[0]]))) or None
+        # A list that is too short may be for classes that count from 1.
+        if form and _is_text(form) and name not in layout.labels and form.shape[0] > highest_class:
+            return dict(enumerate(map(as_text, arrays.array(name)[0 : form.shape[0]])))
     return None
 
 

@@ -98,7 +98,8 @@ class ArraySource(FileDataset):
                 "--channels_last, and to `copy` also --swap_channels if it is RGB.",
                 *(arrays.file.name, image, shape_text(array.shape)),
             )
-        return Part(number, layout, images, labels, classes, class_names_in(arrays, layout))
+        names = class_names_in(arrays, layout, 0 if classes is None else classes.max(initial=0))
+        return Part(number, layout, images, labels, classes, names)
 
     def _take_one_hot_as_classes(self) -> bool:
         """Only if all are one-hot: a file of vectors may happen to have such rows alone."""

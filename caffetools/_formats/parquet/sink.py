@@ -65,7 +65,7 @@ class ParquetSink(Sink):
                 ".tar holds these values"
             )
         if self._names and not file.labels and file.label != -1 and file.label not in self._names:
-            return FormatError(f"--labels_file does not name its label {file.label}")
+            return FormatError(f"its label {file.label} has no name, which --labels_file must give")
         return file
 
     def write(self, chunk: Rows, encoded: list[RecordFile]) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from typing import ClassVar
 
 from caffetools._base.options import flag
 from caffetools._base.outputs import check_place, refuse_overlap
@@ -42,8 +43,12 @@ class ConvertOptions(Recoding, TargetOptions):
 
     also_writes = ("label_db", "mean_file")
 
+    unlisted: ClassVar[tuple[str, ...]] = ("channels_last",)
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.channels_last:
+            raise OptionError("--channels_last is for HDF5 and .npz files, which `copy` converts.")
         self.part = None if self.shard is None else _index_and_count(self.shard)
         if self.shard and self.shards:
             raise OptionError("--shard writes one part and --shards writes all. Choose one.")
