@@ -3,17 +3,20 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
 
 from caffetools._base.options import flag
 from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
 from caffetools._base.types import Batch, StrPath
-from caffetools._formats.keys import DIGITS, numbered_key
+from caffetools._formats.keys import DIGITS, Renumbering, numbered_key
 from caffetools._formats.numpy import NpySink
 from caffetools._formats.recognise import format_named, open_sink, open_source, refuse_unused
 from caffetools._formats.sink import Sink
-from caffetools._formats.source import Chunk, Codec, Reading
+from caffetools._formats.source import Chunk, Codec, Reading, Source
+from caffetools._formats.wrappers import Selected
 from caffetools._loader.blocks import Block
 from caffetools._loader.loader import Loader
 from caffetools._pipeline.loop import Computed, write_all
@@ -25,12 +28,16 @@ from caffetools.io._image_files import extension_of
 from caffetools.io._images.resize import Resize
 from caffetools.io._records.wire import Record
 
+_KeyMaker = Callable[[list[int], int], list[bytes]]
+"""Takes some results' indices in the source and the number of results before them."""
+
 
 @dataclasses.dataclass
 class TensorOptions(Reading):
     source: StrPath
     output: StrPath
     _: dataclasses.KW_ONLY
+    shuffle: bool = flag(False, "Take the records in a random order, so that --limit is a sample.")
     seed: int | None = None
     limit: int | None = None
     backend: str | None = flag(
@@ -39,6 +46,11 @@ class TensorOptions(Reading):
     overwrite: bool = False
     jobs: int | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shuffle and self.seed is None:  # the report gives it, to repeat the run
+            self.seed = int.from_bytes(os.urandom(4))
+
 
 @dataclasses.dataclass
 class TensorReport(Report):
@@ -46,6 +58,9 @@ class TensorReport(Report):
     format: str
     count: int
     shape: list[int] | None  # None if the shapes are mixed
+    seed: int | None  # under --shuffle
+
+    _only_if_set = ("seed",)
 
 
 def write_tensors(
@@ -64,7 +79,7 @@ def write_tensors(
     refuse_unused(options, [options.source])
     limit = options.limit or (PREVIEW_RECORDS if is_preview else None)
     with (
-        open_source(options.source, options, resize=resize, limit=limit) as source,
+        _open_chosen(options, resize, limit) as source,
         Outputs(
             *options.inputs, *inputs, source.files_like, overwrite=options.overwrite
         ) as outputs,
@@ -90,14 +105,24 @@ def write_tensors(
                 options.progress(done, total)
 
         if sink:
-            chunks = _chunks(counted_blocks(), sink, total if copies > 1 else 0)
+            chunks = _chunks(counted_blocks(), sink, _key_maker(source, options.shuffle, copies))
             write_all(Computed(source.name, chunks, total), sink)
         else:
             check_preview_size(total + len(source))
             open_picture(outputs, output)(draw_preview(counted_blocks(), copies, recipe._colour))
         outputs.publish()
     shape = list(shapes.pop()) if len(shapes) == 1 else None
-    return TensorReport(output, sink.format if sink else "png", total, shape)
+    seed = options.seed if options.shuffle else None
+    return TensorReport(output, sink.format if sink else "png", total, shape, seed)
+
+
+def _open_chosen(options: TensorOptions, resize: Resize | None, limit: int | None) -> Source:
+    if not options.shuffle:
+        return open_source(options.source, options, resize=resize, limit=limit)
+    source = open_source(options.source, options, resize=resize)
+    source.prepare_random_access()
+    # The order that `copy --shuffle` gives for this seed.
+    return Selected(source, np.random.RandomState(options.seed).permutation(len(source))[:limit])
 
 
 class _Results(Codec):
@@ -117,17 +142,23 @@ class _Results(Codec):
         return None if block.misfits else (block.batch(0, len(block)), block.labels.data)
 
 
-def _chunks(blocks: Iterable[Block], sink: Sink, renumber: int) -> Iterator[Chunk]:
-    """Records keep their keys, unless there are `renumber` copies to keep in order."""
-    done, digits = 0, max(DIGITS, len(str(renumber - 1)))
+def _key_maker(source: Source, is_shuffled: bool, copies: int) -> _KeyMaker:
+    """Results keep their records' keys, unless they need new numbers to keep their order."""
+    if copies > 1:
+        digits = max(DIGITS, len(str(len(source) * copies - 1)))
+        return lambda indices, done: [
+            numbered_key(number, source.title(index), digits)
+            for number, index in enumerate(indices, done)
+        ]
+    if is_shuffled:
+        return lambda indices, done: Renumbering()(source.keys(indices), done)
+    return lambda indices, done: source.keys(indices)
+
+
+def _chunks(blocks: Iterable[Block], sink: Sink, make_keys: _KeyMaker) -> Iterator[Chunk]:
+    done = 0
     for block in blocks:
-        source, indices = block.source, block.indices.tolist()
-        if not sink.needs_keys:
-            keys = [b""] * len(block)
-        elif renumber:
-            keys = [numbered_key(n, source.title(i), digits) for n, i in enumerate(indices, done)]
-        else:
-            keys = source.keys(indices)
+        keys = make_keys(block.indices.tolist(), done) if sink.needs_keys else [b""] * len(block)
         done += len(block)
         chunk = Chunk(_Results(block), keys, range(len(block)))
         # Misfits may be huge, and are made one at a time.

@@ -205,3 +205,13 @@ def test_a_full_disk_leaves_nothing(output):
     assert done.returncode == 1
     assert done.stderr.startswith(f"Error: Cannot write {output}")
     assert sorted(os.listdir()) == ["list.txt", "photos"]
+
+
+@pytest.mark.parametrize("command", ["transform", "augment"])
+def test_a_shuffled_limit_is_the_sample_that_copy_takes(cli, command):
+    flags = ["--data_shape=3,24,32"] if command == "augment" else []
+    seed = cli(command, *flags, "--shuffle", "--limit=4", "--json", "photos", "db").json["seed"]
+    cli("copy", "--raw", "--shuffle", "--seed", seed, "--limit=4", "photos", "copied")
+    cli(command, *flags, "copied", "expected")
+    assert records("db") == records("expected")
+    assert len(records("db")) == 4
