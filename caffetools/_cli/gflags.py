@@ -17,6 +17,7 @@ from caffetools._base.reports import Report
 from caffetools._base.wording import log
 from caffetools._cli.console import Console
 from caffetools._cli.main import SETTINGS, cli, run_as_program
+from caffetools._cli.suggestions import flag_advice
 from caffetools.errors import OptionError
 
 _GLOG_SWITCHES = (
@@ -115,7 +116,7 @@ def translate(arguments: Sequence[str], command: click.Command) -> tuple[list[st
             waiting.extendleft(reversed(more))
         else:
             flags[name] = value if has_value else waiting.popleft()
-    _refuse_unknown(unknown, flags.get("undefok", "").replace("-", "_").split(","))
+    _refuse_unknown(command, unknown, flags.get("undefok", "").replace("-", "_").split(","))
     translated = [
         spelled
         for name, value in flags.items()
@@ -132,10 +133,12 @@ def _spelled(option: click.Option, value: str | bool) -> list[str]:
     return option.opts[:1] if value else option.secondary_opts[:1]
 
 
-def _refuse_unknown(unknown: dict[str, str], allowed: Sequence[str]) -> None:
+def _refuse_unknown(
+    command: click.Command, unknown: dict[str, str], allowed: Sequence[str]
+) -> None:
     for name, argument in unknown.items():
         if not name or (name not in allowed and name.removeprefix("no") not in allowed):
-            hint = "It is --gray since 2014." if name == "g" else "--help lists the flags."
+            hint = "It is --gray since 2014." if name == "g" else flag_advice(f"--{name}", command)
             raise OptionError(f"Unknown flag '{argument}'. {hint}")
 
 

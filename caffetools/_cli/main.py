@@ -19,6 +19,7 @@ from caffetools._cli import commands
 from caffetools._cli.console import Console
 from caffetools._cli.old_syntax import with_todays_flags
 from caffetools._cli.signals import Stopped, ignore_stop_signals, raise_on_stop_signals
+from caffetools._cli.suggestions import did_you_mean, with_suggestions
 from caffetools.errors import CaffeToolsError, OptionError
 
 SETTINGS: dict[str, Any] = {
@@ -38,6 +39,7 @@ _PURPOSES = {
         "classify extract_features export_onnx export_torch "
         "upgrade_net_proto_text upgrade_net_proto_binary"
     ),
+    "Run old shell scripts": "make_caffe_root",
 }
 
 
@@ -52,6 +54,20 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] == "help":
+            if len(args) == 1:
+                click.echo(ctx.get_help())
+                ctx.exit()
+            args = [args[1], "--help"]
+        names = self.list_commands(ctx)
+        if args[0].replace("-", "_") not in names and not ctx.resilient_parsing:
+            advice = did_you_mean(args[0], names) or "`caffetools --help` lists the commands."
+            ctx.fail(f"No such command '{args[0]}'. {advice}")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """From the modules' text, since importing every job would take a second."""
@@ -73,6 +89,10 @@ def _first_line(name: str) -> str:
     cls=_LazyGroup,
     context_settings=SETTINGS,
     epilog="""\b
+Shell completion (for zsh or fish, put its name in place of bash):
+  eval "$(_CAFFETOOLS_COMPLETE=bash_source caffetools)"
+
+\b
 Example:
   caffetools make_list photos lists
   caffetools convert_imageset --resize_height 256 --resize_width 256 \\
@@ -96,7 +116,7 @@ def run(
             sys.stdout.flush()
         return status if isinstance(status, int) else 0
     except click.ClickException as error:
-        shown = with_todays_flags(error)
+        shown = with_suggestions(with_todays_flags(error))
         shown.show()
         console.json_error(shown.format_message())
         return shown.exit_code

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 import subprocess
 import sys
 
@@ -23,6 +24,34 @@ def test_hyphens_work_in_commands_and_flags(cli):
     write_database("db", raw_datums(2))
     assert cli("compute-image-mean", "--per-channel", "--json", "db").json["count"] == 2
     assert "No such option" in cli("compute_image_mean", "--per", "db", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("convert a b", "convert_imageset"),
+        ("inpsect db", "Did you mean inspect?"),
+        ("mean db", "compute_image_mean or convert_mean?"),
+        ("frobnicate", "`caffetools --help` lists"),
+        ("help inpsect", "Did you mean inspect?"),
+        ("copy --resize 64 a b", "--resize_height N --resize_width N, or --resize_short N"),
+        ("copy --shufle a b", "Did you mean --shuffle?"),
+        ("copy --height=8 a b", "Did you mean --resize_height?"),
+    ],
+)
+def test_a_wrong_name_gets_a_suggestion(cli, typed, advice):
+    assert advice in cli(*typed.split(), status=2).err
+
+
+def test_help_is_a_word_too(cli):
+    assert cli("help").out == cli("--help").out
+    assert cli("help", "copy").out == cli("copy", "--help").out
+
+
+def test_the_helps_line_for_completion_works(cli):
+    line = next(line for line in cli("--help").out.splitlines() if "_COMPLETE" in line)
+    script = f"PATH={shlex.quote(str(PROGRAMS))}:$PATH\n{line}\ncomplete -p caffetools"
+    assert subprocess.run(["bash", "-c", script], capture_output=True).returncode == 0
 
 
 @pytest.mark.parametrize(
