@@ -1,10 +1,7 @@
 """convert_cifar_data: CIFAR-10's binary batches as Caffe's example stores them."""
 
 import dataclasses
-import gzip
 import os
-import tarfile
-import zlib
 from collections.abc import Iterator
 
 from caffetools._base.options import Options, flag
@@ -17,7 +14,8 @@ from caffetools._formats.database import DatabaseSink
 from caffetools._formats.sink import Writing
 from caffetools._jobs.job import job
 from caffetools._pipeline.loop import Computed, from_offset, write_all
-from caffetools.errors import FormatError
+from caffetools.errors import FormatError, ImageError
+from caffetools.io._archives.roots import ArchiveRoot, open_root
 
 _PARTS = {"train": [f"data_batch_{n}.bin" for n in range(1, 6)], "test": ["test_batch.bin"]}
 _BATCHES = (*_PARTS["train"], *_PARTS["test"])
@@ -92,16 +90,15 @@ def _in_folder(source: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _in_archive(source: str) -> Iterator[tuple[str, bytes]]:
-    try:
-        with tarfile.open(source) as archive:
-            for member in archive:
-                is_batch = member.isfile() and os.path.basename(member.name) in _BATCHES
-                if is_batch and (file := archive.extractfile(member)):
-                    yield f"{source}/{member.name}", file.read(_MAX_BATCH_BYTES + 1)
-            while archive.fileobj and archive.fileobj.read(1 << 20):
-                pass  # gzip compares its checksum at the end
-    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+    archive = open_root(source)
+    if not isinstance(archive, ArchiveRoot):
         raise FormatError(
-            f"{source} is neither the folder of CIFAR-10's batches nor a whole tar archive of them "
-            f"({str(error).splitlines()[0].rstrip(':')})."
-        ) from None
+            f"{source} is neither the folder of CIFAR-10's batches nor an archive of them."
+        )
+    for member, is_regular in archive.members():
+        place = f"{source}/{os.fsdecode(member)}"
+        if is_regular and os.path.basename(place) in _BATCHES:
+            try:
+                yield place, archive.read(member)
+            except ImageError as error:
+                raise FormatError(f"{place}: {error}.") from None

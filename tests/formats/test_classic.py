@@ -123,9 +123,7 @@ def test_a_bad_cifar_download_leaves_no_output(cli):
     write_downloads(".")
     os.truncate("cifar-10-binary.tar.gz", 9_000)
     os.remove("cifar-10-batches-bin/test_batch.bin")
-    assert (
-        "nor a whole tar" in cli("convert_cifar_data", "cifar-10-binary.tar.gz", "o", status=1).err
-    )
+    assert "is truncated" in cli("convert_cifar_data", "cifar-10-binary.tar.gz", "o", status=1).err
     assert "no test_batch.bin" in cli("convert_cifar_data", ".", "o", status=1).err
     assert not os.path.exists("o")
 

@@ -5,6 +5,7 @@ import pickle
 import random
 import shutil
 import tarfile
+import tracemalloc
 import zipfile
 from io import BytesIO
 from pathlib import Path
@@ -162,6 +163,33 @@ def test_a_relabelled_member_of_a_zip_is_named(cli):
     Path("a.zip").write_bytes(b"n03/b.png".join(content.rsplit(b"n02/b.png", 1)))
     error = cli("inspect", "a.zip", status=1).err
     assert "lists 'n03/b.png', but that member is named 'n02/b.png'" in error
+
+
+def long_name_header(size):
+    header = tarfile.TarInfo("././@LongLink")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, size
+    return header.tobuf(tarfile.GNU_FORMAT)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_of_chained_long_names_the_last_counts(cli, compress):
+    chain = (long_name_header(10) + b"n01/b.png".ljust(512, b"\0")) * 2000
+    Path("a.tar").write_bytes(compress(chain + tar_of({"short": FILES["n01/b.png"]})))
+    assert cli("inspect", "--list", "--json", "a.tar").json["key"].endswith("n01/b.png")
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize("kind", [tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE, tarfile.REGTYPE])
+def test_a_header_that_claims_8_gb_is_refused(cli, compress, kind):
+    header = tarfile.TarInfo("a.png")
+    header.type, header.size = kind, (8 << 30) - 1
+    Path("a.tar").write_bytes(compress(header.tobuf(tarfile.GNU_FORMAT) + tar_of(FILES)))
+    tracemalloc.start()
+    try:
+        assert cli("inspect", "a.tar", status=1).err.startswith("Error: a.tar")
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
