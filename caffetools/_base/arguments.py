@@ -2,11 +2,14 @@
 
 import operator
 import os
+import re
 from typing import Any
 
+from caffetools._base.types import StrPath
 from caffetools._base.wording import log
-from caffetools.errors import OptionError
+from caffetools.errors import CaffeToolsError, OptionError
 
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|(s3|gs|az|hdfs|https?|file):/")  # a Path drops one /
 _MOST_REPEATS = 10
 _slips: dict[str, int] = {}
 
@@ -25,6 +28,19 @@ def check_path(path: Any, name: str = "path") -> None:
         raise wrong_type(name, "a str or a Path", path)
     if "\0" in os.fsdecode(path):
         raise OptionError(f"{name} holds a NUL character, so it names no file: {path!r:.60}")
+
+
+def is_url(path: StrPath) -> bool:
+    return bool(_URL.match(os.fspath(path)))
+
+
+def refuse_url(path: StrPath, error: type[CaffeToolsError] = CaffeToolsError) -> None:
+    """For an input, of which "does not exist" would be misleading."""
+    if is_url(path) and not os.path.exists(path):
+        raise error(
+            f"{path} is a URL, but inputs are local. Download it or mount its bucket, and give "
+            "that path."
+        )
 
 
 def whole(name: str, value: Any) -> int:

@@ -33,6 +33,7 @@ class Console(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self.quiet = False
+        self.label, self.unit = "", "records"  # of the progress bar
         self.as_json = False
         self.stdout_has_data = False
         self.has_lost_result = False
@@ -98,13 +99,21 @@ class Console(logging.Handler):
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0  # no thread, since workers are forked
-            self._bar = tqdm(initial=done, total=total, unit="", leave=False, dynamic_ncols=True)
+            self._bar = tqdm(
+                desc=self.label,
+                initial=done,
+                total=total,
+                unit=f" {self.unit}",
+                leave=False,
+                dynamic_ncols=True,
+            )
         if self._bar is not None:
             self._bar.total = total
             self._bar.update(done - self._bar.n)
         elif time.monotonic() - self._last_progress > _PLAIN_PROGRESS_SECONDS:
             self._last_progress = time.monotonic()
-            self._say(f"Processed {done:,}{f' of {total:,}' if total else ''}.")
+            count = f"{done:,} of {total:,}" if total else f"{done:,}"
+            self._say(f"Processed {count} {self.unit}.")
 
     def end_progress(self) -> None:
         if self._bar is not None:

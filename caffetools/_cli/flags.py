@@ -42,6 +42,12 @@ _SHARED = {  # the help and the metavar of each flag that a field does not descr
 }
 _NOT_FLAGS = ("progress", "on_row", "fingerprint")
 _OUTPUTS = {"output": True, "sheet": True, "rejects": False}  # may be stdout; whether binary
+_UNITS = {  # what a command's progress counts, if not records
+    **dict.fromkeys(("convert_imageset", "convert_annoset", "get_image_size"), "images"),
+    **dict.fromkeys(("classify", "transform", "augment"), "images"),
+    "extract_features": "batches",
+    "make_list": "files",
+}
 
 Show = Callable[[Console, dict[str, Any]], int | None]
 
@@ -69,9 +75,12 @@ def command_of(
             parameter.hidden = parameter.name in options.unlisted
 
     def decorate(show: Show) -> click.Command:
+        command_name, text = show.__module__.rpartition(".")[2], show.__doc__ or ""
+
         def run(as_json: bool, quiet: bool, **given: Any) -> int | None:
             console = click.get_current_context().ensure_object(Console)
             console.as_json, console.quiet = as_json, quiet
+            console.label, console.unit = command_name, _UNITS.get(command_name, "records")
             for name in given.keys() & _OUTPUTS:
                 console.expect_output(given[name], binary=_OUTPUTS[name])
             try:
@@ -79,9 +88,10 @@ def command_of(
             except BrokenPipeError:  # Click would exit 1, which a script takes for a failed check
                 return 128 + signal.SIGPIPE
 
-        name, text = show.__module__.rpartition(".")[2], show.__doc__ or ""
         epilog = f"\b\nExample:\n{textwrap.indent(inspect.cleandoc(example), '  ')}"
-        return click.Command(name, None, run, parameters, text, epilog, text.partition("\n")[0])
+        return click.Command(
+            command_name, None, run, parameters, text, epilog, text.partition("\n")[0]
+        )
 
     return decorate
 

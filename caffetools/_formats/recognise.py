@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from caffetools._base.arguments import refuse_url
 from caffetools._base.outputs import Outputs, is_stream
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
@@ -110,7 +111,10 @@ FORMATS = {
 }
 # NUL is left out, since it is the sign of UTF-16, which the list reader explains.
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
-_FILE_NAME = re.compile(r"(?i)\.(rec|npy|zip|t?gz|tfrecords?)$")  # of formats that are not written
+_FILE_NAME = re.compile(  # of files that we do not write, where a name would ask for one
+    r"(?i)\.(bin|raw|dat|csv|tsv|txt|jsonl?|pt|pth|pkl|pickle|mat|pb|safetensors|arrow|binaryproto"
+    r"|rec|npy|zip|t?gz|bz2|xz|7z|tfrecords?|jpe?g|png)$"
+)
 _TAR_NAME = re.compile(r"(?i)\.(tar(\.(gz|bz2|xz))?|tgz)$")
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
@@ -131,6 +135,7 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     """
     if is_stream(path):
         return "list"
+    refuse_url(path)
     named = format_named(path)
     if _TAR_NAME.search(os.fspath(path)) and is_pattern(os.fspath(path)):
         return "webdataset"

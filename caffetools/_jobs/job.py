@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from caffetools._base.arguments import refuse_url
 from caffetools._base.options import Options
 from caffetools.errors import CaffeToolsError
 from caffetools.io._images.codec_log import capturing_codec_messages
@@ -29,6 +30,7 @@ def job(
             except OSError as error:
                 if not isinstance(error.filename, str | bytes):
                     raise
+                refuse_url(os.fsdecode(error.filename))
                 raise CaffeToolsError(
                     f"{os.fsdecode(error.filename)}: {error.strerror}."
                 ) from error

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from caffetools._base.arguments import refuse_url
 from caffetools._base.outputs import DATABASE_FILE
 from caffetools._base.types import StrPath
 from caffetools._base.wording import LFS_POINTER, is_lfs_pointer
@@ -94,6 +95,7 @@ def _refuse_placeholder(path: Path) -> None:
 
 def _why_no_database(path: Path, name: str) -> str:
     if not path.exists():
+        refuse_url(name, DatabaseError)
         return f"{name} does not exist."
     if path.is_file():
         _refuse_placeholder(path)

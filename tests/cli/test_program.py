@@ -5,6 +5,8 @@ import pty
 import shlex
 import subprocess
 import sys
+import termios
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +96,41 @@ def test_binary_output_is_kept_off_a_terminal():
     os.close(screen)
     os.close(terminal)
     assert (done.returncode, "This output is binary" in done.stderr) == (2, True)
+
+
+def test_the_progress_bar_names_the_command_and_its_unit():
+    write_database("db", raw_datums(2))
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 100))
+    run_program("caffetools", "compute_image_mean", "db", capture_output=False, stderr=terminal)
+    shown = os.read(screen, 4096).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "compute_image_mean: " in shown
+    assert " records/s" in shown
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "inspect {}/train.tar",
+        "copy {}/train-%03d.tar out",
+        "convert_imageset . {}/list.txt out",
+        "convert_imageset {}/images list.txt out",
+        "transform --mean_file {}/mean.npy db out.npy",
+        "convert_mnist_data {0}/images {0}/labels out",
+        "export_onnx {0}/deploy.prototxt {0}/net.caffemodel out.onnx",
+    ],
+)
+@pytest.mark.parametrize("place", ["https://example.invalid", "s3://bucket"])
+def test_a_url_is_named_as_one(cli, command, place):
+    write_database("db", raw_datums(2))
+    Path("list.txt").write_text("a.jpg 0\n")
+    assert "is a URL" in cli(*command.format(place).split(), status=1).err
+
+
+@pytest.mark.parametrize("command", ["transform", "copy"])
+def test_a_database_with_a_files_name_gets_a_warning(cli, command):
+    write_database("db", raw_datums(2))
+    assert "out.bin will be a database" in cli(command, "db", "out.bin").err
+    assert cli(command, "db", "train.v2").err == ""

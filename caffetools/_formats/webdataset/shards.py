@@ -1,12 +1,8 @@
 """Reading a shard at any offset, also a compressed one, and telling a WebDataset by its start."""
 
-import bz2
 import contextlib
-import gzip
 import itertools
-import lzma
 import os
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,20 +11,13 @@ from caffetools._formats.files import MAX_RECORD_BYTES, Descriptor, InputFile
 from caffetools._formats.scratch import ScratchFile
 from caffetools._formats.webdataset.samples import Member, json_fields, samples_of
 from caffetools.errors import FormatError
+from caffetools.io._archives.roots import STREAM_ERRORS, compression_of
 from caffetools.io._archives.tar import BLOCK, Read, is_tar_header, tar_members
 
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ\0": lzma}
-_STREAM_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError)
 _STEP_BYTES = 1 << 20
 _MOST_PADDING_BYTES = 64 << 20
 _FIRST_MEMBERS = 12
 _FIRST_BYTES = 64 << 20  # of a compressed tar, to find those members in
-
-
-def compression_of(start: bytes) -> Any:
-    """The module that opens a file with these first bytes, or None."""
-    found = (module for magic, module in _COMPRESSIONS.items() if start.startswith(magic))
-    return None if is_tar_header(start) else next(found, None)
 
 
 def regular_members(read: Read, file: InputFile) -> Iterator[Member]:
@@ -59,7 +48,7 @@ class _Decompressing:
     def next_piece(self) -> bytes:
         try:
             return bytes(self._stream.read(_STEP_BYTES))
-        except _STREAM_ERRORS as error:
+        except STREAM_ERRORS as error:
             state = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
             raise FormatError(f"{self._name} is {state}. Copy or download it again.") from None
 
@@ -137,7 +126,7 @@ def _first_members(path: StrPath) -> Iterator[tuple[list[Member], Read]]:
             try:
                 stream.seek(offset)
                 return bytes(stream.read(count))
-            except _STREAM_ERRORS:
+            except STREAM_ERRORS:
                 return b""
 
         if os.path.isfile(path):

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from caffetools._base.arguments import refuse_url
 from caffetools._base.outputs import naming_write_errors
 from caffetools._base.packed import HashIndex, PackedBytes
 from caffetools._base.types import StrPath
@@ -32,7 +33,7 @@ from caffetools.io._image_files import (
 )
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ\0": lzma}
-_STREAM_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError)
+STREAM_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError)
 _STEP_BYTES = 1 << 20
 _MOST_PADDING_BYTES = 64 << 20
 
@@ -42,6 +43,7 @@ def open_root(path: StrPath = "", encoding: str | None = None) -> Root:
 
     `encoding` is that of a zip's names, if they are not UTF-8.
     """
+    refuse_url(path)
     found = _split(path)
     return ArchiveRoot(path, *found, encoding) if found else Root(path)
 
@@ -61,41 +63,22 @@ def read_inside(path: StrPath, encoding: str | None = None) -> bytes | None:
         raise FormatError(f"{path}: {error}.") from None
 
 
-def first_tar_names(path: StrPath, count: int) -> list[bytes]:
-    """The names of a tar's first files, as far as they can be read. It may be compressed."""
-    names: list[bytes] = []
-    # The reader of the whole archive says what is wrong with it.
-    with contextlib.suppress(FormatError, *_STREAM_ERRORS), open(path, "rb") as file:
-        compression = _compression(file.read(BLOCK))
-        file.seek(0)
-        stream = compression.open(file) if compression else file
-
-        def read(offset: int, size: int) -> bytes:
-            stream.seek(offset)
-            return stream.read(size)
-
-        for name, _, size, _ in tar_members(read, os.fspath(path), checks_end=False):
-            names.append(name)
-            if len(names) == count or size > MAX_FILE_BYTES:
-                break
-    return names
-
-
 def _split(path: StrPath) -> tuple[Path, bytes] | None:
     if not (file := nearest_on_disk(path)).is_file():
         return None
     with file.open("rb") as opened:
         start = opened.read(BLOCK)
-        if compression := _compression(start):
+        if compression := compression_of(start):
             opened.seek(0)
-            with contextlib.suppress(*_STREAM_ERRORS):
+            with contextlib.suppress(*STREAM_ERRORS):
                 start = compression.open(opened).read(BLOCK)
     if not is_tar_header(start) and (compression or not start.startswith(ZIP_MAGIC)):
         return None
     return file, b"".join(os.fsencode(part) + b"/" for part in Path(path).relative_to(file).parts)
 
 
-def _compression(start: bytes) -> Any:
+def compression_of(start: bytes) -> Any:
+    """The module that opens a file with these first bytes, or None."""
     found = (module for magic, module in _COMPRESSIONS.items() if start.startswith(magic))
     return None if is_tar_header(start) else next(found, None)
 
@@ -168,7 +151,7 @@ class _Archive:
             status, start = os.fstat(file.fileno()), file.read(BLOCK)
             self._times = status.st_mtime_ns, status.st_ctime_ns
             file.seek(0)
-            if compression := _compression(start):
+            if compression := compression_of(start):
                 self._index_compressed(compression.open(file))
             else:
                 self._keep(file)
@@ -248,7 +231,7 @@ class _Archive:
     def _decompress(self, stream: BinaryIO) -> bytes:
         try:
             return stream.read(_STEP_BYTES)
-        except _STREAM_ERRORS as error:
+        except STREAM_ERRORS as error:
             state = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
             if self.names:
                 state += f" after its member {os.fsdecode(self.names[len(self.names) - 1])}"
