@@ -76,6 +76,9 @@ def test_words_are_numbered_over_all_splits():
     write_shard("hub/test.parquet", label=["fox", "dog"])
     assert [label for _, label in caffetools.Dataset("hub", split="test")] == [2, 1]
     assert whole("hub").class_names == {0: "cat", 1: "dog", 2: "fox"}
+    os.rename("hub/train.parquet", "hub/train-00000-of-00002.parquet")
+    with pytest.raises(caffetools.FormatError, match="00001-of-00002"):
+        caffetools.Dataset("hub", split="test")
 
 
 LAST = "hub/data/train-00001-of-00002.parquet"

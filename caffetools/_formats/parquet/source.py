@@ -99,6 +99,7 @@ class ParquetSource(FileDataset):
         return class_names_in(table.schema_arrow, file.name, self._columns)
 
     def _words(self, paths: Sequence[str]) -> Names | None:
+        refuse_missing_shards(paths)  # whose words would shift the numbers of all splits
         words: set[Any] = set()
         for file in map(InputFile, paths):
             table = self._table(file)
