@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 
 from caffetools import proto
+from caffetools._analysis.path_pairs import NO_PARTNER, partners_by_path
 from caffetools._base.options import flag
 from caffetools._base.parallel import CHUNK_BYTES, map_ordered
 from caffetools._base.reports import Report
 from caffetools._base.spans import are_equal, copies
-from caffetools._base.types import Array, Shape, StrPath
+from caffetools._base.types import Array, Progress, Shape, StrPath
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.source import Chunk, Reading, Source
 from caffetools._jobs.job import job
-from caffetools.errors import FormatError
+from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.record_facts import format_of
 from caffetools.io._records.wire import Box, Record
 
@@ -56,9 +57,17 @@ class DiffOptions(Reading):
     second: StrPath
     _: dataclasses.KW_ONLY
     by_index: bool = flag(False, "Pair the records by position, whatever their keys.")
+    by_path: bool = flag(
+        False, "Pair the records by the paths in their keys, whatever their numbers."
+    )
     list: bool = flag(False, "Print a line for every difference.")
     on_row: Callable[[Difference], object] | None = None  # gets those instead of the report
     jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.by_index and self.by_path:
+            raise OptionError("--by_index and --by_path are two ways to pair records. Give one.")
 
 
 @dataclasses.dataclass
@@ -78,7 +87,11 @@ def diff(options: DiffOptions) -> DiffReport:
     refuse_unused(options, [options.first, options.second])
     report, counts = DiffReport(), Counter[str]()
     with open_source(options.first, options) as a, open_source(options.second, options) as b:
-        batches = _unequal_batches(_pairs(a, b, options, report), report)
+        if options.by_path:
+            pairs = _pairs_by_path(a, b, options.progress)
+        else:
+            pairs = _pairs(a, b, options, report)
+        batches = _unequal_batches(pairs, report)
         with map_ordered(
             functools.partial(_compare_all, a, b), batches, jobs=options.jobs
         ) as results:
@@ -114,6 +127,17 @@ def _pairs(a: Source, b: Source, options: DiffOptions, report: DiffReport) -> It
         return
     rest = _rows_from(ours, first), _rows_from(theirs, second)
     yield from itertools.zip_longest(*rest) if options.by_index else _pair_by_key(*rest)
+
+
+def _pairs_by_path(a: Source, b: Source, progress: Progress) -> Iterator[Pair]:
+    """In the order of `a`, and then the records that only `b` has."""
+    partners = partners_by_path(a, b)
+    b.prepare_random_access()
+    paired = _rows_from(None, b.gather(partners[partners != NO_PARTNER].data))
+    for ours, partner in zip(_rows_from(None, a.scan(progress)), partners.data, strict=True):
+        yield ours, None if partner == NO_PARTNER else next(paired)
+    for theirs in _rows_from(None, b.gather(np.setdiff1d(np.arange(len(b)), partners).data)):
+        yield None, theirs
 
 
 def _rows(chunk: Chunk) -> Iterator[tuple[bytes, Any]]:

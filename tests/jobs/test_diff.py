@@ -100,3 +100,33 @@ def test_differences_are_found_among_chunks_that_are_equal(by_index, backend):
     write_database("b", datums[:-1], backend)
     report = caffetools.diff("a", "b", by_index=by_index)
     assert (report.same, report.changed, report.missing, report.added) == (897, 2, 1, 0)
+
+
+def numbered(*paths_and_values):
+    return {
+        b"%08d_%b" % (n, path): datum(value) for n, (path, value) in enumerate(paths_and_values)
+    }
+
+
+def test_by_path_pairs_records_whatever_their_numbers(cli, backend):
+    write_keyed("a", numbered((b"x", 1), (b"twice", 2), (b"gone", 3), (b"twice", 4), (b"y", 5)))
+    in_b = (b"new", 0), (b"y", 6), (b"twice", 2), (b"x", 1), (b"twice", 4), (b"twice", 7)
+    write_keyed("b", numbered(*in_b), backend)
+    assert "--by_path" in cli("diff", "a", "b", status=1).out
+    report = caffetools.diff("a", "b", by_path=True)
+    assert report.same == 3
+    assert [(change.status, change.key) for change in report.differences] == [
+        ("missing", "00000002_gone"),
+        ("added", "00000000_new"),
+        ("added", "00000005_twice"),
+        ("changed", "00000004_y"),
+    ]
+
+
+def test_by_path_finds_a_shuffled_copy_equal_and_needs_paths(cli):
+    write_keyed("a", numbered(*((b"%d.png" % n, n) for n in range(20))))
+    cli("copy", "--shuffle", "--seed=1", "a", "b")
+    assert cli("diff", "--by_path", "--json", "a", "b").json["same"] == 20
+    write_keyed("plain", {b"00000000": datum(0)})
+    assert "only numbers" in cli("diff", "--by_path", "a", "plain", status=1).err
+    cli("diff", "--by_path", "--by_index", "a", "b", status=2)

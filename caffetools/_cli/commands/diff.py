@@ -1,9 +1,11 @@
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from caffetools._base.wording import shape_text
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
+from caffetools._formats.keys import without_number
 from caffetools._jobs.diff import Difference, DiffOptions, DiffReport, diff
 
 
@@ -24,11 +26,11 @@ def command(console: Console, flags: dict[str, Any]) -> int:
     if not flags["list"] and report.equal:
         console.summary(report, [f"The same {counted(report.same, 'record')} in both."])
     elif not flags["list"]:
-        console.result(report, _lines(report))
+        console.result(report, _lines(report, flags["by_path"]))
     return 0 if report.equal else 1
 
 
-def _lines(report: DiffReport) -> Iterator[str]:
+def _lines(report: DiffReport, by_path: bool) -> Iterator[str]:
     for change in report.differences:
         yield "{:<8} {}  {}".format(*_columns(change)).rstrip()
     counts = report.missing, report.added, report.changed
@@ -37,8 +39,18 @@ def _lines(report: DiffReport) -> Iterator[str]:
     yield "{:,} the same, {:,} missing, {:,} added, {:,} changed.".format(report.same, *counts)
     if report.max_pixel_difference:
         yield f"The largest pixel difference is {report.max_pixel_difference:g}."
-    if not report.same and not report.changed and report.missing and report.added:
-        yield "No key is in both. --by_index pairs the records by position."
+    if not (report.missing and report.added):
+        return
+    if not report.same and not report.changed:
+        noun = "path" if by_path else "key"
+        yield f"No {noun} is in both. --by_index pairs the records by position."
+    if not by_path and all(map(_has_path, report.differences)):
+        yield "One new image shifts the numbers in later keys. --by_path pairs records by path."
+
+
+def _has_path(change: Difference) -> bool:
+    key = os.fsencode(change.key)
+    return without_number(key) != key
 
 
 def _columns(change: Difference) -> tuple[str, str, str]:
