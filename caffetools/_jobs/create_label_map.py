@@ -49,7 +49,7 @@ def create_label_map(options: LabelMapOptions) -> LabelMapReport:
     if items in ([], [BACKGROUND]):
         raise FormatError(f"{display_name(options.names)} names no classes.")
     LabelMap(items, display_name(options.names)).require_distinct_names()
-    with Outputs(options.names, overwrite=options.overwrite) as outputs:
+    with Outputs(*options.inputs, overwrite=options.overwrite) as outputs:
         outputs.open(options.output, LABEL_MAP).write(serialize_label_map(items))
         outputs.publish()
     return LabelMapReport(len(items))

@@ -44,7 +44,7 @@ class OnnxReport(Report):
 @job(OnnxOptions)
 def export_onnx(options: OnnxOptions) -> OnnxReport:
     """Save a trained net as ONNX, with a free batch size."""
-    with Outputs(options.model_def, options.weights, overwrite=options.overwrite) as outputs:
+    with Outputs(*options.inputs, overwrite=options.overwrite) as outputs:
         file = outputs.open(options.output, _ONNX)
         graph, larger = _graphs(options)
         inputs = declared_inputs(graph)

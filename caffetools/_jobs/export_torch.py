@@ -58,7 +58,7 @@ def export_torch(options: TorchOptions) -> TorchReport:
     state = io.BytesIO()  # PyTorch would report a full disk as a fault of its own
     torch.save(converted.net.state_dict(), state)
     paths = [os.path.join(options.out_dir, name) for name in (MODEL_FILE, WEIGHTS_FILE)]
-    with Outputs(options.model_def, options.weights, overwrite=options.overwrite) as outputs:
+    with Outputs(*options.inputs, overwrite=options.overwrite) as outputs:
         outputs.open(paths[0], _EDITABLE).write(model_source(converted).encode())
         outputs.open(paths[1], _EDITABLE).write(state.getbuffer())
         outputs.publish()

@@ -6,7 +6,7 @@ from caffetools import proto
 from caffetools._base.outputs import Kind
 from caffetools._base.staging import Stage
 from caffetools._jobs.job import job
-from caffetools._jobs.upgrade_net_proto_text import UpgradeOptions, UpgradeReport, write_upgraded
+from caffetools._pipeline.upgrading import UpgradeOptions, UpgradeReport, write_upgraded
 from caffetools.errors import FormatError
 from caffetools.io._messages import read_proto_binary
 

@@ -4,7 +4,7 @@ from caffetools._cli.commands.upgrade_net_proto_text import summarise_upgrade
 from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._jobs.upgrade_net_proto_binary import upgrade_net_proto_binary
-from caffetools._jobs.upgrade_net_proto_text import UpgradeOptions
+from caffetools._pipeline.upgrading import UpgradeOptions
 
 
 @command_of(

@@ -3,11 +3,8 @@ from typing import Any
 from caffetools._base.wording import first_few
 from caffetools._cli.console import Console, counted
 from caffetools._cli.flags import command_of
-from caffetools._jobs.upgrade_net_proto_text import (
-    UpgradeOptions,
-    UpgradeReport,
-    upgrade_net_proto_text,
-)
+from caffetools._jobs.upgrade_net_proto_text import upgrade_net_proto_text
+from caffetools._pipeline.upgrading import UpgradeOptions, UpgradeReport
 
 
 @command_of(
