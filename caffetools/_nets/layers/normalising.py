@@ -81,9 +81,12 @@ def stored_statistics(norm: BatchNorm, blobs: Mapping[str, Array]) -> tuple[Arra
 
 def scale_channels(step: Step, tensor: Tensor, scale: Array, shift: Array | None = None) -> Tensor:
     """As one BatchNormalization, which ONNX Runtime runs in the layout of its convolutions."""
-    graph, shift = step.graph, np.zeros_like(scale) if shift is None else shift
+    graph = step.graph
+    if shift is None:
+        shift = np.zeros_like(scale)
     last = graph.nodes[-1] if graph.nodes else None
     if last and (last.operator, last.outputs) == ("BatchNormalization", [tensor.name]):
+        # Two in a row become one, on the input of the first.
         first_scale, first_shift = (graph.constants[name] for name in last.inputs[1:3])
         tensor = tensor._replace(name=last.inputs[0])
         with np.errstate(all="ignore"):

@@ -12,10 +12,17 @@ from caffetools._nets.graph import LayerView, Step, Tensor, check_size, image_sh
 from caffetools._nets.tensor_math import Term, grid, join, width_and_height
 from caffetools.errors import FormatError
 
-Prior = tuple[float, float, float, float]  # its centre's shift in pixels, its width and its height
-
 # FaceBoxes repeats the boxes of two sizes, at these shifts along each axis.
 _DENSE_SHIFTS = {32.0: (-16, -8, 0, 8), 64.0: (-16, 0)}
+
+
+class Prior(NamedTuple):
+    """One default box, in pixels."""
+
+    shift_across: float  # of its centre
+    shift_down: float
+    width: float
+    height: float
 
 
 class PriorBoxes(NamedTuple):
@@ -75,7 +82,8 @@ def prior_box(step: Step) -> list[Tensor]:
 def _priors(settings: proto.PriorBoxParameter, is_faceboxes: bool) -> Iterator[Prior]:
     small, large = settings.min_size, settings.max_size
     if settings.width and len(settings.width) == len(settings.height) and not small:
-        yield from ((0, 0, *size) for size in zip(settings.width, settings.height, strict=True))
+        for width, height in zip(settings.width, settings.height, strict=True):
+            yield Prior(0, 0, width, height)
         return
     if not small or settings.width or settings.height or len(large) not in (0, len(small)):
         raise FormatError(
@@ -89,14 +97,15 @@ def _priors(settings: proto.PriorBoxParameter, is_faceboxes: bool) -> Iterator[P
             ratios += [ratio, 1 / ratio] if settings.flip else [ratio]
     for index, size in enumerate(small):
         if is_faceboxes:
-            shifts = itertools.product(_DENSE_SHIFTS.get(size, (0,)), repeat=2)
-            yield from ((across, down, size - 1, size - 1) for down, across in shifts)
+            for down, across in itertools.product(_DENSE_SHIFTS.get(size, (0,)), repeat=2):
+                yield Prior(across, down, size - 1, size - 1)
         else:
-            yield 0, 0, size, size
+            yield Prior(0, 0, size, size)
         if large:
             side = math.sqrt(size * large[index])
-            yield 0, 0, side, side
-        yield from ((0, 0, size * math.sqrt(r), size / math.sqrt(r)) for r in ratios[1:])
+            yield Prior(0, 0, side, side)
+        for ratio in ratios[1:]:
+            yield Prior(0, 0, size * math.sqrt(ratio), size / math.sqrt(ratio))
 
 
 def _is_faceboxes(view: LayerView) -> bool:

@@ -1,6 +1,7 @@
 """The layers that sum up or choose, and those that score a net against its labels."""
 
 import math
+from typing import NamedTuple
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
@@ -33,7 +34,8 @@ def argmax(step: Step) -> list[Tensor]:
     """Of equal values, Caffe takes the last."""
     settings, shape = step.layer.argmax_param, step.bottom.shape
     count, values = settings.top_k, Term(step, step.bottom)
-    if has_axis := settings.HasField("axis"):
+    has_axis = settings.HasField("axis")
+    if has_axis:
         axis = step.axis(settings.axis)
         step.fix_batch(axis == 0)
     else:
@@ -102,8 +104,15 @@ def _paired(step: Step) -> list[Term]:
     return [Term(step, bottom).reshape(-1) for bottom in step.bottoms]
 
 
-def _labelled(step: Step, axis: int, settings: "proto.LossParameter") -> tuple[Term, Term, Term]:
-    """Scores as outer×classes×inner, and as outer×1×inner their labels and which of those count."""
+class _Labelled(NamedTuple):
+    """A score layer's bottoms, with the axes before and after the classes each taken as one."""
+
+    scores: Term  # outer×classes×inner
+    labels: Term  # outer×1×inner, with 0 in place of an ignored label
+    counted: Term  # outer×1×inner: 0 for an ignored label, and else 1
+
+
+def _labelled(step: Step, axis: int, settings: "proto.LossParameter") -> _Labelled:
     scores, labels = step.take(2)
     outer, inner = math.prod(scores.shape[:axis]), math.prod(scores.shape[axis + 1 :])
     if math.prod(labels.shape) != outer * inner:
@@ -111,7 +120,8 @@ def _labelled(step: Step, axis: int, settings: "proto.LossParameter") -> tuple[T
     step.fix_batch()
     given = Term(step, labels).reshape(outer, 1, inner)
     counted = _counted(given, settings)
-    return Term(step, scores).reshape(outer, -1, inner), (given * counted).cast(INT64), counted
+    by_class = Term(step, scores).reshape(outer, -1, inner)
+    return _Labelled(by_class, (given * counted).cast(INT64), counted)
 
 
 def _counted(labels: Term, settings: "proto.LossParameter") -> Term:

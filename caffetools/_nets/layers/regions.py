@@ -12,6 +12,7 @@ from caffetools._nets.layers.detections import moved, suppress
 from caffetools._nets.tensor_math import DOUBLE, END, FLOAT, INT64, LOWEST, Term, grid
 from caffetools.errors import FormatError
 
+_LAST_PIXEL = (0.0, 0.0, 1.0, 1.0)  # a region includes its right and bottom edges
 _NUMBER = r"\d+(?:\.\d*)?"
 # param_str is YAML, of which these nets use `'name': number` and `'name': [numbers]`.
 _ENTRY = re.compile(
@@ -44,18 +45,19 @@ def proposal(step: Step) -> list[Tensor]:
         sides = (boxes.cut(1, 2) - boxes.cut(1, 0, 2) + 1.0).op("ReduceMin", axes=[1], keepdims=0)
         small = sides.op("Less", image.pick(2) * float(settings.min_size))
         chances = small.op("Where", LOWEST, chances)
-    chances, places = chances.ops(
-        2, "TopK", chances.size(0).op("Min", settings.pre_nms_topn or END)
-    )
+    candidates = chances.size(0).op("Min", settings.pre_nms_topn or END)
+    chances, places = chances.ops(2, "TopK", candidates)
     boxes = boxes.pick(places)
-    whole_pixels = (boxes + [0.0, 0.0, 1.0, 1.0]).reshape(1, -1, 4)  # noqa: RUF005
+    whole_pixels = (boxes + _LAST_PIXEL).reshape(1, -1, 4)
     limits = settings.post_nms_topn or END, settings.nms_thresh, LOWEST
     kept = suppress(whole_pixels, chances.reshape(1, 1, -1), *limits).pick(2, 1)
-    tops = [boxes.pick(kept).op("Pad", [0, 1, 0, 0]), chances.pick(kept).op("Unsqueeze", [1])]
-    return [
-        top.result((batch, columns), batched=False, ragged=0)
-        for top, columns, _ in zip(tops, (5, 1), step.layer.top, strict=False)
+    regions = boxes.pick(kept).op("Pad", [0, 1, 0, 0])  # the image's number, 0, comes first
+    their_scores = chances.pick(kept).op("Unsqueeze", [1])
+    tops = [
+        regions.result((batch, 5), batched=False, ragged=0),
+        their_scores.result((batch, 1), batched=False, ragged=0),
     ]
+    return tops[: len(step.layer.top)]
 
 
 def proposal_settings(layer: proto.LayerParameter) -> proto.ProposalParameter:
@@ -63,7 +65,8 @@ def proposal_settings(layer: proto.LayerParameter) -> proto.ProposalParameter:
     if layer.type == "Proposal":
         return layer.proposal_param
     text = layer.python_param.param_str
-    if rest := _ENTRY.sub("", text).strip("{}, \t\n"):
+    rest = _ENTRY.sub("", text).strip("{}, \t\n")
+    if rest:
         raise Unsupported(f"its param_str has {rest!r}, which is not supported")
     given = {
         name: list(map(float, re.findall(_NUMBER, value))) for name, value in _ENTRY.findall(text)
