@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from caffetools import proto
 from caffetools._base.types import Array, StrPath
-from caffetools._base.wording import first_few, log, shape_text
+from caffetools._base.wording import shape_text
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims
 from caffetools._nets.model import Model
@@ -22,8 +22,8 @@ from caffetools.pycaffe._blob import Blob, BlobVec
 from caffetools.pycaffe._feeding import DummyFeeder, Feeder, can_feed
 from caffetools.pycaffe._locks import NetLock, locked
 from caffetools.pycaffe._mode import chosen_gpu, random_seed
-from caffetools.pycaffe._parameters import Parameters
-from caffetools.pycaffe._passes import Pass, blobs_read_by, check_as_in_test_phase
+from caffetools.pycaffe._parameters import Parameters, WeightCheck
+from caffetools.pycaffe._passes import Pass, blobs_read_by, check_as_in_test_phase, checked_inputs
 
 
 class Layer(NamedTuple):
@@ -57,7 +57,7 @@ class Net:
         model = Model(network_file, weights, state=self._state, can_feed=can_feed)
         model.weights.seed = random_seed()
         model.weights.may_come_later = True
-        self._needs_weights, self._may_lack_weights = weights is not None, False
+        self._weight_check = WeightCheck(needs_all=weights is not None)
         self._feeder: Feeder | None = None
         self._why_not_fed = "its source is not here"
         self._awaits_data = model.net.data_layer is not None
@@ -95,7 +95,7 @@ class Net:
         """
         self._check_names(blobs or ())
         if kwargs:
-            for name, array in self._checked(kwargs).items():
+            for name, array in checked_inputs(kwargs, self.inputs, self.blobs).items():
                 self.blobs[name]._store(array.copy())
         if kwargs or self._is_filled_by_caller():
             self._stop_feeding()
@@ -117,7 +117,7 @@ class Net:
         self, /, blobs: Sequence[str] | None = None, **kwargs: ArrayLike
     ) -> dict[str, Array]:
         """Run on any number of inputs. The blobs are left as the last batch made them."""
-        inputs = self._checked(kwargs)
+        inputs = checked_inputs(kwargs, self.inputs, self.blobs)
         self._stop_feeding()
         self._check_names(blobs or ())
         self._take_in_weights()
@@ -156,7 +156,7 @@ class Net:
     def copy_from(self, weights: StrPath) -> None:
         """Take a caffemodel's weights for the layers that have the same name."""
         self._parameters.copy_from(weights)
-        self._may_lack_weights = True
+        self._weight_check.may_lack_some = True
 
     @locked
     def save(self, filename: StrPath) -> None:
@@ -306,38 +306,11 @@ class Net:
         self._backward.note(self._model, span, forward.graph, forward.inputs)
 
     def _check_runs(self, span: range) -> None:
-        model = self._model
-        is_training = self._state.phase == proto.TRAIN
-        if not (is_training or model.weights.unset):
-            return
-        layers = model.net.layers[span.start : span.stop]
-        if is_training:
-            check_as_in_test_phase(layers)
-        names = [layer.name for layer in layers]
-        try:
-            if self._needs_weights:
-                model.weights.check_set(names, ", and none were written into net.params")
-            model.weights.check_filled(names)
-        except FormatError as error:
-            raise FormatError(f"{model.path}: {error}.") from None
-        if not self._needs_weights and self._may_lack_weights and model.weights.unset:
-            self._may_lack_weights = False
-            unset = first_few(list(model.weights.unset))
-            log.warning("No weights were copied for %s, so fillers stand in.", unset)
+        if self._state.phase == proto.TRAIN:
+            check_as_in_test_phase(self._model.net.layers[span.start : span.stop])
+        self._weight_check.before_pass(self._model, span)
 
     def _check_names(self, blobs: Iterable[str]) -> None:
         for name in blobs:
             if name not in self.blobs:
                 raise OptionError(f"The net has no blob '{name}'.")
-
-    def _checked(self, arrays: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        if set(arrays) != set(self.inputs):
-            raise OptionError(f"The net's inputs are {self.inputs}, not {list(arrays)}.")
-        checked = {}
-        for name, given in arrays.items():
-            array = np.ascontiguousarray(given, np.float32)
-            rank = len(self.blobs[name].shape)
-            if array.ndim > rank or not array.size:
-                raise FormatError(f"The input '{name}' cannot take an array of {array.shape}.")
-            checked[name] = array.reshape((1,) * (rank - array.ndim) + array.shape)
-        return checked

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from caffetools._base.types import Array, StrPath
+from caffetools._base.wording import first_few, log
 from caffetools._nets.caffemodel import read_caffemodel, write_caffemodel
 from caffetools._nets.model import Model
 from caffetools._nets.weights import fit
@@ -54,3 +55,26 @@ class Parameters:
             for layer in (*model.net.sources, *model.net.dummy_layers, *model.net.layers)
         )
         write_caffemodel(path, model.net.name, layers, model.path)
+
+
+class WeightCheck:
+    """Keeps a pass from running on fillers where a script expects trained weights."""
+
+    def __init__(self, needs_all: bool) -> None:
+        self._needs_all = needs_all  # the net was made with a caffemodel
+        self.may_lack_some = False  # `copy_from` was called, and no warning has followed yet
+
+    def before_pass(self, model: Model, span: range) -> None:
+        if not model.weights.unset:
+            return
+        names = [layer.name for layer in model.net.layers[span.start : span.stop]]
+        try:
+            if self._needs_all:
+                model.weights.check_set(names, ", and none were written into net.params")
+            model.weights.check_filled(names)
+        except FormatError as error:
+            raise FormatError(f"{model.path}: {error}.") from None
+        if self.may_lack_some and not self._needs_all:
+            self.may_lack_some = False
+            unset = first_few(list(model.weights.unset))
+            log.warning("No weights were copied for %s, so fillers stand in.", unset)

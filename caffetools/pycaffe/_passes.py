@@ -3,11 +3,14 @@
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._nets.graph import Key
 from caffetools._nets.runner import Runner
-from caffetools.errors import OptionError
+from caffetools.errors import FormatError, OptionError
 from caffetools.pycaffe._blob import Blob
 from caffetools.pycaffe._mode import chosen_gpu
 
@@ -52,6 +55,22 @@ class Pass:
             names = [name] if self._fetches <= _SINGLE_FETCHES else self._later
             self._results = self._runner.run(self.inputs, self._span, names, chosen_gpu())
         return self._results[name]
+
+
+def checked_inputs(
+    arrays: Mapping[str, ArrayLike], inputs: Sequence[str], blobs: Mapping[str, Blob]
+) -> dict[str, Array]:
+    """A script's arrays in float32, each with as many axes as its blob."""
+    if set(arrays) != set(inputs):
+        raise OptionError(f"The net's inputs are {inputs}, not {list(arrays)}.")
+    checked = {}
+    for name, given in arrays.items():
+        array = np.ascontiguousarray(given, np.float32)
+        rank = len(blobs[name].shape)
+        if array.ndim > rank or not array.size:
+            raise FormatError(f"The input '{name}' cannot take an array of {array.shape}.")
+        checked[name] = array.reshape((1,) * (rank - array.ndim) + array.shape)
+    return checked
 
 
 def blobs_read_by(layers: Iterable[proto.LayerParameter]) -> list[str]:
