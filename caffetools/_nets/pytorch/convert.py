@@ -48,6 +48,7 @@ def convert(
     model.replaced["Dropout"] = lambda step: [step.bottom]  # also one that drops in every phase
     training = read_training_layers(model.path)
     add_training_dropouts(model.net, training)
+    _hand_on_shared_weights(model)
     graph = model.graph(model.shapes_for(images_dim), allow_unset=True)
     whole = draw_blueprint(model, graph, find_twins(model.net.layers, training))
     if outputs is None:
@@ -65,6 +66,20 @@ def convert(
     net = CaffeNet(blueprint.calls, blueprint.inputs, blob_names(wanted), saved)
     add_modules(net, blueprint, sharing)
     return Converted(net.eval(), blueprint, sharing, graph, stops_before)
+
+
+def _hand_on_shared_weights(model: Model) -> None:
+    """A siamese net can start from the caffemodel of one of its halves."""
+    stored = model.weights.stored
+    by_names = {}
+    for layer in model.net.layers:
+        names = tuple(spec.name for spec in layer.param)
+        if names and all(names) and len(stored.get(layer.name, ())) == len(names):
+            by_names[names] = stored[layer.name]
+    for layer in model.net.layers:
+        names = tuple(spec.name for spec in layer.param)
+        if names in by_names:
+            stored.setdefault(layer.name, by_names[names])
 
 
 def _before_detectors(model: Model, whole: Blueprint) -> tuple[list[str], list[str]]:

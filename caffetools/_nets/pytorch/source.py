@@ -69,8 +69,15 @@ def _constructor(converted: Converted) -> Iterator[str]:
 
 def _construction(name: str, part: Part) -> list[str]:
     kind = f"nn.{part.kind.__name__}" if _is_stock(part.kind) else part.kind.__name__
-    options = [f"{option}={_literal(value)}" for option, value in part.options.items()]
+    options = [_option(option, value) for option, value in part.options.items()]
     return _wrapped(f"self.{name} = {kind}(", [*map(_literal, part.arguments), *options], ")")
+
+
+def _option(name: str, value: Any) -> str:
+    """A table, such as that of an SSD's boxes, gets a line for each row if it is long."""
+    if isinstance(value, tuple) and len(value) > 1:
+        return "\n".join(_wrapped(f"{name}=(", list(map(_literal, value)), ")", 12)).lstrip()
+    return f"{name}={_literal(value)}"
 
 
 def _forward(converted: Converted) -> Iterator[str]:

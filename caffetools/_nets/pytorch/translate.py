@@ -1,65 +1,22 @@
-"""The module for each type of layer, from the geometry and options that `layers` works out.
-
-The translation to ONNX has checked the layer already.
-"""
+"""The module for each type of layer. The translation to ONNX has checked the layer already."""
 
 import dataclasses
-import math
 from collections.abc import Callable
-from typing import Any
 
 from torch import nn
 
-from caffetools import proto
-from caffetools._nets.graph import Dims, LayerView
+from caffetools._nets.graph import LayerView
 from caffetools._nets.layers import regions, windows
-from caffetools._nets.layers.arithmetic import (
-    describe_dropout,
-    describe_inner_product,
-    describe_scaling,
-    log_of_base,
-    relu6_slope,
-)
-from caffetools._nets.layers.normalising import (
-    describe_batch_norm,
-    mean_variance_axes,
-    normalize_axes,
-)
-from caffetools._nets.layers.priors import describe_prior_box
-from caffetools._nets.layers.reducing import loss_normalisation
-from caffetools._nets.layers.resizing import describe_interp, describe_upsample
-from caffetools._nets.layers.shapes import (
-    concat_axis,
-    describe_crop,
-    describe_flatten,
-    describe_reshape,
-    permute_order,
-    slice_axis,
-)
-from caffetools._nets.phases import is_training
-from caffetools._nets.pytorch.modules import (
-    arithmetic,
-    detection,
-    losses,
-    normalising,
-    recurrent,
-    resizing,
-    shapes,
-)
-from caffetools._nets.pytorch.part import Part, Slot, part
+from caffetools._nets.layers.shapes import concat_axis, permute_order
+from caffetools._nets.pytorch import builders
+from caffetools._nets.pytorch.modules import arithmetic, losses, resizing, shapes
+from caffetools._nets.pytorch.part import Part, part
 from caffetools._nets.translate import translation_of
 from caffetools.errors import FormatError
 
 # These have no gradient, or no value that another module needs.
 DETECTORS = ("DetectionOutput", "Yolov3DetectionOutput")
 _WITHOUT_MODULE = (*DETECTORS, "Accuracy", "ContinuationIndicator", "Silence")
-
-_BATCH_NORM_ATTRIBUTES = {
-    "mean": "running_mean",
-    "variance": "running_var",
-    "scale": "weight",
-    "shift": "bias",
-}
 
 
 def part_for(view: LayerView, in_training: LayerView, as_in_darknet: bool) -> Part | None:
@@ -68,309 +25,66 @@ def part_for(view: LayerView, in_training: LayerView, as_in_darknet: bool) -> Pa
     if layer.type in _WITHOUT_MODULE:
         return None
     if layer.type in ("BatchNorm", "BN"):
-        return _batch_norm(view, in_training)
+        return builders.batch_norm(view, in_training)
     if as_in_darknet and windows.is_darknets_pooling(layer):
         return part(resizing.Pool, (2, 2), end_pad=(1, 1), overhang=(1, 1))
     # Convolutions and proposals go by several names.
     if translation_of(layer) is windows.convolution:
-        return _convolution(view)
+        return builders.convolution(view)
     if translation_of(layer) is regions.proposal:
-        return _proposal(view)
+        return builders.proposal(view)
     if layer.type not in _PARTS:
         raise FormatError("PyTorch has no module for it")
     return _PARTS[layer.type](view)
 
 
-def _once(sizes: Dims) -> int | Dims:
-    return sizes[0] if len(set(sizes)) == 1 else sizes
-
-
-def _convolution(view: LayerView) -> Part:
-    conv = windows.describe_convolution(view)
-    kinds = [nn.Conv1d, nn.Conv2d, nn.Conv3d]
-    if conv.is_transposed:
-        kinds = [nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d]
-    made = part(
-        kinds[len(conv.kernel) - 1],
-        *(conv.inputs, conv.outputs, _once(conv.kernel)),
-        stride=_once(conv.strides),
-        padding=_once(conv.pads),
-        dilation=_once(conv.dilations),
-        groups=conv.groups,
-        bias=conv.has_bias,
-    )
-    return dataclasses.replace(made, is_per_top=True).holding("weight", *["bias"] * conv.has_bias)
-
-
-def _pooling(view: LayerView) -> Part:
-    pool = windows.describe_pooling(view)
-    if pool.is_global and pool.has_mask:
-        return part(resizing.Pool, mask=True)
-    if pool.is_global:
-        return part(nn.AdaptiveMaxPool2d if pool.is_max else nn.AdaptiveAvgPool2d, 1)
-    has_wide_pad = any(2 * pad > span for pad, span in zip(pool.pads, pool.kernel, strict=True))
-    if pool.has_mask or has_wide_pad or pool.overhangs != pool.end_pads:
-        edges = {"pad": pool.pads, "end_pad": pool.end_pads, "overhang": pool.overhangs}
-        results = {"average": not pool.is_max, "mask": pool.has_mask}
-        return part(resizing.Pool, pool.kernel, pool.strides, **edges, **results)
-    kind = nn.MaxPool2d if pool.is_max else nn.AvgPool2d
-    window = {"stride": _once(pool.strides), "padding": _once(pool.pads)}
-    return part(kind, _once(pool.kernel), **window, ceil_mode=pool.rounds_up)
-
-
-def _inner_product(view: LayerView) -> Part:
-    dense = describe_inner_product(view)
-    made = part(nn.Linear, dense.inputs, dense.outputs, bias=dense.has_bias)
-    if dense.axis < len(view.bottom.shape) - 1:
-        made = dataclasses.replace(made, flattens_from=dense.axis)
-    return made.holding(Slot("weight", dense.is_transposed), *["bias"] * dense.has_bias)
-
-
-def _batch_norm(view: LayerView, in_training: LayerView) -> Part:
-    norm = describe_batch_norm(view, is_training(view.layer))
-    trained = describe_batch_norm(in_training, training=True)
-    options: dict[str, Any] = {
-        "eps": norm.epsilon,
-        "decay": trained.decay,
-        "by_batch_in_train": trained.by_batch,
-        "by_batch_in_eval": norm.by_batch,
-    }
-    if norm.stores_sums:
-        sums = Slot("running_mean", is_sum=True), Slot("running_var", is_sum=True)
-        return part(normalising.BatchNorm, norm.channels, **options).holding(*sums, "count")
-    attributes = map(_BATCH_NORM_ATTRIBUTES.get, norm.blobs)
-    options["stores_statistics"] = "mean" in norm.blobs
-    if not options["stores_statistics"] and not norm.by_batch:  # they are folded into the scale
-        return part(arithmetic.Scale, (norm.channels,), bias=True).holding(*attributes)
-    options["by_batch_in_train"] |= not options["stores_statistics"]
-    return part(normalising.AffineBatchNorm, norm.channels, **options).holding(*attributes)
-
-
-def _scale_or_bias(view: LayerView) -> Part:
-    axis, shape, multiplies, adds = describe_scaling(view)
-    learns = len(view.bottoms) == 1
-    if not multiplies:
-        return part(arithmetic.Bias, shape, axis=axis, bias=learns).holding(*["bias"] * learns)
-    made = part(arithmetic.Scale, shape, axis=axis, weight=learns, bias=adds)
-    return made.holding(*["weight"] * learns, *["bias"] * adds)
-
-
-def _relu(view: LayerView) -> Part:
-    slope = view.layer.relu_param.negative_slope
-    return part(nn.LeakyReLU, slope) if slope else part(nn.ReLU)
-
-
-def _relu6(view: LayerView) -> Part:
-    slope = relu6_slope(view)
-    return part(arithmetic.LeakyReLU6, slope) if slope else part(nn.ReLU6)
-
-
-def _prelu(view: LayerView) -> Part:
-    slopes = 1 if view.layer.prelu_param.channel_shared else view.bottom.shape[1]
-    return part(nn.PReLU, slopes).holding("weight")
-
-
-def _clip(view: LayerView) -> Part:
-    return part(arithmetic.Clip, view.layer.clip_param.min, view.layer.clip_param.max)
-
-
-def _power(view: LayerView) -> Part:
-    settings = view.layer.power_param
-    return part(arithmetic.Power, power=settings.power, scale=settings.scale, shift=settings.shift)
-
-
-def _exp(view: LayerView) -> Part:
-    settings = view.layer.exp_param
-    factor = log_of_base(settings.base)
-    return part(arithmetic.Exp, scale=settings.scale * factor, shift=settings.shift * factor)
-
-
-def _log(view: LayerView) -> Part:
-    settings = view.layer.log_param
-    divisor = log_of_base(settings.base)
-    return part(arithmetic.Log, scale=settings.scale, shift=settings.shift, log_of_base=divisor)
-
-
-def _dropout(view: LayerView) -> Part:
-    ratio, always_drops, factor = describe_dropout(view)
-    if not 0 <= ratio <= 1:
-        raise FormatError(f"its dropout_ratio must be from 0 to 1, not {ratio:g}")
-    if always_drops or factor != 1:
-        return part(arithmetic.Dropout, ratio, always_drops=always_drops, factor=factor)
-    return part(nn.Dropout, ratio)
-
-
-def _eltwise(view: LayerView) -> Part:
-    settings = view.layer.eltwise_param
-    if settings.operation == proto.EltwiseParameter.SUM:
-        return part(arithmetic.Sum, factors=settings.coeff)
-    is_product = settings.operation == proto.EltwiseParameter.PROD
-    return part(arithmetic.Product if is_product else arithmetic.Maximum)
-
-
-def _local_response_norm(view: LayerView) -> Part:
-    settings = view.layer.lrn_param
-    curve = {"alpha": settings.alpha, "beta": settings.beta}
-    if settings.norm_region == proto.LRNParameter.ACROSS_CHANNELS:
-        return part(nn.LocalResponseNorm, settings.local_size, **curve, k=settings.k)
-    return part(normalising.WithinChannelNorm, settings.local_size, **curve)
-
-
-def _mean_variance_norm(view: LayerView) -> Part:
-    settings, axes = view.layer.mvn_param, mean_variance_axes(view)
-    divides = settings.normalize_variance
-    return part(normalising.MeanVarianceNorm, axes, eps=settings.eps, divides=divides)
-
-
-def _normalize(view: LayerView) -> Part:
-    settings, axes = view.layer.norm_param, normalize_axes(view)
-    weights = 1 if settings.channel_shared else view.bottom.shape[1]
-    return part(normalising.Normalize, weights, axes=axes, eps=settings.eps).holding("weight")
-
-
-def _slice(view: LayerView) -> Part:
-    if len(view.layer.top) == 1:
-        return part(nn.Identity)
-    points = view.layer.slice_param.slice_point or len(view.layer.top)
-    return part(shapes.Slice, points, axis=slice_axis(view))
-
-
-def _flatten(view: LayerView) -> Part:
-    start, end, _, _ = describe_flatten(view)
-    last = -1 if end == len(view.bottom.shape) else end - 1
-    return part(nn.Flatten, start_dim=start, end_dim=last)
-
-
-def _reshape(view: LayerView) -> Part:
-    start, end, dims, _ = describe_reshape(view)
-    return part(shapes.Reshape, dims, start=start, end=end)
-
-
-def _tile(view: LayerView) -> Part:
-    settings = view.layer.tile_param
-    return part(shapes.Tile, settings.tiles, axis=view.axis(settings.axis))
-
-
-def _crop(view: LayerView) -> Part:
-    axis, offsets = describe_crop(view)
-    return part(shapes.Crop, offsets, axis=axis)
-
-
-def _reduction(view: LayerView) -> Part:
-    settings = view.layer.reduction_param
-    operation = proto.ReductionParameter.ReductionOp.Name(settings.operation)
-    return part(shapes.Reduction, operation, axis=view.axis(settings.axis), factor=settings.coeff)
-
-
-def _argmax(view: LayerView) -> Part:
-    settings = view.layer.argmax_param
-    axis = view.axis(settings.axis) if settings.HasField("axis") else None
-    return part(shapes.ArgMax, count=settings.top_k, axis=axis, values=settings.out_max_val)
-
-
-def _interp(view: LayerView) -> Part:
-    return part(resizing.Interp, **describe_interp(view)._asdict())
-
-
-def _upsample(view: LayerView) -> Part:
-    _, size, scales, shortened_by = describe_upsample(view)
-    return part(resizing.Upsample, scales, shortened_by=shortened_by, size=size)
-
-
-def _prior_box(view: LayerView) -> Part:
-    return part(detection.PriorBox, **describe_prior_box(view)._asdict())
-
-
-def _proposal(view: LayerView) -> Part:
-    settings = regions.proposal_settings(view.layer)
-    return part(
-        detection.Proposal,
-        regions.anchor_sizes(settings),
-        stride=settings.feat_stride,
-        base_size=settings.base_size,
-        min_size=settings.min_size,
-        before_nms=settings.pre_nms_topn or None,
-        after_nms=settings.post_nms_topn or None,
-        overlap=settings.nms_thresh,
-        with_scores=len(view.layer.top) == 2,
-    )
-
-
-def _roi_pooling(view: LayerView) -> Part:
-    settings = view.layer.roi_pooling_param
-    size = settings.pooled_h, settings.pooled_w
-    return part(detection.ROIPool, size, scale=settings.spatial_scale)
-
-
-def _psroi_pooling(view: LayerView) -> Part:
-    settings = view.layer.psroi_pooling_param
-    return part(detection.PSROIPool, settings.group_size, scale=settings.spatial_scale)
-
-
-def _lstm(view: LayerView) -> Part:
-    inputs = math.prod(view.bottoms[0].shape[2:])
-    made = part(recurrent.LSTM, inputs, view.layer.recurrent_param.num_output)
-    return dataclasses.replace(made, inputs=1).holding("weight_ih", "bias", "weight_hh")
-
-
-def _cross_entropy(view: LayerView) -> Part:
-    layer, settings = view.layer, view.layer.loss_param
-    return part(
-        losses.CrossEntropyLoss,
-        axis=view.axis(layer.softmax_param.axis) if layer.type == "SoftmaxWithLoss" else None,
-        ignored=settings.ignore_label if settings.HasField("ignore_label") else None,
-        normalisation=loss_normalisation(view),
-        with_chances=len(layer.top) == 2,
-    )
-
-
 _PARTS: dict[str, Callable[[LayerView], Part]] = {
     "AbsVal": lambda view: part(arithmetic.Abs),
-    "ArgMax": _argmax,
+    "ArgMax": builders.argmax,
     "Axpy": lambda view: part(arithmetic.Axpy),
-    "Bias": _scale_or_bias,
+    "Bias": builders.scale_or_bias,
     "BNLL": lambda view: part(nn.Softplus),
-    "Clip": _clip,
+    "Clip": builders.clip,
     "Concat": lambda view: part(shapes.Concat, axis=concat_axis(view)),
-    "Crop": _crop,
+    "Crop": builders.crop,
     "CropCenter": lambda view: part(shapes.CropCenter, view.layer.crop_center_param.crop_size),
-    "Dropout": _dropout,
-    "Eltwise": _eltwise,
+    "Dropout": builders.dropout,
+    "Eltwise": builders.eltwise,
     "ELU": lambda view: part(nn.ELU, alpha=view.layer.elu_param.alpha),
     "EuclideanLoss": lambda view: part(losses.EuclideanLoss),
-    "Exp": _exp,
-    "Flatten": _flatten,
-    "InnerProduct": _inner_product,
-    "Interp": _interp,
-    "Log": _log,
-    "LRN": _local_response_norm,
-    "LSTM": _lstm,
-    "MVN": _mean_variance_norm,
-    "Normalize": _normalize,
+    "Exp": builders.exp,
+    "Flatten": builders.flatten,
+    "InnerProduct": builders.inner_product,
+    "Interp": builders.interp,
+    "Log": builders.log,
+    "LRN": builders.local_response_norm,
+    "LSTM": builders.lstm,
+    "MVN": builders.mean_variance_norm,
+    "Normalize": builders.normalize,
     "Permute": lambda view: part(shapes.Permute, permute_order(view)),
-    "Pooling": _pooling,
-    "Power": _power,
-    "PReLU": _prelu,
-    "PriorBox": _prior_box,
-    "PSROIPooling": _psroi_pooling,
-    "Reduction": _reduction,
-    "ReLU": _relu,
-    "ReLU6": _relu6,
-    "Reshape": _reshape,
-    "ROIPooling": _roi_pooling,
-    "Scale": _scale_or_bias,
+    "Pooling": builders.pooling,
+    "Power": builders.power,
+    "PReLU": builders.prelu,
+    "PriorBox": builders.prior_box,
+    "PSROIPooling": builders.psroi_pooling,
+    "Reduction": builders.reduction,
+    "ReLU": builders.relu,
+    "ReLU6": builders.relu6,
+    "Reshape": builders.reshape,
+    "ROIPooling": builders.roi_pooling,
+    "Scale": builders.scale_or_bias,
     "ShuffleChannel": lambda view: part(
         shapes.ShuffleChannel, view.layer.shuffle_channel_param.group
     ),
     "Sigmoid": lambda view: part(nn.Sigmoid),
-    "SigmoidCrossEntropyLoss": _cross_entropy,
-    "Slice": _slice,
+    "SigmoidCrossEntropyLoss": builders.cross_entropy,
+    "Slice": builders.slice,
     "Softmax": lambda view: part(nn.Softmax, dim=view.axis(view.layer.softmax_param.axis)),
-    "SoftmaxWithLoss": _cross_entropy,
+    "SoftmaxWithLoss": builders.cross_entropy,
     "Split": lambda view: dataclasses.replace(part(nn.Identity), is_per_top=True),
     "Swish": lambda view: part(arithmetic.Swish, view.layer.swish_param.beta),
     "TanH": lambda view: part(nn.Tanh),
     "Threshold": lambda view: part(arithmetic.Threshold, view.layer.threshold_param.threshold),
-    "Tile": _tile,
-    "Upsample": _upsample,
+    "Tile": builders.tile,
+    "Upsample": builders.upsample,
 }

@@ -189,6 +189,14 @@ def test_shared_weights_stay_one_and_are_saved_for_every_layer(torch):
         to_torch(written(text))
 
 
+def test_a_siamese_net_starts_from_the_weights_of_either_half(caplog):
+    shared = 'param { name: "w" } param { name: "b" }'
+    loaded, _ = prepared("net", net(dense("y")))
+    module = to_torch(written(net(dense("x", shared), dense("y", shared))), FILES[1])
+    assert_close(module.x.weight.detach().numpy(), loaded.params["y"][0].data)
+    assert not caplog.text
+
+
 def test_a_module_survives_copying_pickling_and_tracing(torch):
     _, inputs = prepared("net", BLOCK)
     module, batch = to_torch(*FILES), torch.from_numpy(inputs["a"])
