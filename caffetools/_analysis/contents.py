@@ -14,6 +14,7 @@ from caffetools._base.types import Array, Buffer
 from caffetools._base.wording import first_few
 from caffetools.io._images.record_facts import pending_turn, pixels_by_class
 from caffetools.io._records.boxes import box_problem
+from caffetools.io._records.record import label_values
 from caffetools.io._records.wire import Box, Record
 
 EXAMPLES = 8  # of each class
@@ -91,10 +92,29 @@ class SeveralLabels(Report):
     min: list[float]  # at each place
     max: list[float]
 
+    def ranges(self) -> list[str]:
+        return [f"{low:g} to {high:g}" for low, high in zip(self.min, self.max, strict=True)]
+
     def add(self, other: Self) -> None:
         self.count += other.count
         self.min = list(map(min, self.min, other.min))
         self.max = list(map(max, self.max, other.max))
+
+
+def _add_row(by_length: dict[int, SeveralLabels], row: SeveralLabels) -> None:
+    if row.length in by_length:
+        by_length[row.length].add(row)
+    else:
+        by_length[row.length] = row
+
+
+def commonest_first(by_length: dict[int, SeveralLabels]) -> list[SeveralLabels]:
+    return sorted(by_length.values(), key=lambda row: -row.count)
+
+
+def float32_values(floats: Sequence[float]) -> list[float]:
+    """As they were written: 0.1 and not 0.10000000149."""
+    return label_values(np.array(floats, np.float32))
 
 
 @dataclasses.dataclass
@@ -109,6 +129,7 @@ class Contents:
 
     boxes: Boxes = dataclasses.field(default_factory=Boxes)
     several_labels: dict[int, SeveralLabels] = dataclasses.field(default_factory=dict)
+    floats: dict[int, SeveralLabels] = dataclasses.field(default_factory=dict)  # beside an image
     odd_labels: int = 0  # records with a label that is NaN or infinite
     turned_boxes: int = 0  # records with boxes, whose image has an EXIF rotation
     dialects: Counter[str] = dataclasses.field(default_factory=Counter)
@@ -127,17 +148,17 @@ class Contents:
             self.turned_boxes += 1
         if record.labels:
             self.count_numbers(list(record.labels))
+        if record.floats:
+            floats = float32_values(record.floats)
+            _add_row(self.floats, SeveralLabels(len(floats), 1, floats, floats, floats))
         if record.dialect:
             self.dialects[record.dialect] += 1
         if record.more:
             self.more[record.more] += 1
 
     def count_numbers(self, numbers: list[float]) -> None:
-        self._add_labels(SeveralLabels(len(numbers), 1, numbers, numbers, numbers))
+        _add_row(self.several_labels, SeveralLabels(len(numbers), 1, numbers, numbers, numbers))
         self.odd_labels += not np.isfinite(numbers).all()
-
-    def commonest_lengths(self) -> list[SeveralLabels]:
-        return sorted(self.several_labels.values(), key=lambda row: -row.count)
 
     def count_mask(self, planes: Array, index: int) -> bool:
         """Count it if it looks like a mask, and say whether it does."""
@@ -161,7 +182,9 @@ class Contents:
         """`start` is the index of the other's first record."""
         self.boxes.add(other.boxes, start)
         for labels in other.several_labels.values():
-            self._add_labels(labels)
+            _add_row(self.several_labels, labels)
+        for floats in other.floats.values():
+            _add_row(self.floats, floats)
         self.odd_labels += other.odd_labels
         self.turned_boxes += other.turned_boxes
         self.dialects.update(other.dialects)
@@ -172,12 +195,6 @@ class Contents:
         for label, indices in other.examples.items():
             for index in indices:
                 self._note_example([label], start + index)
-
-    def _add_labels(self, labels: SeveralLabels) -> None:
-        if labels.length in self.several_labels:
-            self.several_labels[labels.length].add(labels)
-        else:
-            self.several_labels[labels.length] = labels
 
     def _note_example(self, labels: Iterable[int], index: int) -> None:
         for label in labels:

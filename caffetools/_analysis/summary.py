@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from caffetools._analysis import findings
-from caffetools._analysis.contents import IGNORED, Boxes, MaskClass, SeveralLabels
+from caffetools._analysis.contents import IGNORED, Boxes, MaskClass, SeveralLabels, commonest_first
 from caffetools._analysis.copies import Group
 from caffetools._analysis.findings import Gaps
 from caffetools._analysis.fingerprint import fingerprint_of
@@ -50,6 +50,7 @@ class DatasetReport(Verdict):
     boxes: Boxes | None
     mask_classes: dict[int, MaskClass] | None
     several_labels: list[SeveralLabels]
+    floats: list[SeveralLabels]  # that Datums hold beside their images
     dialects: dict[str, int]  # what the records are that Caffe cannot read
     more: dict[str, int]  # what else records hold
     _is_unpadded: bool
@@ -131,7 +132,8 @@ def summarise(
         fingerprint=fingerprint_of(bytes(survey.block_digests)) if fingerprint else None,
         boxes=contents.boxes if contents.boxes.images else None,
         mask_classes=survey.mask_classes() if has_own_labels else None,
-        several_labels=contents.commonest_lengths(),
+        several_labels=commonest_first(contents.several_labels),
+        floats=commonest_first(contents.floats),
         dialects=dict(contents.dialects.most_common()),
         more=dict(contents.more.most_common()),
         _is_unpadded=survey.unpadded is not None,

@@ -23,6 +23,7 @@ from caffetools._formats.keys import lacks_zeros
 from caffetools._formats.source import Chunk, Codec, Source
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._images.record_facts import Form, form_of, format_of, pending_turn
+from caffetools.io._records.record import label_values
 from caffetools.io._records.wire import Record
 
 DIGEST_BYTES = 16
@@ -238,7 +239,7 @@ class _BlockSurvey:
         if planes is None:
             return _Image(form.shape)
         if self._depth.of_targets and is_vector(planes.shape):
-            part.contents.count_numbers(planes.ravel().tolist())
+            part.contents.count_numbers(label_values(planes.ravel()))
         elif self._may_be_masks and not (damage or record.label) and record.boxes is None:
             self._may_be_masks = part.contents.count_mask(planes, row)
         if not self._depth.decode:

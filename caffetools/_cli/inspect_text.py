@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from caffetools._analysis.contents import IGNORED
+from caffetools._analysis.contents import IGNORED, SeveralLabels
 from caffetools._analysis.copies import Group
 from caffetools._analysis.findings import class_title, size_text
 from caffetools._analysis.project.report import ProjectReport
@@ -95,14 +95,8 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
         yield from section("labels", ["images, or encoded masks, which --verify would count"])
     elif with_more < sum(report.labels.values()) and not report.mask_classes:
         yield from section("labels", _histogram(report.labels if with_more else counts, names))
-    rows = []
-    for row in several[:5]:
-        ranges = [f"{low:g} to {high:g}" for low, high in zip(row.min, row.max, strict=True)]
-        rows.append(f"{row.length:,} a record ({row.count:,}), first {_numbers(row.first)}")
-        rows.append(f"by place: {first_few(ranges)}")
-    if len(several) > 5:
-        rows.append(f"and {len(several) - 5:,} other lengths, which --json lists")
-    yield from section("labels", rows)
+    yield from section("labels", _number_lines(several))
+    yield from section("floats", _number_lines(report.floats))
     if boxes := report.boxes:
         total = (
             f"{boxes.classes.total():,} in {counted(boxes.images, 'image')}; "
@@ -115,6 +109,14 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
         if ignored:
             rows.append(f"and {ignored:,} pixels of {IGNORED}, for the loss's ignore_label")
         yield from section("masks", rows)
+
+
+def _number_lines(lengths: Sequence[SeveralLabels]) -> Iterator[str]:
+    for row in lengths[:5]:
+        yield f"{row.length:,} a record ({row.count:,}), first {_numbers(row.first)}"
+        yield f"by place: {first_few(row.ranges())}"
+    if len(lengths) > 5:
+        yield f"and {len(lengths) - 5:,} other lengths, which --json lists"
 
 
 def group_lines(groups: Sequence[Group]) -> list[str]:
@@ -166,6 +168,7 @@ def _record_lines(record: Detail) -> Iterator[str]:
         "key": record.key,
         "label": None if label is None else class_title(label, names),
         "labels": record.labels and _numbers(record.labels),
+        "floats": record.floats and _numbers(record.floats),
         "record": record.dialect and f"{record.dialect}, which Caffe cannot read",
         "also": record.more,
         "shape": record.shape and shape_text(record.shape),

@@ -8,6 +8,7 @@ import numpy as np
 
 from caffetools._analysis.copies import keys_of
 from caffetools._analysis.examined import Examined
+from caffetools._base.outputs import is_stream
 from caffetools._report.commands import Invocation, as_argument, command, quote
 
 _MOST_KEYS = 100  # in one command
@@ -43,7 +44,14 @@ class NextSteps:
             splits.remove("trainval")
         self._parts = [invocation.of_split(name) for name in splits] or [invocation]
 
+    @property
+    def _lists_targets(self) -> bool:
+        """Whether the dataset is a list with masks or numbers, which need a database of their own."""
+        return self._found.targets is not None and not self._call.label_db
+
     def for_topic(self, topic: str, subject: str) -> Step:
+        if is_stream(self._call.path):
+            return Step("Save the list as a file and inspect that, to get a command for this.", [])
         remedies: dict[str, Callable[[], Step]] = {
             "leak": self._clean,
             "copies": self._clean,
@@ -95,7 +103,11 @@ class NextSteps:
     def _copy_line(self, part: Invocation, result: str, *flags: str) -> str:
         """Without --max_errors, a bad record would stop it."""
         surveys = self._found.survey, self._found.target_survey
-        if bad := sum(survey.bad_count for survey in surveys if survey):
+        bad = sum(survey.bad_count for survey in surveys if survey)
+        if self._lists_targets:
+            flags = (*flags, "--label_dest", part.new_file(f"{result}_labels"))
+            bad += len(self._found.misfit_masks)
+        if bad:
             flags = (*flags, "--max_errors", str(bad))
         return part.rewrite("copy", result, *flags)
 
@@ -115,7 +127,12 @@ class NextSteps:
             others = [*part.disjoint_from, *([part.path] if part.split in leaking else [])]
             flags = dataclasses.replace(part, disjoint_from=others).comparison()
             rejects = "--rejects", part.new_file("rejects.csv")
-            lines.append(part.rewrite("clean", "clean", *flags, *rejects))
+            if self._lists_targets:  # clean takes them from a database
+                lines.append(self._copy_line(part, "db"))
+                stored = Invocation(part.new_file("db"), label_db=part.new_file("db_labels"))
+                lines.append(stored.rewrite("clean", "clean", *flags, *rejects))
+            else:
+                lines.append(part.rewrite("clean", "clean", *flags, *rejects))
         sentence = (
             "Write the dataset without its bad records, copies and leaks. Copies whose labels "
             "differ all go. The table of rejects says why each record went."

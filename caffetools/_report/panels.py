@@ -1,11 +1,10 @@
 """The overview of a dataset in the HTML report: its figures, classes, sizes and mean image."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from caffetools._analysis.contents import IGNORED
+from caffetools._analysis.contents import IGNORED, SeveralLabels
 from caffetools._analysis.copies import images_of
 from caffetools._analysis.examined import Examined
 from caffetools._analysis.findings import class_title, size_text
@@ -29,7 +28,8 @@ def overview(found: Examined) -> Iterator[str]:
     yield facts(_facts(report))
     panels = [
         section("Splits", [bars(report.splits.items())] if report.splits else []),
-        section("Labels", _ranges(report)),
+        section("Labels", _ranges(report.several_labels)),
+        section("Floats beside the images", _ranges(report.floats)),
         section("Class balance", _balance(report)),
         section("Sizes", _sizes(report)),
         section("Mean image", _mean_image(found)),
@@ -53,10 +53,9 @@ def _facts(report: DatasetReport) -> Iterator[tuple[str, str]]:
     yield "On disk", size_text(report.bytes)
 
 
-def _ranges(report: DatasetReport) -> Iterator[str]:
-    for row in report.several_labels[:1]:
-        ranges = (f"{low:g} to {high:g}" for low, high in zip(row.min, row.max, strict=True))
-        yield note(f"The labels by place: {'; '.join(itertools.islice(ranges, 20))}.")
+def _ranges(lengths: Sequence[SeveralLabels]) -> Iterator[str]:
+    for row in lengths[:1]:
+        yield note(f"{row.length:,} a record. By place: {'; '.join(row.ranges()[:20])}.")
 
 
 def _balance(report: DatasetReport) -> Iterator[str]:

@@ -41,6 +41,7 @@ class Picture(NamedTuple):
     boxes: tuple[Box, ...] | None = None
     labels: tuple[float, ...] | None = None
     regions: tuple[Region, ...] = ()  # of its mask, the largest first
+    floats: tuple[float, ...] | None = None  # that a Datum holds beside its image
 
 
 def pictures_of(
@@ -71,7 +72,9 @@ def _picture(codec: Codec, key: str, item: Any, side: int) -> Picture:
     picture = Picture(key)
     with contextlib.suppress(FormatError):
         record = codec.parse(item)
-        picture = Picture(key, record.label, boxes=record.boxes, labels=record.labels)
+        picture = Picture(
+            key, record.label, boxes=record.boxes, labels=record.labels, floats=record.floats
+        )
         image = shrink_to_cell(viewable(codec.sample(item, "native").planes), side)
         picture = picture._replace(image=image, shape=form_of(record).shape)
     return picture
@@ -115,8 +118,12 @@ def label_text(picture: Picture, names: ClassNames | None) -> str:
     if picture.boxes is not None:
         return counted(len(picture.boxes), "box", "boxes")
     if picture.labels:
-        return first_few([f"{label:g}" for label in picture.labels])
+        return numbers_text(picture.labels)
     return "" if picture.label is None else class_title(picture.label, names)
+
+
+def numbers_text(numbers: Sequence[float] | None) -> str:
+    return first_few([f"{number:g}" for number in numbers or ()])
 
 
 def spread(size: int, count: int) -> list[int]:

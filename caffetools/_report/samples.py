@@ -11,7 +11,7 @@ from caffetools._analysis.findings import class_title
 from caffetools._report.figures import card, figure
 from caffetools._report.galleries import card_size, own_pictures
 from caffetools._report.markup import Budget, note, tag
-from caffetools._report.pictures import Picture, label_text, spread
+from caffetools._report.pictures import Picture, numbers_text, spread
 
 _MOST_CLASSES = 1000
 _MOST_SAMPLES = 2000
@@ -49,7 +49,7 @@ def samples(found: Examined, budget: Budget) -> Iterator[str]:
 
 
 def _sample(found: Examined, picture: Picture) -> str:
-    return figure(picture, found.report._names, label_text(picture, None) if picture.labels else "")
+    return figure(picture, found.report._names, numbers_text(picture.labels or picture.floats))
 
 
 def _examples(found: Examined) -> dict[str, list[int]]:

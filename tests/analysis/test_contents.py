@@ -210,3 +210,17 @@ def test_a_float_database_of_one_channel_is_no_mask():
     depth = np.linspace(0, 1, 64, dtype="f").reshape(1, 8, 8)
     write_database("db", [io.array_to_datum(depth, label=0)])
     assert caffetools.inspect("db").mask_classes is None
+
+
+def test_floats_beside_the_pixels_are_shown_and_the_label_stays(cli):
+    datums = [raw(picture(0), 0), raw(picture(1), 1)]
+    datums[0].float_data.extend([0.1, 7])
+    datums[1].float_data.extend([0.5, -2])
+    write_database("db", datums)
+    report = cli("inspect", "--json", "db").json
+    assert report["labels"] == {"0": 1, "1": 1}
+    assert report["floats"] == [
+        {"length": 2, "count": 2, "first": [0.1, 7], "min": [0.1, -2], "max": [0.5, 7]}
+    ]
+    assert "by place: 0.1 to 0.5, -2 to 7" in cli("inspect", "db").out
+    assert "floats    0.5 -2.0" in cli("inspect", "--index=1", "db").out

@@ -9,7 +9,7 @@ from caffetools._analysis.expectations import Expectations
 from caffetools._analysis.problems import Problem
 from caffetools._analysis.summary import DatasetReport, summarise
 from caffetools._analysis.survey import Depth, Survey, survey_of
-from caffetools._formats.recognise import open_compared, open_source
+from caffetools._formats.recognise import open_compared, open_targets
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.copies import Other, compare, find_identical
 from caffetools._jobs.inspect.names import numbering_problems, shown_names
@@ -68,7 +68,7 @@ def _open_targets(
     source: Source, options: InspectOptions, cleanup: contextlib.ExitStack
 ) -> Source | None:
     if options.label_db:
-        return cleanup.enter_context(open_source(options.label_db, options, limit=source.limit))
+        return cleanup.enter_context(open_targets(options.label_db, options, source.limit))
     if source.image_files is None:
         return None
     from caffetools._jobs.inspect.listed_labels import listed_labels

@@ -20,7 +20,7 @@ _RECORD = {"backend", "key", "index", "sheet"}
 _OF_ALL_RECORDS = {"expect_shape", "expect_fingerprint", "disjoint_from"}
 _CHECKS = {"expect_count", "expect_classes"}
 _STRICT = {"strict", "allow"}
-_OF_A_SOURCE = ("root", "labels_file", "image_column", "label_column", "path_suffix", "stack")
+_OF_A_SOURCE = {field.name for field in dataclasses.fields(Reading)} - {"progress", "list_encoding"}
 _FLAGS_OF = {
     "--list": {"backend", "list", "limit"},
     "one record": _RECORD,
@@ -111,20 +111,8 @@ class InspectOptions(Reading):
         values = {name: getattr(self, name) for flags in _FLAGS_OF.values() for name in flags}
         given = {name for name, v in values.items() if v is not False and v not in (None, [])}
         if self.project_file:
-            mode = f"a {self.project_file}"
             given |= {name for name in _OF_A_SOURCE if getattr(self, name)}
-            if stray := given - _FLAGS_OF[mode]:
-                raise OptionError(f"--{min(stray)} does not apply to {mode}.")
-            return mode
-        kind = recognise(self.path, self.list_encoding)
-        if kind in ("mean", "npy") or (kind == "image" and given <= _FLAGS_OF["a mean"]):
-            mode = "a mean"
-        elif kind == "list" and given <= _FLAGS_OF["a list"]:
-            mode = "a list"
-        elif self.list:
-            mode = "--list"
-        else:
-            mode = "one record" if given & {"key", "index"} else "a dataset"
+        mode = self._mode_for(given)
         if stray := given - _FLAGS_OF[mode]:
             raise OptionError(f"--{min(stray)} does not apply to {mode}.")
         if mode == "a mean" and self.labels_file:
@@ -135,8 +123,22 @@ class InspectOptions(Reading):
             raise OptionError(f"--{min(checks)} is about all records, so it excludes --limit.")
         if "sheet_count" in given and "sheet" not in given:
             raise OptionError("--sheet_count needs --sheet.")
-        refuse_unused(self, [self.path, *self.disjoint_from], but=["labels_file"])
+        if not self.project_file:
+            refuse_unused(self, [self.path, *self.disjoint_from], but=["labels_file"])
         return mode
+
+    def _mode_for(self, given: set[str]) -> str:
+        """An image or a list counts as a dataset once a flag asks for what only those have."""
+        if self.project_file:
+            return f"a {self.project_file}"
+        kind = recognise(self.path, self.list_encoding)
+        if kind in ("mean", "npy") or (kind == "image" and given <= _FLAGS_OF["a mean"]):
+            return "a mean"
+        if kind == "list" and given <= _FLAGS_OF["a list"]:
+            return "a list"
+        if self.list:
+            return "--list"
+        return "one record" if given & {"key", "index"} else "a dataset"
 
 
 def _problem_names(given: object) -> list[str]:

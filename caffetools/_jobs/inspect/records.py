@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from caffetools._analysis.contents import float32_values
 from caffetools._base.reports import Report
 from caffetools._base.types import Array
 from caffetools._formats.lists.class_names import ClassNames
@@ -44,8 +45,9 @@ class Row(Report):
     boxes: list[BoxRow] | None = None
     dialect: str | None = None
     more: str | None = None
+    floats: list[float] | None = None  # beside the image
 
-    _only_if_set = ("labels", "boxes", "dialect", "more")
+    _only_if_set = ("labels", "boxes", "dialect", "more", "floats")
 
 
 @dataclasses.dataclass
@@ -53,7 +55,7 @@ class Detail(Row):
     min: float | None = None
     max: float | None = None
     mean: list[float] | None = None
-    _names: ClassNames | None = None
+    _names: ClassNames | None = dataclasses.field(default=None, compare=False)
 
 
 @dataclasses.dataclass
@@ -81,6 +83,7 @@ def _parse(codec: Codec, item: Any, row: Row) -> Record:
     record = codec.parse(item)
     row.label, row.dialect, row.more = record.label, record.dialect, record.more
     row.labels = list(record.labels) if record.labels else None
+    row.floats = float32_values(record.floats) if record.floats else None
     if record.boxes is not None:
         row.boxes = [BoxRow(*box, box_problem(box)) for box in record.boxes]
     if not codec.holds_values:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from caffetools._analysis.contents import commonest_first
 from caffetools._analysis.copies import keys_of
 from caffetools._analysis.examined import Examined
 from caffetools._analysis.problems import Problem
@@ -9,6 +10,7 @@ from caffetools._analysis.survey import Depth, Survey, survey_of
 from caffetools._analysis.targets import first_other_key, other_count
 from caffetools._base.wording import first_few, shape_text
 from caffetools._formats.source import Source
+from caffetools._jobs.inspect.names import shown_names
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools.errors import FormatError
 
@@ -17,8 +19,10 @@ def check_targets(found: Examined, targets: Source, decode: bool, options: Inspe
     report, depth = found.report, Depth(decode, shapes=True, of_targets=True)
     survey = found.target_survey = survey_of(targets, depth, options.progress, options.jobs)
     report.mask_classes = survey.mask_classes()
+    if report.mask_classes:
+        report._names = shown_names(targets, options.class_names) or report._names
     if survey.contents.several_labels:
-        report.several_labels = survey.contents.commonest_lengths()
+        report.several_labels = commonest_first(survey.contents.several_labels)
     elif not report.mask_classes and len(report.labels) == 1:
         report._has_target_images = True
 
