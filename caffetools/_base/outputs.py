@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from caffetools._base.arguments import is_url
 from caffetools._base.file_sets import Member
 from caffetools._base.staging import Stage, publish
 from caffetools._base.types import StrPath
@@ -22,7 +23,6 @@ from caffetools.errors import CaffeToolsError, OptionError
 DATABASE_FILE = re.compile(
     r"(data|lock)\.mdb|CURRENT|LOCK|LOG(\.old)?|MANIFEST-\d+|\d{6,}\.(log|ldb|sst|dbtmp)"
 )
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|(s3|gs|az|hdfs|https?|file):/")  # a Path drops one /
 
 Input = StrPath | Callable[[str], Iterable[str]] | None
 """A path that is read, or a function that tells which files read may be the output it is given."""
@@ -172,7 +172,7 @@ def write_file(path: StrPath, content: bytes) -> None:
 
 def check_place(path: StrPath, kind: Kind, outside: Iterable[StrPath] = ()) -> None:
     name, place = os.fspath(path), Path(path).resolve()
-    if _URL.match(name):
+    if is_url(name):
         raise OptionError(f"{name} is a URL, but outputs are local. A mounted bucket is a folder.")
     if kind.is_folder:
         if name in ("-", ""):

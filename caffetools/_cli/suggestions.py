@@ -28,8 +28,11 @@ def flag_advice(typed: str, command: click.Command) -> str:
 
 
 def with_suggestions(error: click.ClickException) -> click.ClickException:
-    """The same error, unless it is about an unknown flag."""
-    if not isinstance(error, click.NoSuchOption) or not error.ctx:
-        return error
-    advice = flag_advice(error.option_name, error.ctx.command)
-    return click.UsageError(f"No such option '{error.option_name}'. {advice}", error.ctx)
+    """The same error, unless it is about an unknown flag or blames the wrong argument."""
+    if isinstance(error, click.NoSuchOption) and error.ctx:
+        advice = flag_advice(error.option_name, error.ctx.command)
+        return click.UsageError(f"No such option '{error.option_name}'. {advice}", error.ctx)
+    if isinstance(error, click.MissingParameter) and error.param and error.param.nargs == -1:
+        # Click fills `SOURCE... DEST` from the end, and so takes a lone path for DEST.
+        return click.UsageError("Missing argument: give both SOURCE and DEST.", error.ctx)
+    return error

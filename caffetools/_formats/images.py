@@ -150,7 +150,7 @@ def resized(source: Source, resize: Resize) -> Resized:
     if not isinstance(source, FileSource):
         raise OptionError(
             f"Only image files are resized, and {source.name} is a database or another set of "
-            "records. Convert its images at that size, or use the augmenter's own resize."
+            "records. `caffetools copy` takes the same flags, and writes resized records."
         )
     return Resized(source, resize)
 
@@ -173,6 +173,7 @@ def open_list(path: str, reading: Reading) -> FileSource:
         layout=reading,
         partner=reading.partner,
     )
+    entries.may_need_root = reading.root is None
     source = file_source(entries, "list", reading.names_by_label)
     source.split = reading.split and split_name(reading.split)
     return source

@@ -1,6 +1,7 @@
 """A mean file in another format, size or channel order."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,6 +59,8 @@ def convert_mean(options: ConvertMeanOptions) -> ConvertMeanReport:
         raise OptionError("--crop and --resize exclude each other.")
     if source == "-":
         raise OptionError("IN must be a file, since its extension tells its format.")
+    if os.path.isdir(source):
+        raise OptionError(f"{source} is a folder. compute_image_mean makes a dataset's mean file.")
     refuse_overlap([output], [source])
     mean = read_mean(source)
     if options.channels_last:

@@ -119,7 +119,10 @@ def _untouched(model: Model, tops: Iterable[str]) -> set[str]:
 def _why_unfed(model: Model) -> str:
     layer = model.net.data_layer
     if layer and (source := layer.data_param.source or layer.image_data_param.source):
-        return f"{model.path}: the source of the layer '{layer.name}', {source}, is not here."
+        return (
+            f"{model.path}: the source of the layer '{layer.name}', {source}, is not here. "
+            "Run this from the folder that the path starts from, or correct it."
+        )
     return (
         f"{model.path} has no Data or ImageData layer to read from. "
         "`classify --blob` runs a deploy net on any images."

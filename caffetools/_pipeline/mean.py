@@ -147,7 +147,8 @@ def _mixed_shapes(summing: Summing, where: str, shape: Shape) -> str:
     remedy = (
         "Encoded records can be decoded alike with --force_color or --force_gray."
         if shape[0] != summing.shape[0]
-        else "Resize the images, or get the channel figures with --per_channel and no OUT."
+        else "`copy --resize_height N --resize_width N` makes a dataset of one size, and "
+        "--per_channel with no OUT gives the channel figures of this one."
     )
     return (
         f"There are mixed shapes: {where} is {shape_text(shape)}, but {summing.first} is "

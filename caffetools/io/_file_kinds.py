@@ -10,6 +10,7 @@ _KINDS = {
     rb"\x0a\x23\xd7\xce": "a RecordIO file",
     rb"PAR1\x15": "a Parquet file",
     rb"PK\x03\x04": "a zip archive",
+    rb"PK\x07\x08PK\x03\x04": "the first part of a split zip. Give its last part, the .zip",
     rb".{257}ustar(\0|  \0)": "a tar archive",
     rb"\x1f\x8b\x08": "a gzipped file (for MNIST's, use convert_mnist_data)",
     rb"\0\0\x08[\x01\x03]": "an IDX file, as MNIST's are: convert_mnist_data converts them",

@@ -1,6 +1,8 @@
 """The entries of an image list, packed in memory."""
 
+import functools
 import hashlib
+import itertools
 import os
 import re
 from array import array
@@ -23,6 +25,7 @@ class ImageList:
     def __init__(self, name: str, root: Root) -> None:
         self.name = name
         self.root = root
+        self.may_need_root = False  # its command takes --root, and got none
         self.paths = PackedBytes()  # as the list spells them
         self.labels = array("i")  # 0 where the line has a mask, a float or several numbers
         self.lines = array("I")  # from 1
@@ -86,8 +89,16 @@ class ImageList:
                     raise ImageError(several_files(count)) from None
                 if suffix := self._missing_suffix(path):
                     raise ImageError(f"{MISSING}, but --path_suffix {suffix} finds one") from None
+                if self.may_need_root and self._lacks_root:
+                    raise ImageError(f"{MISSING}; --root names the folder of the images") from None
                 raise
         return files
+
+    @functools.cached_property
+    def _lacks_root(self) -> bool:
+        """Whether the paths are relative, and none of the first few leads to a file."""
+        paths = itertools.islice(self.paths, 8)
+        return not any(os.path.isabs(path) or self.root.find(path) for path in paths)
 
     def _count_files(self, path: bytes) -> int:
         """How many files a path that is missing names, if it is several that exist."""

@@ -20,7 +20,7 @@ from caffetools._base.packed import HashIndex, PackedBytes
 from caffetools._base.types import StrPath
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._archives.tar import BLOCK, Read, is_tar_header, tar_members
-from caffetools.io._archives.zip import ZIP_MAGIC, ZipMember, read_member, zip_members
+from caffetools.io._archives.zip import ZipMember, is_zip, read_member, zip_members
 from caffetools.io._image_files import (
     MAX_FILE_BYTES,
     MISSING,
@@ -72,8 +72,8 @@ def _split(path: StrPath) -> tuple[Path, bytes] | None:
             opened.seek(0)
             with contextlib.suppress(*STREAM_ERRORS):
                 start = compression.open(opened).read(BLOCK)
-    if not is_tar_header(start) and (compression or not start.startswith(ZIP_MAGIC)):
-        return None
+        if not is_tar_header(start) and (compression or not is_zip(opened, start, file.name)):
+            return None
     return file, b"".join(os.fsencode(part) + b"/" for part in Path(path).relative_to(file).parts)
 
 

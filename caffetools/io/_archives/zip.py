@@ -3,6 +3,7 @@
 import bz2
 import os
 import re
+import shlex
 import stat
 import struct
 import zlib
@@ -14,6 +15,7 @@ from caffetools.errors import FormatError, ImageError
 from caffetools.io._archives.tar import Read
 
 ZIP_MAGIC = b"PK\x03\x04"
+_END_MAGIC = b"PK\x05\x06"
 
 _END = struct.Struct("<4sH4xHII")  # magic, disk, members, and the directory's size and start
 _LONG_END = struct.Struct("<4s12xI12xQQQ")
@@ -55,6 +57,13 @@ class _Entry(NamedTuple):
     @property
     def may_be_in_code_page(self) -> bool:
         return not (self.is_utf8 or self.unicode_name or self.name.isascii())
+
+
+def is_zip(file: BinaryIO, start: bytes, name: str) -> bool:
+    """The last part of a split zip starts in the middle of a member, so only its end tells."""
+    if start.startswith(ZIP_MAGIC):
+        return True
+    return name.lower().endswith(".zip") and _END_MAGIC in _tail(file)
 
 
 def zip_members(
@@ -160,18 +169,23 @@ def _with_slashes(name: bytes) -> bytes:
     return name.replace(b"\\", b"/")
 
 
+def _tail(file: BinaryIO) -> bytes:
+    """The bytes that hold the end record, which a comment of 64 kB may follow."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - (1 << 17)))
+    return file.read()
+
+
 def _find_directory(file: BinaryIO, name: str) -> _Directory:
-    length = file.seek(0, os.SEEK_END)
-    file.seek(max(0, length - (1 << 17)))  # a comment of 64 kB may follow
-    tail = file.read()
-    at = tail.rindex(b"PK\x05\x06")
+    tail = _tail(file)
+    length, at = file.tell(), tail.rindex(_END_MAGIC)
     _, disk, count, size, start = _END.unpack_from(tail, at)
     magic, long_end = _LOCATOR.unpack_from(tail, at - _LOCATOR.size)
     if magic == b"PK\x06\x07" and not disk:
         file.seek(min(long_end, length))
         _, disk, count, size, start = _LONG_END.unpack(file.read(_LONG_END.size))
     if disk:
-        raise FormatError(f"{name} is one part of a split zip. `zip -s 0` joins the parts.")
+        command = shlex.join(["zip", "-s", "0", name, "--out", "whole.zip"])
+        raise FormatError(f"{name} is one part of a split zip. `{command}` joins the parts.")
     if start + size > length:
         raise ValueError
     return _Directory(start, start + size, count)
