@@ -107,6 +107,14 @@ OLD_NAMES = """#!/usr/bin/env python2
 import caffe, caffe.draw, numpy as np
 from caffe.net_spec import layers
 from numpy import product
+import cv2, scipy.misc
+from PIL import Image
+from scipy.misc import imresize
+
+assert (cv2.cv.CV_BGR2GRAY, cv2.cv.CV_FOURCC) == (cv2.COLOR_BGR2GRAY, cv2.VideoWriter_fourcc)
+assert (cv2.CV_LOAD_IMAGE_COLOR, Image.ANTIALIAS) == (cv2.IMREAD_COLOR, Image.LANCZOS)
+assert scipy.misc.imresize is imresize
+caffe.set_phase_test()
 
 for _ in range(2):
     caffe.set_device(1)
@@ -122,6 +130,8 @@ print(np.int(round(np.asscalar(net.forward(data=data)["prob"].sum()))), product(
 def test_numpys_old_names_and_gpu_mode_work_only_under_the_runner():
     TinyNet()
     Path("script.py").write_text(OLD_NAMES)
+    Path("scipy").mkdir()  # nothing of the real one is used
+    Path("scipy/__init__.py").touch()
     done = run("script.py")
     assert done.stdout == "1 6 -inf\n"
     assert done.stderr.count("nets run on the CPU") == 1

@@ -8,7 +8,14 @@ from typing import Any
 
 from caffetools import pycaffe
 from caffetools.pycaffe import _mode
-from caffetools.pycaffe._runner import explain, numpy_names, opencv_names, standard_names, windows
+from caffetools.pycaffe._runner import (
+    explain,
+    library_names,
+    numpy_names,
+    opencv_names,
+    standard_names,
+    windows,
+)
 from caffetools.pycaffe._runner.notebooks import run_notebook
 from caffetools.pycaffe._runner.python2 import builtin_names, imports, syntax
 
@@ -20,7 +27,7 @@ def launch(target: str, *, is_module: bool, is_python2: bool) -> None:
     if is_python2:
         syntax.load_fissix()  # before a file beside the script can shadow one that fissix imports
         imports.translate_own_modules(libraries, _folder_of(target, is_module))
-        numpy_names.keep_builtins_from_star_imports()
+        numpy_names.undo_numpy_2()
     with explain.explaining_failure(is_python2, is_module):
         if is_module:
             _run_module(target, is_python2)
@@ -31,9 +38,11 @@ def launch(target: str, *, is_module: bool, is_python2: bool) -> None:
 def _restore_old_names(is_python2: bool) -> None:
     pycaffe._stand_in_for_caffe()
     _mode.let_cpu_stand_in()
+    vars(pycaffe)["set_phase_test"] = lambda: None  # until 2015; a net is now TEST by default
     standard_names.add_to_standard_library(is_python2)
     numpy_names.add_to_numpy()
     opencv_names.add_to_opencv()
+    library_names.add_to_libraries()
     if not windows.can_open():
         windows.replace_by_files()
 

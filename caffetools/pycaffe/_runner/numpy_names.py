@@ -23,8 +23,10 @@ def add_to_numpy() -> None:
     numpy.set_printoptions = functools.partial(_set_printoptions, np.set_printoptions)
 
 
-def keep_builtins_from_star_imports() -> None:
-    """Since NumPy 2, `from numpy import *` replaces `min`, which makes `min(5, 0)` give 5."""
+def undo_numpy_2() -> None:
+    """Take back two changes that alter a script's results with no error."""
+    np.set_printoptions(legacy="1.25")  # a list that is written out says 5, not np.int64(5)
+    # `from numpy import *` would replace `min`, and `min(5, 0)` would give 5.
     added_by_numpy_2 = {"abs", "bool", "max", "min", "pow", "round"}
     np.__all__[:] = [name for name in np.__all__ if name not in added_by_numpy_2]
 

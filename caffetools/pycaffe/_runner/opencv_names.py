@@ -1,4 +1,4 @@
-"""Giving `cv2` back its Caffe importer, and letting its model classes take Caffe nets."""
+"""Giving `cv2` back its Caffe importer, its old constants, and model classes for Caffe nets."""
 
 import abc
 import functools
@@ -10,6 +10,12 @@ import cv2
 from caffetools.pycaffe import _opencv, _opencv_models
 
 _CAFFE_SUFFIXES = (".caffemodel", ".prototxt")
+_OPENCV_2_CONSTANTS = {
+    "CV_AA": cv2.LINE_AA,
+    "CV_LOAD_IMAGE_COLOR": cv2.IMREAD_COLOR,
+    "CV_LOAD_IMAGE_GRAYSCALE": cv2.IMREAD_GRAYSCALE,
+    "CV_LOAD_IMAGE_UNCHANGED": cv2.IMREAD_UNCHANGED,
+}
 _MODEL_CLASSES = {
     "Model": _opencv_models.Model,
     "ClassificationModel": _opencv_models.ClassificationModel,
@@ -28,6 +34,20 @@ def add_to_opencv() -> None:
         setattr(module.dnn, name, either)
         setattr(module, f"dnn_{name}", either)
     vars(module.dnn).setdefault("DNN_BACKEND_HALIDE", 1)  # samples list it among their choices
+    vars(module).setdefault("cv", _OpenCV2Names())
+    for old, value in _OPENCV_2_CONSTANTS.items():
+        vars(module).setdefault(old, value)
+
+
+class _OpenCV2Names:
+    """`cv2.cv`, as far as it held constants: `cv2.cv.CV_BGR2GRAY` is `cv2.COLOR_BGR2GRAY`."""
+
+    def __getattr__(self, old: str) -> Any:
+        name = old.removeprefix("CV_")
+        for new in (old, name, f"COLOR_{name}", f"VideoWriter_{name.lower()}"):
+            if old.startswith("CV_") and hasattr(cv2, new):
+                return getattr(cv2, new)
+        raise AttributeError(f"cv2.cv.{old} belongs to OpenCV 2. Use its successor in cv2.")
 
 
 def _read_net(read_other: Any, *arguments: Any, **keywords: Any) -> Any:

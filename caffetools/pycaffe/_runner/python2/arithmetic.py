@@ -1,4 +1,4 @@
-"""Python 2's division and rounding."""
+"""Python 2's division and rounding, and the NumPy of its day."""
 
 import decimal
 import math
@@ -53,12 +53,17 @@ class _Dividend:
 
 def round_half_away(number: Any, ndigits: int = 0) -> float:
     """Python 2's `round`: always a float, and 2.5 gives 3.0."""
-    value = float(number)
+    value = float(as_number(number))
     if not math.isfinite(value) or ndigits > 323:  # no float has a digit further right
         return value
     step = decimal.Decimal(1).scaleb(-int(ndigits))
     exact = decimal.Context(prec=decimal.MAX_PREC, rounding=decimal.ROUND_HALF_UP)
     return float(decimal.Decimal(value).quantize(step, context=exact))
+
+
+def as_number(value: Any) -> Any:
+    """`float` and `int` took any array of one value, such as a net's 1×1 output."""
+    return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
 def _owner(wrapper: Dividing) -> Any:

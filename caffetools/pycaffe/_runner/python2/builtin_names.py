@@ -18,6 +18,7 @@ from caffetools.pycaffe._runner.python2 import arithmetic, methods, syntax
 @functools.cache
 def python2_builtins() -> dict[str, Any]:
     helpers = types.SimpleNamespace(
+        as_number=arithmetic.as_number,
         divide=arithmetic.divide,
         divide_in_place=arithmetic.divide_in_place,
         Dividing=arithmetic.Dividing,

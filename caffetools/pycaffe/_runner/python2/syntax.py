@@ -111,9 +111,11 @@ class _Python2Meaning(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        method = node.func
-        if isinstance(method, ast.Attribute) and method.attr in OLD_METHODS:
-            node.func = _helper_call(method, "old_method", method.value, ast.Constant(method.attr))
+        match node:
+            case ast.Call(ast.Attribute(owner, name)) if name in OLD_METHODS:
+                node.func = _helper_call(node.func, "old_method", owner, ast.Constant(name))
+            case ast.Call(ast.Name("float" | "int"), [value]) if not isinstance(value, ast.Starred):
+                node.args = [_helper_call(value, "as_number", value)]
         return node
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
