@@ -122,7 +122,7 @@ def test_an_error_says_what_the_records_are(cli, items, cause):
 )
 def test_an_error_says_what_a_file_is(cli, content, noun):
     Path("file").write_bytes(content)
-    assert noun in cli("inspect", "file", status=1).err
+    assert noun in cli("copy", "file", "db", status=1).err
 
 
 @pytest.mark.parametrize("form", [b"%d", b"img%d.png", b"%d_a7.png"])

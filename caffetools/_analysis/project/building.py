@@ -134,7 +134,7 @@ class _Builder:
             return f"Move the layer '{later[0].name}', which makes it, further up."
         for layer in self._phase.definition.net.layer:
             if bottom in _new_tops(layer):
-                return f"The {phase} net leaves out '{layer.name}', which does: check its rules."
+                return f"Only a layer '{layer.name}' whose rules exclude this {phase} net does."
         return did_you_mean(bottom, self._made).strip() or "Name the top of an earlier layer."
 
     def _fed_tops(self, built: BuiltLayer) -> dict[str, Tensor]:

@@ -18,7 +18,7 @@ from caffetools._analysis.project.definitions import (
 )
 from caffetools._analysis.project.describing import describe_net
 from caffetools._analysis.project.feed import Reader
-from caffetools._analysis.project.findings import Findings
+from caffetools._analysis.project.findings import Findings, place_of
 from caffetools._analysis.project.gradients import check_gradients
 from caffetools._analysis.project.labels import check_boxes, check_labels
 from caffetools._analysis.project.pairs import check_pairs
@@ -149,6 +149,10 @@ def _check_nets(
 def _build(phase: Phase, models: list[Caffemodel], reader: Reader) -> BuiltNet:
     layers, findings = phase.layers, reader.findings
     feeds = {n: read_feed(layer, phase, reader) for n, layer in enumerate(layers) if is_feed(layer)}
+    for layer in layers:
+        if layer.type == "InfogainLoss" and len(layer.bottom) == 2:  # or a third is its matrix
+            place = place_of(phase.definition.file, layer)
+            reader.finder.find(layer.infogain_loss_param.source, place, "source")
     stored = Weights({layer.name: layer.blobs for model in models for layer in model.layers}, "")
     net = build(phase, feeds, stored, findings.needs_fork)
     findings.add(net.findings)

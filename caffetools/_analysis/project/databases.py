@@ -10,9 +10,11 @@ from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.survey import is_beyond_caffe
 from caffetools._base.wording import first_few
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Reading
+from caffetools._formats.source import Reading, Source
 from caffetools.db._detect import backend_of, is_database
-from caffetools.errors import CaffeToolsError
+from caffetools.db._store import LMDB_MAGIC
+from caffetools.errors import CaffeToolsError, FormatError
+from caffetools.io._images.headers import read_header
 
 _NAMES = {"lmdb": "an LMDB", "leveldb": "a LevelDB"}
 
@@ -37,6 +39,9 @@ def read_database(feed: Feed, reader: Reader) -> None:
     feed.class_names = records.source.class_names
     if feed.layer.type == "Data":
         _check_records(feed.place, records, findings)
+        _check_depth(feed, records.source, findings)
+    if not settings.prefetch:
+        findings.fail("prefetch", feed.place, "with a prefetch of 0 Caffe hangs. Remove it.")
 
 
 def _is_database_for(feed: Feed, path: str, findings: Findings) -> bool:
@@ -63,7 +68,37 @@ def _is_database_for(feed: Feed, path: str, findings: Findings) -> bool:
             f"Put `backend: {backend.upper()}` in its data_param."
         )
         findings.fail("backend", feed.place, text)
+    elif backend == "lmdb" and _has_lmdb_1_format(path):
+        text = (
+            f"{path} has the format of LMDB 1.0, and Caffe reads only that of 0.9. "
+            f"This rewrites it: caffetools copy {shlex.quote(path)} NEW"
+        )
+        findings.fail("lmdb_format", feed.place, text)
     return True
+
+
+def _has_lmdb_1_format(folder: str) -> bool:
+    """Its pages have a longer header, behind which the magic number stands."""
+    with open(os.path.join(folder, "data.mdb"), "rb") as file:
+        return file.read(32).find(LMDB_MAGIC) == 24
+
+
+def _check_depth(feed: Feed, source: Source, findings: Findings) -> None:
+    """Going by the first record, since a dataset has one depth."""
+    settings = feed.layer.transform_param
+    if settings.force_color or settings.force_gray:  # which decode to 8 bits
+        return
+    chunk = next(source.chunks())
+    record = chunk.select([0]).each(chunk.codec.parse)[0]
+    if isinstance(record, FormatError) or not record.encoded:
+        return
+    header = read_header(record.encoded)
+    if header and header.deep:
+        text = (
+            f"{source.name} holds image files of 16 bits, and Caffe takes only 8. Set force_color "
+            "or force_gray, or store floats with convert_imageset --unchanged."
+        )
+        findings.fail("image_depth", feed.place, text)
 
 
 def _check_records(place: str, records: Records, findings: Findings) -> None:
@@ -87,7 +122,7 @@ def _check_records(place: str, records: Records, findings: Findings) -> None:
         text = f"{name} holds SSD's AnnotatedDatum records. Read it with an AnnotatedData layer."
         findings.fail("foreign_records", place, text)
     for dialect in survey.contents.dialects:
-        text = f"Caffe cannot read {name}: a record is {dialect}."
+        text = f"Caffe cannot read {name}: a record is {dialect}. Rewrite it with copy --raw."
         findings.fail_unless_forked("foreign_records", place, text)
     if survey.contents.several_labels and not survey.contents.dialects:
         text = f"the records of {name} have several labels, and Caffe itself reads only the last."

@@ -150,7 +150,9 @@ def _misspelled_field(message: Any, dotted_name: str) -> str | None:
         descriptor = descriptor.fields_by_name[block].message_type
     if ": " in name:
         field, value = name.split(": ")
-        return closest(value, descriptor.fields_by_name[field].enum_type.values_by_name)
+        known = descriptor.fields_by_name[field].enum_type.values_by_name
+        same_letters = [other for other in known if sorted(other) == sorted(value)]
+        return same_letters[0] if same_letters else closest(value, known)
     # Forks add whole blocks, and a third axis to kernel_h and kernel_w.
     if name.endswith(("_param", "_d", "_depth", "_l", "_t")):
         return None

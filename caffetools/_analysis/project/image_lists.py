@@ -39,6 +39,9 @@ def read_image_list(feed: Feed, reader: Reader) -> None:
     source = FileSource(entries, range(len(entries)), entries.positions)
     feed.records = reader.survey((os.path.realpath(path), entries.root.path), lambda: source)
     feed.count, survey = len(entries), feed.records.survey
+    if any(form.format in ("raw", "float") for form in survey.forms):
+        text = f"{path} lists .npy arrays, which Caffe cannot read. Convert it to a database."
+        findings.fail("unsupported_encoding", feed.place, text)
     if survey.bad_count:
         causes = [f"{entries.where(bad._index)}: {bad.cause}" for bad in survey.bad[:3]]
         text = f"bad images: {first_few(causes, survey.bad_count)}. Take them out of the list."

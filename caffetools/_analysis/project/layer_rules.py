@@ -11,6 +11,7 @@ from caffetools._base.wording import shape_text
 from caffetools._nets.graph import Dims
 
 _FILLERS = ("constant", "gaussian", "positive_unitball", "uniform", "xavier", "msra", "bilinear")
+_CUDNN = 2  # in every layer's own enum of engines
 _NEVER_IN_PLACE = ("AbsVal", "Flatten", "Reshape", "Split")
 _WRONG_IN_PLACE = ("Convolution", "Deconvolution", "InnerProduct", "LRN", "Pooling")
 _NOT_IN_PLACE = "the type {} cannot work in place. Give its top a name of its own."
@@ -29,6 +30,9 @@ def check_settings(layer: proto.LayerParameter, place: str, findings: Findings) 
     if layer.type == "BatchNorm" and any(spec.lr_mult for spec in layer.param):
         text = "its statistics cannot have an lr_mult. Remove its param blocks."
         findings.fail_unless_forked("params", place, text)
+    for home, settings in layer.ListFields():
+        if home.name.endswith("_param") and getattr(settings, "engine", None) == _CUDNN:
+            findings.limit("A layer has `engine: CUDNN`. That Caffe has cuDNN is not checked.")
     pooling, eltwise = layer.pooling_param, layer.eltwise_param
     has_kernel = any(map(pooling.HasField, ("kernel_size", "kernel_h", "kernel_w")))
     if pooling.global_pooling and (has_kernel or pooling.pad or pooling.stride != 1):
@@ -59,6 +63,10 @@ def check_outcome(
         if filler.type not in _FILLERS:
             text = f"its filler '{filler.type}' is none of {', '.join(_FILLERS)}."
             findings.fail_unless_forked("filler", place, text + did_you_mean(filler.type, _FILLERS))
+        elif filler.sparse != -1 and filler.type != "gaussian":
+            findings.fail("filler", place, "only a gaussian filler can be sparse. Remove that.")
+        elif filler.type == "bilinear" and (len(weights[0]) != 4 or len(set(weights[0][2:])) > 1):
+            findings.fail("filler", place, "a bilinear filler needs a square kernel. Use another.")
     if _is_in_place(layer) and (layer.type in _WRONG_IN_PLACE or bottoms[0] != tops[0]):
         outgrows_its_array = math.prod(tops[0]) > math.prod(bottoms[0])
         report = findings.fail if outgrows_its_array else findings.note

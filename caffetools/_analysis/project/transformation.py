@@ -68,10 +68,16 @@ def transform_records(feed: Feed, findings: Findings) -> None:
     if not len(shapes):
         return
     feed.record_shapes = shapes
-    _check_mean_and_crop(feed, [tuple(row) for row in np.unique(shapes, axis=0).tolist()], findings)
+    distinct = np.unique(shapes[np.append(0, _changes(shapes))], axis=0)
+    _check_mean_and_crop(feed, [tuple(row) for row in distinct.tolist()], findings)
     _check_batches(feed, cropped(feed, shapes), findings)
     feed.shapes[layer.top[0]] = (feed.batch_size, *cropped(feed, shapes[:1])[0].tolist())
     feed.values[layer.top[0]] = functools.partial(_distinct_values, feed)
+
+
+def _changes(shapes: Array) -> Array:
+    """The indices of the records that differ in shape from the one before."""
+    return np.flatnonzero((shapes[1:] != shapes[:-1]).any(axis=1)) + 1
 
 
 def cropped(feed: Feed, shapes: Array) -> Array:
@@ -140,7 +146,7 @@ def _listed(shapes: list[Dims]) -> str:
 
 def _check_batches(feed: Feed, shapes: Array, findings: Findings) -> None:
     """Caffe shapes each batch after its first record, so shapes may change between batches."""
-    changes = np.flatnonzero((shapes[1:] != shapes[:-1]).any(axis=1)) + 1
+    changes = _changes(shapes)
     size = max(feed.batch_size, 1)
     if not len(changes):
         return

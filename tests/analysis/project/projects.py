@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
+import lmdb
 import numpy as np
 
 from caffetools import db, io, proto
@@ -87,8 +88,16 @@ def labelled(labels, shapes=(SHAPE,)):
     return datums
 
 
-def encoded(channels):
-    files = (cv2.imencode(".png", picture(n, 8, 8, c))[1] for n, c in enumerate(channels))
+def newer_lmdb():
+    with lmdb.open("newer", lib_version=1) as database, database.begin(write=True) as writing:
+        for number, datum in enumerate(labelled([0, 1, 2, 1])):
+            writing.put(b"%d" % number, datum.SerializeToString())
+    edit("net.prototxt", "train_db", "newer")
+
+
+def encoded(channels, depth=np.uint8):
+    images = (picture(n, 8, 8, count).astype(depth) for n, count in enumerate(channels))
+    files = (cv2.imencode(".png", image)[1] for image in images)
     return [proto.Datum(data=bytes(x), encoded=True, label=n % 3) for n, x in enumerate(files)]
 
 
@@ -281,6 +290,8 @@ PROJECTS = {
     ),
     "empty database": aborts("has no records", data("train", [])),
     "no Datum": aborts("bad records (00000003", data("train", [*labelled([0, 1, 2]), b"text"])),
+    "newer LMDB": aborts("format of LMDB 1.0", newer_lmdb),
+    "16 bits": aborts("16 bits", data("train", encoded([3] * 4, np.uint16))),
     "mean of the crop's size": aborts(
         "is 3×6×6, but train_db has images of 3×8×8",
         mean("mean.binaryproto", (3, 6, 6)),
@@ -341,6 +352,8 @@ PROJECTS = {
     "misspelled field": aborts("Did you mean crop_size?", transform("crop_sze: 4", 1)),
     "misspelled type": aborts("Write 'ReLU'", net('"ReLU"', '"Relu"')),
     "misspelled filler": aborts("Did you mean 'xavier'?", net("xavier", "Xavier")),
+    "sparse xavier": aborts("only a gaussian", net('"xavier"', '"xavier" sparse: 2')),
+    "no infogain matrix": aborts("source is not set", net("SoftmaxWithLoss", "InfogainLoss")),
     "lost brace": aborts("closing", net('top: "loss" }', 'top: "loss"')),
     "byte order mark": aborts("byte order mark", net("\nlayer", "\ufefflayer", 1)),
     "weights of another shape": aborts("rename the layer", weights(fc=[(9, 48), (9,)])),
