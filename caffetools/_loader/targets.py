@@ -1,6 +1,7 @@
 """What goes with an image: its label, a second database's record, or boxes, moved as it is."""
 
 import os
+import re
 from collections.abc import Sequence
 
 import cv2
@@ -17,6 +18,7 @@ from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.codecs import planes_view
 from caffetools.io._records.wire import Box
 
+_KEPT_IN_TAR = 81  # bytes of a name
 _KEYS_AT_ONCE = 50_000
 _MAKE_BOTH = "Make both in one run of convert_imageset --label_db."
 
@@ -86,8 +88,14 @@ class LabelDatabase:
 def _same_number(first: bytes, second: bytes) -> bool:
     """As `00000007_cat.jpg` and `0000000007`, which a script of one's own often writes."""
     (number, _, name), (other, _, other_name) = first.partition(b"_"), second.partition(b"_")
-    names_agree = name == other_name or not name or not other_name
+    shorter, longer = sorted(map(_plain_stem, (name, other_name)), key=len)
+    names_agree = shorter in (longer, longer[:_KEPT_IN_TAR], b"")
     return names_agree and number.isdigit() and number.lstrip(b"0") == other.lstrip(b"0")
+
+
+def _plain_stem(name: bytes) -> bytes:
+    """What remains of a path in a WebDataset, which allows no dot or folder in a sample's name."""
+    return re.sub(rb"[^\w+=@-]", b"_", name.rpartition(b".")[0] or name)
 
 
 def is_vector(target: Array, image_size: Size) -> bool:

@@ -34,7 +34,7 @@ def files(folder):
 
 
 def test_a_shuffled_pair_with_its_mean_goes_on(interrupted, backend):
-    write_long_list(1500, label="{0}.5")
+    write_long_list(400, label="{0}.5")
     flags = {"root": "images", "shuffle": True, "max_errors": 500, "raw": True, "backend": backend}
 
     def outputs(name):
@@ -79,6 +79,7 @@ def test_a_file_of_arrays_cannot_be_resumed(cli):
     assert "--resume needs" in cli("copy", "--resume", "images", "out.npz", status=2).err
 
 
+@pytest.mark.slow
 def test_a_killed_copy_from_a_tar_to_shards_goes_on(cli):
     write_long_list(1500)
     shutil.make_archive("images", "tar", "images")

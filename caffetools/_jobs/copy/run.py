@@ -110,7 +110,7 @@ def _copy_records(
     mean = outputs.claim(options.mean_file, MEAN) if options.mean_file else None
     seed = options.shuffle_seed(outputs.saved.settings.get("--seed") if outputs.saved else None)
     chosen = options.choose(sources.whole, sources.parts, seed, relabelling)
-    rekeys = _renumberings(sources, chosen, sinks[0], options)
+    rekeys = _renumberings(sources, chosen, sinks, options)
     if (rekeys or sinks[0].stores != "values") and not options.reorders:
         chosen = NotingKeyOrder(chosen)
     recipe = Recipe(options, sources.parts, options.output.stores)
@@ -159,19 +159,24 @@ def _copy_records(
 
 
 def _renumberings(
-    sources: Sources, chosen: Source, sink: Sink, options: CopyOptions
+    sources: Sources, chosen: Source, sinks: Sequence[Sink], options: CopyOptions
 ) -> list[Renumbering]:
     """One for each output, or none if the keys as they are keep the records in their order."""
     if (first := next(chosen.chunks(), None)) is None:
         raise DatabaseError("There are no records to copy: the source or range is empty.")
-    if not sink.needs_keys and not options.label_dest:
+    if not any(sink.needs_keys for sink in sinks):
         return []
+    are_databases = [sink.stores == "values" for sink in sinks]
     last_keys = [earlier.last_key() for earlier in sources.earlier] or [b"", b""]
     pairs = zip(first.with_targets(), last_keys, strict=False)
     are_in_order = not options.reorders and all(bytes(part.keys[0]) > last for part, last in pairs)
-    if are_in_order and sink.stores == "values" and not sources.are_one_dataset:
+    if are_in_order and any(are_databases) and not sources.are_one_dataset:
         are_in_order = keys_ascend(sources.whole)
-    return [] if are_in_order and not options.renumber else list(map(Renumbering, last_keys))
+    # A file's records are numbered by position, and so must those of its partner be.
+    is_half_database = any(are_databases) and not all(are_databases)
+    if are_in_order and not (options.renumber or is_half_database):
+        return []
+    return list(map(Renumbering, last_keys))
 
 
 def _maker(sources: Sources, chosen: Source, recipe: Recipe, options: CopyOptions) -> Maker | None:
