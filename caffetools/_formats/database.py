@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from caffetools._base.outputs import Kind, Outputs
 from caffetools._base.types import Batch, Buffer, Progress, StrPath
@@ -69,18 +69,21 @@ class DatabaseSource(Source):
         return self._keys.take(indices) if len(indices) else []
 
     def items(self, indices: Sequence[int]) -> Sequence[Buffer]:
-        return (self._scan and self._scan.take(indices)) or self.take(indices).items
+        scanned = self._scan.take(indices) if self._scan else None
+        return scanned or self._values(self.keys(indices))
 
     def take(self, indices: Sequence[int]) -> Chunk:
         keys = self.keys(indices)
-        chunk = Chunk(self, keys, self.views.get_many(keys))
-        for row, value in enumerate(chunk.items):
-            if value is None:
-                raise DatabaseError(
-                    f"{chunk.where(row)} is gone: "
-                    "the database is damaged, or has changed since it was opened."
-                )
-        return chunk
+        return Chunk(self, keys, self._values(keys))
+
+    def _values(self, keys: Sequence[bytes]) -> Sequence[Buffer]:
+        values = self.views.get_many(keys)
+        if None in values:
+            raise DatabaseError(
+                f"{self.place(keys[values.index(None)], None)} is gone: "
+                "the database is damaged, or has changed since it was opened."
+            )
+        return cast("list[Buffer]", values)
 
     def gather(self, indices: Sequence[int]) -> Iterator[Chunk]:
         """In chunks of a scan's size, since a sink may decode all of one at once."""

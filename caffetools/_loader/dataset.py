@@ -71,12 +71,13 @@ class Dataset:
         )
         self._source = open_resized(source, reading, resize_height, resize_width)
         self._source.prepare_random_access()
+        self._count = len(self._source)
         self._preparation.open(self._source, label_db)
         if first := range(min(len(self), 8)):  # so that each worker need not say it again
             self._preparation.say_dropped(self._source.extras(self._source.items(first)))
 
     def __len__(self) -> int:
-        return len(self._source)
+        return self._count
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         if not hasattr(index, "__index__"):
@@ -84,16 +85,19 @@ class Dataset:
                 f"A Dataset's index is a whole number, not a {type(index).__name__}. "
                 "For batches, use a Loader."
             )
-        if not -len(self) <= operator.index(index) < len(self):
-            raise IndexError(f"{self._source.name} has {len(self):,} records, so none at {index}.")
-        index, preparation = operator.index(index) % len(self), self._preparation
+        index, count, preparation = operator.index(index), self._count, self._preparation
+        if not -count <= index < count:
+            raise IndexError(f"{self._source.name} has {count:,} records, so none at {index}.")
+        index %= count
         try:
             read = preparation.read(index, self._source.items([index])[0])
             pair = preparation.pair(index, read)
         except FormatError as error:
             raise self._source.located(error, index) from None
-        preparation.say_damaged(index, read.damage)
-        preparation.say_dropped(read.extras)
+        if read.damage:
+            preparation.say_damaged(index, read.damage)
+        if read.extras:
+            preparation.say_dropped(read.extras)
         return pair
 
     @functools.cached_property

@@ -10,7 +10,8 @@ from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
 from caffetools._formats.source import Reading, Source
 from caffetools._loader.array_pool import ArrayPool
-from caffetools._loader.blocks import Block, transformed_blocks
+from caffetools._loader.blocks import Block
+from caffetools._loader.filling import transformed_blocks
 from caffetools._loader.opening import open_resized
 from caffetools._loader.order import Order
 from caffetools._loader.preparation import Preparation, Transform

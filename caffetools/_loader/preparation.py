@@ -180,9 +180,8 @@ class Preparation:
             self._said.add(topic)
             log.warning("%s: %s.", self.source.where(index), remark)
 
-    def say_damaged(self, index: int, damage: str | None) -> None:
-        if damage:
-            log.warning("%s: %s.", self.source.where(index), damage)
+    def say_damaged(self, index: int, damage: str) -> None:
+        log.warning("%s: %s.", self.source.where(index), damage)
 
 
 def _size(planes: Array) -> Size:

@@ -124,9 +124,9 @@ def _check_range(most: float, **amounts: float) -> None:
 def _channel_values(
     name: str, given: Values, channels: int, imagenet: Sequence[float], neutral: float
 ) -> Array:
-    is_switch = given is None or isinstance(given, bool | np.bool_)
-    chosen = (imagenet if given else neutral) if is_switch else given
-    values = finite_numbers(name, chosen)
+    if given is None or isinstance(given, bool | np.bool_):
+        given = imagenet if given else neutral
+    values = finite_numbers(name, given)
     if len(values) not in (1, channels):
         raise OptionError(
             f"{name} has {len(values)} values. "

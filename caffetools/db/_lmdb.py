@@ -2,17 +2,18 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
 import lmdb
 
-from caffetools._base.staging import write_durably
-from caffetools._base.types import Buffer
+from caffetools._base.staging import sync, write_durably
+from caffetools._base.types import Buffer, Progress
 from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError
 
@@ -120,6 +121,29 @@ class LmdbWriter(StoreWriter):
             # LMDB reports a short write as an I/O error.
             hint = " Is the disk full?" if getattr(error, "code", 0) == errno.EIO else ""
             raise DatabaseError(f"Cannot write {self.name}: {error}.{hint}") from None
+
+
+def copy_compacted(env: Any, data_file: Path, count: int, size: int, progress: Progress) -> bool:
+    """LMDB's own copy of a database of `count` records and `size` bytes. False if it fails."""
+    with data_file.open("wb") as file, ThreadPoolExecutor(1) as thread:
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # the page cache would triple the time
+                fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
+        try:
+            copying = thread.submit(env.copyfd, file.fileno(), compact=True)
+            while wait([copying], 0.1).not_done:
+                progress(count * data_file.stat().st_size // size, count)
+            copying.result()
+        except (lmdb.CorruptedError, lmdb.PageNotFoundError):
+            raise
+        except lmdb.Error:  # leaked pages, or a failed write, which a Writer explains better
+            return False
+        finally:
+            # After Ctrl-C, only a failing write ends LMDB's copy.
+            with open(os.devnull) as unwritable:
+                os.dup2(unwritable.fileno(), file.fileno())
+    sync(data_file)
+    return True
 
 
 def _delete_after(cursor: Any, key: bytes) -> None:

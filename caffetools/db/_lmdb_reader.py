@@ -1,25 +1,23 @@
 """Reading an LMDB, whose pages a Tree checks just before LMDB comes to them."""
 
 import contextlib
-import fcntl
 import itertools
 import mmap
 import os
-import sys
 import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
 import lmdb
 
-from caffetools._base.staging import sync
 from caffetools._base.types import Buffer, Progress
+from caffetools.db._lmdb import copy_compacted
+from caffetools.db._lmdb_pages import SubDatabases, read_meta
 from caffetools.db._lmdb_scan import chunks_in_pages, releasing_pages
-from caffetools.db._lmdb_tree import SubDatabases, Tree, read_meta
+from caffetools.db._lmdb_tree import Tree
 from caffetools.db._store import (
     MAX_KEY_BYTES,
     Damage,
@@ -100,7 +98,8 @@ class LmdbReader(StoreReader):
     def _refuse_truncation(self) -> None:
         """A sound file can end early too, when its last pages are free."""
         page_size = self._meta.free.page_size
-        if self._size >= (expected := (self._meta.last_page + 1) * page_size):
+        expected = (self._meta.last_page + 1) * page_size
+        if self._size >= expected:
             return
         with contextlib.suppress(Damage, SubDatabases):
             if self._tree and not self._size % page_size:
@@ -196,7 +195,10 @@ class LmdbReader(StoreReader):
             with self._begin(views=True) as transaction:
                 first, last = transaction.cursor(), transaction.cursor()
                 first.set_range(keys[0])
-                last.prev() if keys[1] and last.set_range(keys[1]) else last.last()
+                if keys[1] and last.set_range(keys[1]):
+                    last.prev()
+                else:
+                    last.last()
                 return bytes(first.key()), bytes(last.key())
 
         return self._call(find)
@@ -234,30 +236,9 @@ class LmdbReader(StoreReader):
             self._free_tree().check()
         except Damage:  # LMDB's copy would read it, but the records do not need it
             return False
-        return self._call(lambda: self._copy_pages(data_file, progress))
-
-    def _copy_pages(self, data_file: Path, progress: Progress) -> bool:
         count = self._meta.main.entries
         size = (self._meta.last_page + 1) * self._meta.free.page_size
-        with data_file.open("wb") as file, ThreadPoolExecutor(1) as thread:
-            if sys.platform == "linux":
-                with contextlib.suppress(OSError):  # the page cache would triple the time
-                    fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
-            try:
-                copying = thread.submit(self._env.copyfd, file.fileno(), compact=True)
-                while wait([copying], 0.1).not_done:
-                    progress(count * data_file.stat().st_size // size, count)
-                copying.result()
-            except (lmdb.CorruptedError, lmdb.PageNotFoundError):
-                raise
-            except lmdb.Error:  # leaked pages, or a failed write, which a Writer explains better
-                return False
-            finally:
-                # After Ctrl-C, only a failing write ends LMDB's copy.
-                with open(os.devnull) as unwritable:
-                    os.dup2(unwritable.fileno(), file.fileno())
-        sync(data_file)
-        return True
+        return self._call(lambda: copy_compacted(self._env, data_file, count, size, progress))
 
     def _begin(self, views: bool) -> Any:
         """A transaction on the very state that the tree describes."""

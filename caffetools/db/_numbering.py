@@ -3,9 +3,8 @@
 import functools
 import itertools
 import threading
+from array import array
 from collections.abc import Sequence
-
-import numpy as np
 
 from caffetools._base.spans import joined
 from caffetools._base.types import Buffer
@@ -22,7 +21,7 @@ class Keys:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._packed = b"", np.zeros(1, np.int64)
+        self._packed = b"", array("q", [0])
 
     @functools.cached_property
     def count(self) -> int:
@@ -31,21 +30,21 @@ class Keys:
         self._packed = self._read(None)
         return len(self._packed[1]) - 1
 
-    def _read(self, count: int | None) -> tuple[bytes, np.ndarray]:
+    def _read(self, count: int | None) -> tuple[bytes, "array[int]"]:
+        """The first keys joined, and the offsets around them."""
         keys = itertools.islice(self._reader.keys(), count)
-        pieces, lengths = [], [np.zeros(1, np.int64)]
+        pieces, offsets = [], array("q", [0])
         while some := list(itertools.islice(keys, 10_000)):
             pieces.append(b"".join(some))
-            lengths.append(np.fromiter(map(len, some), np.int64, len(some)))
-        return b"".join(pieces), np.concatenate(lengths).cumsum()
+            offsets.extend(itertools.accumulate(map(len, some), initial=offsets.pop()))
+        return b"".join(pieces), offsets
 
     def take(self, indices: Sequence[int]) -> list[bytes]:
         content, offsets = self._packed
-        if (needed := max(indices) + 1) >= len(offsets):
+        needed = max(indices) + 1
+        if needed >= len(offsets):
             content, offsets = self._packed = self._read(4 * needed)
-        places = np.array(indices)
-        starts, ends = offsets[places].tolist(), offsets[places + 1].tolist()
-        return [content[start:end] for start, end in zip(starts, ends, strict=True)]
+        return [content[offsets[index] : offsets[index + 1]] for index in indices]
 
 
 class Scan:
@@ -71,7 +70,13 @@ class Scan:
 
     def _next(self, count: int) -> Sequence[Buffer]:
         parts = []
-        while count and (values := self._rest or next(self._chunks, ((), ()))[1]):
-            parts.append(values[:count])
-            self._rest, count = values[count:], count - len(parts[-1])
+        while count:
+            if not self._rest:
+                chunk = next(self._chunks, None)
+                if chunk is None:
+                    break
+                self._rest = chunk.values
+            parts.append(self._rest[:count])
+            self._rest = self._rest[count:]
+            count -= len(parts[-1])
         return joined(parts)

@@ -195,9 +195,9 @@ class ReaderViews:
 
     def get_many(self, keys: Sequence[bytes], *, views: bool = True) -> list[Buffer | None]:
         """Each key's value, or None."""
-        first, *others = self._reader._stores
-        values = first.get_many(keys, views)
-        for store in others:
+        stores = self._reader._stores
+        values = stores[0].get_many(keys, views)
+        for store in stores[1:]:
             missing = [row for row, value in enumerate(values) if value is None]
             if not missing:
                 break

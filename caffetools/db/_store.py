@@ -65,9 +65,11 @@ class Watched(Descriptor):
 
     def has_changed(self) -> bool:
         now = os.fstat(self.number)
-        if now.st_mtime_ns != self._date and self._hash_of_ends() == self._ends:
-            self._date = now.st_mtime_ns
-        return now.st_mtime_ns != self._date or now.st_size < self.status.st_size
+        if now.st_mtime_ns != self._date:
+            if self._hash_of_ends() != self._ends:
+                return True
+            self._date = now.st_mtime_ns  # it was only touched
+        return now.st_size < self.status.st_size
 
     def _hash_of_ends(self) -> int:
         starts = (0, max(0, self.status.st_size - _END_BYTES))

@@ -68,7 +68,7 @@ def read_mean(path: StrPath) -> Array:
         elif content.startswith(MXNET_MAGIC):
             mean = parse_mxnet_mean(content)
         elif mean_format(path) in PICTURE_EXTENSIONS:
-            from caffetools.io._images.codecs import decode, to_planes
+            from caffetools.io._images.codecs import decode, to_planes  # heavy: OpenCV
 
             mean = to_planes(decode(content, "native").image)
         else:
@@ -147,7 +147,7 @@ def serialize_mean(mean: ArrayLike, file_format: str) -> bytes:
         np.save(buffer, planes)
         return buffer.getvalue()
 
-    from caffetools.io._images.codecs import decode, encode, to_image
+    from caffetools.io._images.codecs import decode, encode, to_image  # heavy: OpenCV
 
     image = to_image(np.rint(np.nan_to_num(planes)).clip(0, 255).astype(np.uint8))
     with contextlib.suppress(ImageError):
@@ -186,7 +186,7 @@ def crop_mean(mean: Array, height: int, width: int) -> Array:
 
 def resize_mean(mean: Array, height: int, width: int) -> Array:
     """Bilinear, as convert_imageset resizes the images that a mean is made of."""
-    from caffetools.io._images.resize import Resize
+    from caffetools.io._images.resize import Resize  # heavy: OpenCV
 
     resize = Resize(height=height, width=width)
     return np.stack([resize.apply(np.ascontiguousarray(plane)) for plane in mean])

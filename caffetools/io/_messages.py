@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from caffetools._base.arguments import check_message, check_path, warn_of_slip, wrong_type
+from caffetools._base.outputs import write_file
 from caffetools._base.types import StrPath
 from caffetools._base.wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError
@@ -83,16 +84,12 @@ def read_proto_binary(path: StrPath, message_type: type[AnyMessage]) -> AnyMessa
 def write_proto_text(path: StrPath, message: "Message") -> None:
     from google.protobuf import text_format
 
-    from caffetools._base.outputs import write_file
-
     _check_writing(path, message)
     write_file(path, text_format.MessageToString(message, as_utf8=True).encode())
 
 
 def write_proto_binary(path: StrPath, message: "Message") -> None:
     from google.protobuf.message import EncodeError
-
-    from caffetools._base.outputs import write_file
 
     _check_writing(path, message)
     try:

@@ -12,6 +12,7 @@ from typing import TextIO
 from caffetools._base.types import StrPath
 from caffetools._base.wording import LFS_POINTER, is_lfs_pointer
 from caffetools.errors import FormatError, OptionError
+from caffetools.io._archives.roots import read_inside
 from caffetools.io._file_kinds import kind_of_file
 
 MAX_LINE_CHARACTERS = 1 << 20
@@ -30,8 +31,6 @@ def _open(path: StrPath, encoding: str | None) -> io.BufferedReader:
     try:
         return open(path, "rb")
     except NotADirectoryError:
-        from caffetools.io._archives.roots import read_inside
-
         if (member := read_inside(path, encoding)) is None:
             raise
         return io.BufferedReader(io.BytesIO(member))

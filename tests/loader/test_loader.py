@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from caffetools import DatabaseError, DataTransformer, FormatError, Loader, OptionError, db, io
-from caffetools._loader import blocks
+from caffetools._loader import planning
 from caffetools.db._numbering import Scan
 from tests.support import picture, raw_datums, write_database
 
@@ -18,7 +18,7 @@ TRAIN = {"crop_size": 5, "mirror": True, "phase": "train"}
 
 @pytest.fixture(autouse=True)
 def many_tasks(monkeypatch):
-    monkeypatch.setattr(blocks, "CHUNK_BYTES", 8_000)
+    monkeypatch.setattr(planning, "CHUNK_BYTES", 8_000)
 
 
 @pytest.fixture
@@ -151,8 +151,8 @@ def test_odd_records_among_small_ones_get_the_same_choices(backend):
 
 
 def test_large_images_behind_a_small_one_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr(blocks, "CHUNK_BYTES", 4 << 20)
-    monkeypatch.setattr(blocks, "_MOST_TASK_BYTES", 1 << 20)
+    monkeypatch.setattr(planning, "CHUNK_BYTES", 4 << 20)
+    monkeypatch.setattr(planning, "MOST_TASK_BYTES", 1 << 20)
     cv2.imwrite("small.png", picture(0, 4, 4))
     cv2.imwrite("large.bmp", large := picture(1, 400, 400))
     Path("list.txt").write_text("small.png 0\n" + "large.bmp 1\n" * 40)

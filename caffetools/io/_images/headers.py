@@ -5,7 +5,7 @@ import re
 import struct
 from typing import Any, NamedTuple
 
-from caffetools._base.types import Buffer
+from caffetools._base.types import Buffer, Shape
 from caffetools.io._images import tiff
 
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 4, 6: 4}
@@ -23,6 +23,10 @@ class Header(NamedTuple):
     has_exif: bool  # or may have, in a format that takes more reading to tell
     has_frames: bool = False  # more pages or frames follow the first
     has_palette: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return self.channels, self.height, self.width
 
     @property
     def is_exact(self) -> bool:

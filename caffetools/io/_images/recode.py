@@ -1,6 +1,7 @@
 """From an image file to what a record stores, as convert_imageset's flags say."""
 
 import dataclasses
+import math
 import os
 from typing import NamedTuple
 
@@ -111,21 +112,32 @@ class Recoding(Resizing):
         ):
             raise ImageError(f"{encoding} cannot hold its alpha or depth; use --encode_type png")
         _note(notices, stored_deep=header.deep)
-        return Recoded(stored, header[1:4], source_size, damage, file, is_upright)
+        return Recoded(stored, header.shape, source_size, damage, file, is_upright)
 
     def _decode(self, file: bytes) -> tuple[codecs.Decoded, Size]:
         """The image, and its full size, from which a reduced one differs."""
         colour: codecs.Colour = "gray" if self.gray else "color"
-        if self.fast_decode and (header := read_header(file)) and header.format == "jpg":
-            size = (header.height, header.width)
-            size = size[::-1] if header.has_exif and exif_orientation(file) > 4 else size
-            if min(size) and (reduction := self.resize.most_reduction(*size)) > 1:
-                reduced = codecs.decode(file, colour, reduction)
-                # Otherwise OpenCV has read a damaged EXIF block in its own way.
-                if reduced.image.shape[:2] == tuple(-(-side // reduction) for side in size):
-                    return reduced, size
+        if reduced := self.fast_decode and self._decode_reduced(file, colour):
+            return reduced
         decoded = codecs.decode_unchanged(file) if self.unchanged else codecs.decode(file, colour)
         return decoded, decoded.image.shape[:2]
+
+    def _decode_reduced(
+        self, file: bytes, colour: codecs.Colour
+    ) -> tuple[codecs.Decoded, Size] | None:
+        """None unless it is a JPEG of at least twice the size that is wanted."""
+        header = read_header(file)
+        if not header or header.format != "jpg" or not min(header.shape):
+            return None
+        is_sideways = header.has_exif and exif_orientation(file) > 4
+        size = (header.width, header.height) if is_sideways else (header.height, header.width)
+        reduction = self.resize.most_reduction(*size)
+        if reduction == 1:
+            return None
+        reduced = codecs.decode(file, colour, reduction)
+        if reduced.image.shape[:2] != tuple(math.ceil(side / reduction) for side in size):
+            return None  # OpenCV has read a damaged EXIF block in its own way
+        return reduced, size
 
     def _note_losses(
         self, file: bytes, header: Header | None, image: Array, notices: list[str]
@@ -169,7 +181,7 @@ class Recoding(Resizing):
         if header.has_exif or header.format == "png":
             _note(notices, stored_unrotated=not is_tiff and exif_orientation(file))
         _note(notices, lost_pages=header.has_frames)
-        return Recoded(file, header[1:4], header[2:4], damage, file, is_tiff)
+        return Recoded(file, header.shape, header.shape[1:], damage, file, is_tiff)
 
 
 def lost_parts(file: Buffer, header: Header | None, keeps_bands: bool = False) -> list[str]:

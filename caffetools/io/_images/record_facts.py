@@ -31,7 +31,7 @@ def form_of(record: Record) -> Form:
         return Form(format_of(record), record.pixels.shape)
     header = read_header(record.encoded or b"")
     if not header or not header.is_exact:
-        from caffetools.io._images.codecs import stored_header
+        from caffetools.io._images.codecs import stored_header  # heavy: OpenCV
 
         header = stored_header(record.encoded or b"")
     name = _USUAL_NAMES.get(header.format, header.format) or OTHER_FORMAT

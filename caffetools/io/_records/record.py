@@ -44,8 +44,12 @@ class Record(NamedTuple):
 
     def extras(self) -> list[str]:
         """What is lost where only an image and one whole label are kept."""
-        held = {"boxes": self.boxes, SEVERAL_LABELS: self.labels, self.more: True}
-        return [name for name, is_there in held.items() if name and is_there]
+        names = ["boxes"] if self.boxes else []
+        if self.labels:
+            names.append(SEVERAL_LABELS)
+        if self.more and self.more not in names:
+            names.append(self.more)
+        return names
 
 
 def datum_record(datum: "proto.Datum") -> Record:

@@ -6,6 +6,7 @@ The fast paths know only the field order that Caffe writes. Protobuf reads every
 import functools
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,20 +58,25 @@ __all__ = [
 ]
 
 
+class _RawLayout(NamedTuple):
+    shape: Shape
+    start: int  # of the pixels
+    end: int
+
+
 def parse_record(value: Buffer) -> Record:
     """Read a database value, or raise FormatError. The result may be a view of `value`."""
     if layout := _raw_layout(value):
-        shape, start, end = layout
-        label, encoded = _parse_tail(bytes(value[end:])) or (0, True)
-        if not encoded:
-            pixels = np.frombuffer(value, np.uint8, end - start, start).reshape(shape)
-            return Record(label, pixels, None)
+        label = _label_in_tail(bytes(value[layout.end :]), False)
+        if label is not None:
+            pixels = np.frombuffer(value, np.uint8, layout.end - layout.start, layout.start)
+            return Record(label, pixels.reshape(layout.shape), None)
     elif head := _ENCODED_HEAD.match(value):
-        end = head.end() + read_varint(head[1])
-        if head.end() < end < len(value) <= end + _LONGEST_TAIL:
-            label, encoded = _parse_tail(bytes(value[end:])) or (0, False)
-            if encoded:
-                return Record(label, None, memoryview(value)[head.end() : end])
+        start, end = head.end(), head.end() + read_varint(head[1])
+        if start < end < len(value) <= end + _LONGEST_TAIL:
+            label = _label_in_tail(bytes(value[end:]), True)
+            if label is not None:
+                return Record(label, None, memoryview(value)[start:end])
     return parse_with_protobuf(value)
 
 
@@ -107,7 +113,8 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
 
     This costs a fraction of a microsecond a record, and one copy: it is for small records.
     """
-    if not values or not (layout := _raw_layout(values[0])):
+    layout = _raw_layout(values[0]) if values else None
+    if not layout:
         return None
     shape, start, end = layout
     tail_sizes = lengths(values) - end
@@ -122,9 +129,10 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
         tails = list(copies(Spans(spans.content, spans.starts + end, spans.ends)))
     labels = {}
     for tail in set(tails):
-        labels[tail], encoded = _parse_tail(tail) or (0, True)
-        if encoded:
+        label = _label_in_tail(tail, False)
+        if label is None:
             return None
+        labels[tail] = label
     if (rows[:, :start] != rows[0, :start]).any():
         return None
     return rows[:, start:end].reshape(-1, *shape), list(map(labels.__getitem__, tails))
@@ -132,7 +140,8 @@ def stack_raw(values: Sequence[Buffer]) -> tuple[Array, list[int]] | None:
 
 def view_raw(values: Sequence[Buffer]) -> tuple[list[Array], list[int]] | None:
     """As `stack_raw`, but with a view of each record: for large ones, which cost more to copy."""
-    if not values or not (layout := _raw_layout(values[0])):
+    layout = _raw_layout(values[0]) if values else None
+    if not layout:
         return None
     shape, start, end = layout
     head = bytes(values[0][:start])
@@ -140,36 +149,36 @@ def view_raw(values: Sequence[Buffer]) -> tuple[list[Array], list[int]] | None:
     for value in values:
         if value[:start] != head or not 0 <= len(value) - end <= _LONGEST_TAIL:
             return None
-        label, encoded = _parse_tail(bytes(value[end:])) or (0, True)
-        if encoded:
+        label = _label_in_tail(bytes(value[end:]), False)
+        if label is None:
             return None
         views.append(np.ndarray(shape, np.uint8, value, start))
         labels.append(label)
     return views, labels
 
 
-def _raw_layout(value: Buffer) -> tuple[Shape, int, int] | None:
-    """The shape, and where the pixels start and end."""
+def _raw_layout(value: Buffer) -> _RawLayout | None:
+    """None unless the value starts with the fields of a raw Datum, in Caffe's order."""
     head = _RAW_HEAD.match(value)
     layout = _parse_raw_head(head.groups()) if head else None
     if not layout:
         return None
-    tail_size = len(value) - layout[2]
+    tail_size = len(value) - layout.end
     return layout if 0 <= tail_size <= _LONGEST_TAIL else None
 
 
 @functools.lru_cache(1024)
-def _parse_raw_head(fields: tuple[bytes, ...]) -> tuple[Shape, int, int] | None:
+def _parse_raw_head(fields: tuple[bytes, ...]) -> _RawLayout | None:
     channels, height, width, size = map(read_varint, fields)
     start = 4 + sum(map(len, fields))
     sound = 0 < size == channels * height * width
-    return ((channels, height, width), start, start + size) if sound else None
+    return _RawLayout((channels, height, width), start, start + size) if sound else None
 
 
 @functools.lru_cache(1 << 15)
-def _parse_tail(tail: bytes) -> tuple[int, bool] | None:
-    """The label and the `encoded` flag."""
-    if not (match := _TAIL.fullmatch(tail)):
+def _label_in_tail(tail: bytes, is_encoded: bool) -> int | None:
+    """None unless the bytes after the image are only a label and this `encoded` flag."""
+    match = _TAIL.fullmatch(tail)
+    if not match or (match[2] == b"\1") != is_encoded:
         return None
-    label = read_int32(match[1] or b"")
-    return label, match[2] == b"\1"
+    return read_int32(match[1] or b"")

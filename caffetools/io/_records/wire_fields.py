@@ -10,7 +10,7 @@ from caffetools.errors import FormatError
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
 _VARINT = re.compile(rb"[\x80-\xff]{0,9}[\x00-\x7f]")
 _FLOAT_DATA_TAG = 0x35
-_FLOAT_DATA = re.compile(rb"(?:\x35.{4})*+", re.DOTALL)
+_FLOAT_DATA = re.compile(rb"(?:\x35.{4})++", re.DOTALL)
 _UNPARSED = "not a Datum: it does not parse"
 
 
@@ -27,8 +27,9 @@ def fields_of(message: Buffer) -> Iterator[Field]:
     while start < len(view):
         tag, begin = _varint_at(view, start)
         kind = tag & 7
-        if tag == _FLOAT_DATA_TAG and (run := _FLOAT_DATA.match(view, start)) and run.end() > start:
-            end = run.end()
+        floats = _FLOAT_DATA.match(view, start) if tag == _FLOAT_DATA_TAG else None
+        if floats:
+            end = floats.end()
         elif kind == VARINT:
             end = _varint_at(view, begin)[1]
         elif kind == BYTES:
