@@ -133,3 +133,20 @@ def lenet(batch: int = 64) -> str:
     net.add("InnerProduct", "inner_product_param { num_output: 500 }")
     net.add("ReLU", in_place=True)
     return net.classify(10)
+
+
+def squeezenet(batch: int = 10) -> str:
+    """Version 1.1."""
+    net = Prototxt(batch, 227)
+    net.add("Convolution", "convolution_param { num_output: 64 kernel_size: 3 stride: 2 }")
+    net.add("ReLU", in_place=True)
+    for widths in ((16, 16), (32, 32), (48, 48, 64, 64)):
+        net.pool()
+        for width in widths:
+            squeezed = net.convolve(width, 1)
+            branches = [net.convolve(4 * width, kernel, bottom=squeezed) for kernel in (1, 3)]
+            net.add("Concat", bottoms=branches)
+    net.convolve(1000, 1)
+    net.pool("pool: AVE global_pooling: true")
+    net.add("Softmax")
+    return net.text

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from caffetools._base.wording import escape
+from caffetools._formats.source import Reading
 
 _KEPT_EXTENSION = re.compile(r"(?i)\.(h5|hdf5|npz|parquet)$")
 
@@ -60,6 +61,16 @@ class Invocation:
         """A file keeps its format, and anything else becomes a database."""
         extension = _KEPT_EXTENSION.search(like)
         return self.new_file(result + (extension[0] if extension else ""))
+
+
+def reading_flags(reading: Reading) -> list[str]:
+    """Those that were given, so that another command reads the same records."""
+    words = []
+    for field in dataclasses.fields(Reading):
+        value = getattr(reading, field.name)
+        if field.name != "progress" and value != field.default:
+            words += [f"--{field.name}"] if value is True else [f"--{field.name}", str(value)]
+    return words
 
 
 def command(*words: str) -> str:

@@ -40,10 +40,16 @@ def runs_of(chunks: Iterable[Chunk], size: int) -> Iterator[Run]:
         yield Run(start, Chunk(chunk.codec, keys, items))
 
 
+class Crop(NamedTuple):
+    pixels: Array  # C×H×W, with no mean or scale yet
+    label: int
+    size: tuple[int, ...]  # the image's height and width before it was framed
+
+
 class Batch(NamedTuple):
     data: Array  # the net's N×C×H×W input
     labels: Array
-    sizes: Sequence[tuple[int, ...]]  # each image's height and width before it was framed
+    sizes: Sequence[tuple[int, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,25 +91,26 @@ class RecordFeed:
         return Batch(crops, np.array(labels, np.int64), [size] * len(chunk))
 
     def _one_by_one(self, chunk: Chunk) -> Batch:
-        crops, labels, sizes = [], [], []
-        for row, item in enumerate(chunk.items):
-            try:
-                planes, label, damage, decoded = chunk.codec.sample(item, self._colour)
-                if decoded and self.as_stored and chunk.codec.holds_values:
-                    planes = _turned_back(planes, chunk.codec.parse(item).encoded)
-            except FormatError as error:
-                raise type(error)(f"{chunk.where(row)}: {str(error).rstrip('.')}.") from None
-            if damage:
-                log.warning("%s: %s.", chunk.where(row), damage)
-            crop = self.framing.of_image(planes)
-            if self.as_gray and len(crop) == 3:
-                gray = cv2.cvtColor(crop.transpose(1, 2, 0), cv2.COLOR_BGR2GRAY)
-                crop = np.broadcast_to(gray, (self.channels, *gray.shape))
-            self._check_shape(crop.shape, chunk, row)
-            crops.append(dense_planes(crop))
-            labels.append(label)
-            sizes.append(planes.shape[1:])
-        return Batch(np.stack(crops), np.array(labels, np.int64), sizes)
+        crops = [self.crop_of(chunk, row) for row in range(len(chunk))]
+        labels = np.array([crop.label for crop in crops], np.int64)
+        return Batch(np.stack([crop.pixels for crop in crops]), labels, [c.size for c in crops])
+
+    def crop_of(self, chunk: Chunk, row: int) -> Crop:
+        codec, item = chunk.codec, chunk.items[row]
+        try:
+            planes, label, damage, decoded = codec.sample(item, self._colour)
+            if decoded and self.as_stored and codec.holds_values:
+                planes = _turned_back(planes, codec.parse(item).encoded)
+        except FormatError as error:
+            raise type(error)(f"{chunk.where(row)}: {str(error).rstrip('.')}.") from None
+        if damage:
+            log.warning("%s: %s.", chunk.where(row), damage)
+        pixels = self.framing.of_image(planes)
+        if self.as_gray and len(pixels) == 3:
+            gray = cv2.cvtColor(pixels.transpose(1, 2, 0), cv2.COLOR_BGR2GRAY)
+            pixels = np.broadcast_to(gray, (self.channels, *gray.shape))
+        self._check_shape(pixels.shape, chunk, row)
+        return Crop(dense_planes(pixels), label, planes.shape[1:])
 
     @property
     def _colour(self) -> Colour:

@@ -1,0 +1,1 @@
+"""How well a net's predictions agree with a dataset's classes, boxes or masks."""

@@ -1,0 +1,1 @@
+"""evaluate: how well a trained net does on a labelled dataset, and what it gets wrong."""

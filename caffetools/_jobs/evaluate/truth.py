@@ -1,0 +1,151 @@
+"""Choosing the judge for what a net gives, and checking that the dataset has the truth for it."""
+
+import os
+from typing import BinaryIO
+
+from caffetools._analysis.contents import IGNORED
+from caffetools._base.types import Array
+from caffetools._base.wording import first_few, log
+from caffetools._formats.lists.class_names import read_class_names
+from caffetools._formats.lists.image_list import ImageList
+from caffetools._formats.source import Names, Source
+from caffetools._jobs.evaluate.classes import ClassJudge
+from caffetools._jobs.evaluate.detections import DetectionJudge
+from caffetools._jobs.evaluate.judge import AnyJudge
+from caffetools._jobs.evaluate.masks import MaskJudge, TrueMask
+from caffetools._jobs.evaluate.options import EvaluateOptions
+from caffetools._jobs.evaluate.predictor import Predictor
+from caffetools._loader.targets import LabelDatabase
+from caffetools._nets.model import Model
+from caffetools.errors import FormatError, OptionError
+from caffetools.io._images.codecs import turn
+from caffetools.io._images.headers import exif_orientation
+from caffetools.io._images.masks import class_numbers
+from caffetools.io._images.tiff import is_tiff
+
+_VOC_OVERLAP = 0.5
+_FLAGS_OF_TASKS = {
+    "results": ["detections"],
+    "overlap": ["detections"],
+    "label_db": ["classes", "masks"],
+    "ignore_label": ["classes", "masks"],
+}
+
+
+def judge_for(
+    source: Source,
+    label_db: LabelDatabase | None,
+    predictor: Predictor,
+    results: BinaryIO | None,
+    options: EvaluateOptions,
+) -> AnyJudge:
+    task, model = predictor.output.task, predictor.model
+    for name, tasks in _FLAGS_OF_TASKS.items():
+        if getattr(options, name) is not None and task not in tasks:
+            raise OptionError(f"--{name} does not apply, since {model.path} gives {task}.")
+    if task != "detections" and _has_boxes(source):
+        raise FormatError(
+            f"{source.name} has boxes, but {model.path} gives no detections. "
+            "Use the net's test or deploy prototxt, which has a DetectionOutput layer."
+        )
+    names = source.class_names or _label_map_names(model)
+    if task == "detections":
+        overlap = options.overlap or _stated_overlap(model)
+        return DetectionJudge(source, predictor, names, overlap, results)
+    ignore_label = options.ignore_label
+    if ignore_label is None:
+        ignore_label = _stated_ignore_label(model)
+    if task == "classes":
+        if label_db is None:
+            _check_labels(source, predictor, options)
+        return ClassJudge(source, predictor, names, label_db, ignore_label)
+    if ignore_label is None and predictor.output.classes <= IGNORED:
+        ignore_label = IGNORED
+    return MaskJudge(source, predictor, names, _true_masks(source, label_db, model), ignore_label)
+
+
+def _has_boxes(source: Source) -> bool:
+    chunk = next(source.chunks())
+    return chunk.codec.parse(chunk.items[0]).boxes is not None
+
+
+def _label_map_names(model: Model) -> Names:
+    """SSD's data layer names its label map."""
+    path = model.net.data_layer.annotated_data_param.label_map_file if model.net.data_layer else ""
+    return read_class_names(path).names if os.path.isfile(path) else {}
+
+
+def _stated_overlap(model: Model) -> float:
+    for layer in model.net.judges:
+        if layer.type == "DetectionEvaluate":
+            return float(layer.detection_evaluate_param.overlap_threshold)
+    return _VOC_OVERLAP
+
+
+def _stated_ignore_label(model: Model) -> int | None:
+    """That of an Accuracy layer, or else that of a loss."""
+    judges = model.net.judges
+    for settings in [*(j.accuracy_param for j in judges), *(j.loss_param for j in judges)]:
+        if settings.HasField("ignore_label"):
+            return int(settings.ignore_label)
+    return None
+
+
+def _check_labels(source: Source, predictor: Predictor, options: EvaluateOptions) -> None:
+    """A wrong numbering would give a figure that looks like a bad net's."""
+    files, names = source.image_files, source.class_names
+    net, classes = predictor.model.path, predictor.output.classes
+    is_folder = files is not None and not files.lines
+    if files is not None and (not files.has_labels or (is_folder and not names)):
+        raise FormatError(
+            f"{source.name} has no labels to compare with. Give each class a folder, or each line "
+            "a label. `caffetools classify` gives the predictions alone."
+        )
+    if files is not None and (files.masks or not _are_whole_labels(files)):
+        raise FormatError(
+            f"{source.name} has masks, fractions or several numbers as its labels, but {net} "
+            "gives one class for each image."
+        )
+    if not names or len(names) == classes:
+        return
+    mismatch = (
+        f"{len(names):,} classes ({first_few(list(names.values()))}), but {net} has {classes}"
+    )
+    if options.labels_file:
+        log.warning("%s names %s.", options.labels_file, mismatch)
+    elif is_folder:
+        raise FormatError(
+            f"{source.name} has {mismatch}, so the folders' numbers are not the net's. "
+            "Pass --labels_file with the net's classes, in its order."
+        )
+    else:
+        log.warning(
+            "%s has %s. If the net numbers them otherwise, pass its classes as --labels_file.",
+            *(source.name, mismatch),
+        )
+
+
+def _are_whole_labels(files: ImageList) -> bool:
+    return files.vector_size <= 1 and all(value.is_integer() for value in files.vectors)
+
+
+def _true_masks(source: Source, label_db: LabelDatabase | None, model: Model) -> TrueMask:
+    if label_db is not None:
+        return label_db.read
+    files = source.image_files
+    if files is None or not files.masks:
+        raise FormatError(
+            f"{model.path} gives a class for each pixel, but {source.name} has no masks. "
+            "Pass their database as --label_db, or evaluate a list of `image mask` lines."
+        )
+
+    def listed_mask(index: int) -> Array:
+        try:
+            file = files.root.read(files.masks[index])
+            mask = class_numbers(file, [])
+        except FormatError as error:
+            raise type(error)(f"its mask: {error}") from None
+        # It is made upright, as its image is. Every reader turns a TIFF itself.
+        return (mask if is_tiff(file) else turn(mask, exif_orientation(file)))[None]
+
+    return listed_mask
