@@ -131,3 +131,15 @@ def bench_growth_similar(bench: Bench) -> None:
 
 def bench_growth_similar_copies(bench: Bench) -> None:
     _growth(bench, "`inspect --similar`, all copies of one image", _noisy_copies)
+
+
+def bench_growth_split(bench: Bench) -> None:
+    """The second run of each is an update, which also reads the note."""
+    database, parts = _database(bench, _crops, _SIZES[1]), bench.work / "parts"
+    for flags in ([], ["--similar"]):
+        remove(parts)
+        for update in ([], ["--update"]):
+            command: list[str | Path] = [CAFFETOOLS, "split", *flags, *update, database, parts]
+            memory = peak_megabytes(functools.partial(measure, command))
+            print_row(f"`{' '.join(['split', *flags, *update])}`", f"{memory:.0f} MB")
+    remove(parts)

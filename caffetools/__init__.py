@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from caffetools._jobs.copy.run import copy as copy
     from caffetools._jobs.create_label_map import create_label_map as create_label_map
     from caffetools._jobs.diff import diff as diff
+    from caffetools._jobs.evaluate.run import evaluate as evaluate
     from caffetools._jobs.export import export as export
     from caffetools._jobs.export_onnx import export_onnx as export_onnx
     from caffetools._jobs.export_torch import export_torch as export_torch
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from caffetools._jobs.make_caffe_root.run import make_caffe_root as make_caffe_root
     from caffetools._jobs.make_list.run import make_list as make_list
     from caffetools._jobs.to_torch import save_caffemodel, to_torch
+    from caffetools._jobs.split.run import split as split
     from caffetools._jobs.transform import transform as transform
     from caffetools._jobs.upgrade_net_proto_binary import (
         upgrade_net_proto_binary as upgrade_net_proto_binary,

@@ -28,7 +28,7 @@ SETTINGS: dict[str, Any] = {
     "max_content_width": 100,
 }
 _PURPOSES = {
-    "Make a dataset": "make_list convert_imageset compute_image_mean convert_mean",
+    "Make a dataset": "make_list split convert_imageset compute_image_mean convert_mean",
     "Make one for detection": "convert_annoset create_label_map get_image_size",
     "Make one of Caffe's examples": (
         "convert_mnist_data convert_cifar_data convert_mnist_siamese_data"
@@ -36,7 +36,7 @@ _PURPOSES = {
     "Check and clean": "inspect diff clean",
     "Change and hand on": "copy export transform augment",
     "Run and convert models": (
-        "classify extract_features export_onnx export_torch "
+        "classify evaluate extract_features export_onnx export_torch "
         "upgrade_net_proto_text upgrade_net_proto_binary"
     ),
     "Run old shell scripts": "make_caffe_root",

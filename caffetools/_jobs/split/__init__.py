@@ -1,0 +1,1 @@
+"""split: a dataset as training, validation and test parts, or as folds."""
