@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from caffetools._jobs.inspect.run import inspect as inspect
     from caffetools._jobs.make_caffe_root.run import make_caffe_root as make_caffe_root
     from caffetools._jobs.make_list.run import make_list as make_list
-    from caffetools._jobs.to_torch import save_caffemodel, to_torch
     from caffetools._jobs.split.run import split as split
+    from caffetools._jobs.to_torch import save_caffemodel, to_torch
     from caffetools._jobs.transform import transform as transform
     from caffetools._jobs.upgrade_net_proto_binary import (
         upgrade_net_proto_binary as upgrade_net_proto_binary,
