@@ -1,7 +1,7 @@
 """A folder or an archive of images as a dataset, in whichever layout it has."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from caffetools._base.types import Progress, no_progress
 from caffetools._base.wording import log
@@ -10,8 +10,9 @@ from caffetools._formats.label_maps import LabelMap
 from caffetools._formats.lists.class_folders import ClassFolders
 from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.folder_dataset import FolderDataset, numbering_file
+from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.metadata import Metadata, metadata_files
-from caffetools._formats.source import Reading
+from caffetools._formats.source import Names, Reading
 from caffetools._formats.splits import split_in
 from caffetools.errors import OptionError
 
@@ -22,39 +23,51 @@ _ANNOTATION_ENDINGS = (b".xml", b".txt", b".json", b".csv")
 _YOLO_ENDINGS = (b".yaml", b".yml", b".names", b"classes.txt", b"_darknet.labels")
 
 
-def open_folder(path: str, reading: Reading) -> FileSource:
-    dataset, boxes = _read(FileTree(path, reading.list_encoding), reading)
-    if split := reading.choose_split(path, dataset.splits):
-        dataset = dataset.only(split)
-    elif dataset.splits:
-        dataset = dataset.only_splits()
-    if boxes:
-        source = _box_source(boxes, dataset)
-    else:
-        names = {label: _as_text(name) for label, name in dataset.names.items()}
-        names = dataset.given.names if dataset.given else names
-        source = file_source(dataset.entries, "folder", names or None)
-    source.splits, source.split = dataset.splits, split
-    return source
+class Folder(NamedTuple):
+    dataset: FolderDataset  # the split that was chosen, or all
+    boxes: "BoxFolder | None"
+    split: str | None
+
+    @property
+    def class_names(self) -> Names | None:
+        if self.boxes:
+            return {item.label: item.display_name for item in self.boxes.items or ()} or None
+        if self.dataset.given:
+            return self.dataset.given.names
+        return {label: _as_text(name) for label, name in self.dataset.names.items()} or None
 
 
-def _read(tree: FileTree, reading: Reading) -> tuple[FolderDataset, "BoxFolder | None"]:
+def read_folder(path: str, reading: Reading) -> Folder:
+    tree = FileTree(path, reading.list_encoding)
     boxes = boxes_in(tree, reading)
-    return boxes.dataset if boxes else read_classes(tree, reading), boxes
+    dataset = boxes.dataset if boxes else read_classes(tree, reading)
+    del tree  # a million paths, before a split copies them
+    split = reading.choose_split(path, dataset.splits)
+    return Folder(dataset.only(split) if split else dataset.only_splits(), boxes, split)
+
+
+def open_folder(path: str, reading: Reading) -> FileSource:
+    folder = read_folder(path, reading)
+    entries, names = folder.dataset.entries, folder.class_names
+    if folder.boxes:
+        source = _box_source(folder.boxes, entries, names)
+    else:
+        source = file_source(entries, "folder", names)
+    source.splits, source.split = folder.dataset.splits, folder.split
+    return source
 
 
 def _as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _box_source(boxes: "BoxFolder", dataset: FolderDataset) -> FileSource:
+def _box_source(boxes: "BoxFolder", entries: ImageList, names: Names | None) -> FileSource:
     from caffetools._formats.boxes.source import BoxSource
 
-    entries = dataset.entries
     entries.root = entries.root.pinned()
     return BoxSource(
         *(entries, range(len(entries)), entries.positions, "folder"),
-        class_names={item.label: item.display_name for item in boxes.items or ()} or None,
+        class_names=names,
         files=boxes.files,
         label_map=LabelMap(boxes.items, entries.name) if boxes.items else None,
     )

@@ -31,6 +31,7 @@ class ImageSizeOptions(Options):
     _: dataclasses.KW_ONLY
     name_id_file: StrPath | None = flag(None, "Lines of `name id`: write ids in place of names.")
     max_errors: int | None = flag(None, "Fail past N unreadable images.  [default: no limit]")
+    split: str | None = flag(None, "Read only the lines of this split's folder.", "NAME")
     list_encoding: str | None = None
     overwrite: bool = False
     jobs: int | None = None
@@ -45,7 +46,8 @@ class ImageSizeReport(Report):
 @job(ImageSizeOptions)
 def get_image_size(options: ImageSizeOptions) -> ImageSizeReport:
     """Write each listed image's name, height and width."""
-    entries = listed_paths(options.image_list, open_root(options.root), options.list_encoding)
+    root = open_root(options.root, options.list_encoding)
+    entries = listed_paths(options.image_list, root, options.list_encoding, options.split)
     ids = _read_ids(options.name_id_file, options.list_encoding) if options.name_id_file else None
     errors = ErrorLimit(options.max_errors)
 

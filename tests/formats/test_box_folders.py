@@ -10,7 +10,7 @@ from caffetools import FormatError
 from caffetools._formats.label_maps import read_label_map
 from caffetools.io._records.boxes import parse_annotated
 from tests.formats.box_samples import CORNERS, coco, put, voc, yolo
-from tests.support import records
+from tests.support import picture, records, turned_jpeg
 
 TABLE = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
 NAMES = "names: [cat, dog, fox]\n"
@@ -116,7 +116,8 @@ def test_each_layout_keeps_its_splits_and_its_names(layout, cli):
         "lists/val.txt",
         "b",
     )
-    assert records("b") == records("db")
+    cli("convert_annoset", "--split=val", "--encoded", "pets", "pets", "direct")
+    assert records("b") == records("direct") == records("db")
 
 
 def test_voc_years_keep_their_own_images_and_sets(cli):
@@ -199,3 +200,11 @@ def test_a_bad_yolo_file_is_named_and_nothing_is_written(name, text, cause):
     with pytest.raises(FormatError, match=cause):
         caffetools.make_list("y", "lists", anno_type="detection")
     assert not Path("lists").exists()
+
+
+def test_a_turned_photo_is_stored_upright_under_its_boxes(cli):
+    put_in("y", {"images/a.jpg": turned_jpeg(picture(0, 32, 24)), "labels/a.txt": yolo(0)})
+    cli("copy", "y", "db")
+    for source in ("y", "db"):
+        image, target = caffetools.Dataset(source, boxes=True)[0]
+        assert (image.shape, target["boxes"].tolist()) == ((3, 24, 32), [[8, 6, 24, 12]])

@@ -79,3 +79,19 @@ def test_a_list_is_split_by_its_folders_or_by_a_column(pets, cli):
     cli("convert_imageset", "--split=val", "--label_column=y", "pets", "all.csv", "tabled")
     assert [key for key, _ in records("listed")] == [b"00000000_valid/fox/2.png"]
     assert records("tabled") == records("listed")
+    assert cli("get_image_size", "--split=val", "pets", "all.txt", "-").out == "2 24 32\n"
+
+
+def test_a_folder_with_splits_can_be_its_own_list(pets, cli):
+    cli("convert_imageset", "--split=val", "--encoded", "pets", "pets/", "converted")
+    cli("copy", "--split=val", "pets", "copied")
+    assert records("converted") == records("copied")
+    assert caffetools.Dataset("converted").classes == ["cat", "dog", "fox"]
+
+
+def test_under_relabel_a_file_may_name_the_new_classes_of_a_folder(pets, cli):
+    Path("new.txt").write_text("0 0\n1 0\n2 1\n")
+    Path("names.txt").write_text("tame\nwild\n")
+    cli("copy", "--split=train", "--relabel=new.txt", "--labels_file=names.txt", "pets", "db")
+    dataset = caffetools.Dataset("db")
+    assert (dataset.targets.tolist(), dataset.classes) == ([0, 0, 1], ["tame", "wild"])

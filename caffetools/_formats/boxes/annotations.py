@@ -43,6 +43,10 @@ class Annotation(NamedTuple):
     is_relative: bool = False  # the corners are shares of the image, not pixels
 
 
+class OtherTypeError(FormatError):
+    """An annotation file of another type than --label_type says."""
+
+
 def parse_annotation(file: bytes, label_type: str) -> Annotation:
     """`label_type` is one of LABEL_TYPES. YOLO's class k is the label k + 1."""
     if len(file) > MAX_ANNOTATION_BYTES:
@@ -57,9 +61,9 @@ def parse_annotation(file: bytes, label_type: str) -> Annotation:
         raise FormatError(str(error)) from None
     found = {"<": "xml", "{": "json"}.get(text.lstrip()[:1], label_type)
     if found != label_type:
-        raise FormatError(f"it is {found}, not {label_type}. Pass --label_type {found}")
+        raise OtherTypeError(f"it is {found}, not {label_type}. Pass --label_type {found}")
     if label_type in ("xml", "json") and is_lines_of_numbers(text):
-        raise FormatError(
+        raise OtherTypeError(
             f"it is text, not {label_type}. Pass --label_type yolo, or txt for corners in pixels"
         )
     parsers = {"xml": _from_xml, "json": _from_json, "txt": _from_text, "yolo": _from_yolo}
@@ -236,7 +240,7 @@ def _from_text(text: str) -> Annotation:
             raise FormatError(f"line {index} is not `label xmin ymin xmax ymax`")
         corners = tuple(parse_number(field, f"line {index}: a corner") for field in fields[1:])
         if are_shares(corners):
-            raise FormatError(
+            raise OtherTypeError(
                 f"line {index} holds shares of the image, as YOLO's do, not pixels. "
                 "Pass --label_type yolo"
             )

@@ -15,11 +15,12 @@ from caffetools._formats.boxes.whole_files import add_images, find_whole_files
 from caffetools._formats.boxes.yolo import (
     YoloNames,
     YoloSplits,
+    first_found,
     has_yolo_labels,
-    label_path,
+    label_places,
     orphans,
 )
-from caffetools._formats.label_maps import LabelItem, with_background
+from caffetools._formats.label_maps import LabelItem
 from caffetools._formats.lists.file_tree import FileTree, folder_of, rows_by_split
 from caffetools._formats.lists.folder_dataset import FolderDataset
 from caffetools._formats.lists.image_list import ImageList
@@ -52,9 +53,13 @@ class BoxClasses:
 class BoxFolder:
     dataset: FolderDataset
     files: AnnotationFiles
-    items: list[LabelItem] | None  # its own label map, if it names its classes
     has_sets: bool = False  # files declare the splits, and not just the names of folders
     classes: BoxClasses | None = None  # if every annotation has been read
+
+    @property
+    def items(self) -> list[LabelItem] | None:
+        """Its own label map, if it names its classes."""
+        return self.files.own_items()
 
     def survey(self, progress: Progress = no_progress) -> BoxClasses:
         """Read every annotation. One that is not sound is an error."""
@@ -83,8 +88,7 @@ def find_boxes(
         found = _read_yolo(tree, dataset)
     elif whole_files := find_whole_files(tree, layout):
         add_images(tree, whole_files, dataset)
-        files = AnnotationFiles("json", whole_files)
-        found = BoxFolder(dataset, files, files.own_items())
+        found = BoxFolder(dataset, AnnotationFiles("json", whole_files))
     else:
         return None
     if not dataset.entries:
@@ -127,8 +131,8 @@ def _read_voc(
         dataset.leave_out(f"since {cause}", paths)
     dataset.splits = voc_sets(tree, entries)
     # This order gives Pascal VOC's usual labels.
-    items = with_background(sorted(str(kind.name) for kind in classes.found))
-    return BoxFolder(dataset, files, items, bool(dataset.splits), classes)
+    files.found_names = sorted(str(kind.name) for kind in classes.found)
+    return BoxFolder(dataset, files, bool(dataset.splits), classes)
 
 
 def _read_yolo(tree: FileTree, dataset: FolderDataset) -> BoxFolder:
@@ -137,11 +141,11 @@ def _read_yolo(tree: FileTree, dataset: FolderDataset) -> BoxFolder:
     split_tops = tuple(split_folders(tree.image_folders))
     strays = []
     for image in tree.images:
-        path = label_path(image, tree.root)
-        has_labels = folder_of(path) in labelled_folders
-        if has_labels or (image.startswith(split_tops) and not image.startswith(revisited)):
+        places = label_places(image)
+        likely = [path for path in places if folder_of(path) in labelled_folders]
+        if likely or (image.startswith(split_tops) and not image.startswith(revisited)):
             entries.add(image, NO_LABEL)
-            entries.annotations.append(path)
+            entries.annotations.append(first_found(likely or places[:1], tree.root))
         elif not image.startswith(revisited):
             strays.append(image)
     dataset.leave_out("as their folders have no label files", strays)
@@ -151,4 +155,4 @@ def _read_yolo(tree: FileTree, dataset: FolderDataset) -> BoxFolder:
     names = YoloNames(tree.root, entries.annotations, tree.encoding)
     dataset.splits = YoloSplits(tree, entries).read(names.configs)
     files = AnnotationFiles("yolo", yolo_names=names)
-    return BoxFolder(dataset, files, files.own_items(), bool(dataset.splits))
+    return BoxFolder(dataset, files, bool(dataset.splits))

@@ -26,6 +26,7 @@ class AnnotationFiles:
         self.label_type = label_type
         self.whole_files = whole_files or {}
         self.yolo_names = yolo_names
+        self.found_names: list[str] | None = None  # of XML files, once all have been read
 
     @property
     def digest(self) -> str:
@@ -36,6 +37,8 @@ class AnnotationFiles:
 
     def own_items(self) -> list[LabelItem] | None:
         """The label map that the files themselves give, if any. Several meet by name."""
+        if self.found_names is not None:
+            return with_background(self.found_names)
         if self.yolo_names and (names := self.yolo_names.names):
             return with_background(names)
         maps = [file.label_items() for file in self.whole_files.values()]

@@ -28,13 +28,21 @@ _IMAGES_FOLDER = re.compile(rb"(.*/|)(?:images|Images|JPEGImages)/(.*)", re.DOTA
 _FILES_TO_TRY = 1000
 
 
-def label_path(image: bytes, root: Root) -> bytes:
-    """In `labels` where the image is in `images`, or else beside it. It need not exist."""
+def label_places(image: bytes) -> list[bytes]:
+    """Its label file is in `labels` where the image is in `images`, or else beside it."""
     beside = os.path.splitext(image.replace(b"\\", b"/"))[0] + b".txt"
     if not (match := _IMAGES_FOLDER.fullmatch(beside)):
-        return beside
-    usual = b"%blabels/%b" % match.groups()
-    return next(filter(root.find, (usual, beside, b"%bLabels/%b" % match.groups())), usual)
+        return [beside]
+    return [b"%blabels/%b" % match.groups(), beside, b"%bLabels/%b" % match.groups()]
+
+
+def first_found(places: list[bytes], root: Root) -> bytes:
+    """Or else the first: a label file need not exist."""
+    return places[0] if len(places) == 1 else next(filter(root.find, places), places[0])
+
+
+def label_path(image: bytes, root: Root) -> bytes:
+    return first_found(label_places(image), root)
 
 
 class YoloNames:

@@ -163,7 +163,9 @@ def _as_table_error(error: FormatError, start: list[str], name: str) -> FormatEr
     )
 
 
-def listed_paths(path: StrPath, root: Root, encoding: str | None) -> ImageList:
+def listed_paths(
+    path: StrPath, root: Root, encoding: str | None, split: str | None = None
+) -> ImageList:
     """A list's images alone, whatever follows them on their lines."""
     entries = ImageList(display_name(path), root)
 
@@ -174,7 +176,7 @@ def listed_paths(path: StrPath, root: Root, encoding: str | None) -> ImageList:
         if not is_blank(text) and (line := split_line(text, exists)):
             entries.add(path_bytes(line.path), 0)
             entries.lines.append(number)
-    return entries
+    return _chosen_split(entries, split, {})
 
 
 def _chosen_split(

@@ -7,16 +7,17 @@ from collections import Counter
 
 from caffetools._base.packed import PackedBytes
 from caffetools._base.wording import first_few, log
+from caffetools._formats.boxes.annotations import OtherTypeError
 from caffetools._formats.boxes.box_table import BoxTable
 from caffetools._formats.boxes.coco import CocoFile, is_whole_coco
-from caffetools._formats.boxes.files import AnnotationFiles, WholeFile
+from caffetools._formats.boxes.files import AnnotationFiles, WholeFile, annotation_place
 from caffetools._formats.boxes.yolo import YoloNames, label_path
 from caffetools._formats.label_maps import BACKGROUND, LabelMap, read_label_map
 from caffetools._formats.lists.box_columns import is_box_table
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._jobs.convert_annoset.options import AnnosetOptions
-from caffetools._pipeline.conversion.plan import check_key_lengths, read_entries
+from caffetools._pipeline.conversion.plan import check_key_lengths, read_entries, read_root
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._archives.roots import open_root, read_inside
 
@@ -24,12 +25,36 @@ _MOST_FILES_TO_TRY = 100
 
 
 def read_annotated(options: AnnosetOptions) -> tuple[ImageList, AnnotationFiles]:
+    if options.list_kind == "folder":
+        folder = read_root(options)
+        if not folder.boxes:
+            raise OptionError(f"{options.root} has no boxes. convert_imageset stores its classes.")
+        return folder.dataset.entries, folder.boxes.files
     if options.list_kind != "list":
         return _read_whole_file(options)
     if options.label_type == "yolo":
         return _read_yolo_list(options)
     entries = read_entries(options, "annotation")
-    return entries, AnnotationFiles(options.label_type, _named_whole_files(entries, options))
+    files = AnnotationFiles(options.label_type, _named_whole_files(entries, options))
+    _check_label_type(entries, files)
+    return entries, files
+
+
+def _check_label_type(entries: ImageList, files: AnnotationFiles) -> None:
+    """A wrong --label_type ends here, not in a warning for every image."""
+    mismatch = None
+    for index in range(min(len(entries), _MOST_FILES_TO_TRY)):
+        try:
+            files.of_entry(entries, index)
+        except OtherTypeError as error:
+            place = f"{entries.where(index)}: {annotation_place(entries, index)}"
+            mismatch = mismatch or f"{place}: {error}."
+        except FormatError:  # its line will name the cause
+            continue
+        else:
+            return
+    if mismatch:
+        raise FormatError(mismatch)
 
 
 def _read_whole_file(options: AnnosetOptions) -> tuple[ImageList, AnnotationFiles]:

@@ -35,7 +35,7 @@ class AnnosetOptions(ConvertOptions):
     unlisted = (
         "channels_last",
         *("label_db", "label_images", "mask_map", "ignore_label"),
-        *("labels_file", "stack", "resize_mode"),
+        *("labels_file", "stack", "resize_mode", "channels_last"),
     )
 
     def __post_init__(self) -> None:
@@ -61,9 +61,11 @@ class AnnosetOptions(ConvertOptions):
     def is_detection(self) -> bool:
         return self.anno_type == "detection"
 
-    def _kind_of_list(self) -> Literal["list", "coco", "table"]:
+    def _kind_of_list(self) -> Literal["list", "coco", "table", "folder"]:
         """For classification, a table with boxes can still give a class or numbers a row."""
         path = self.image_list
+        if self.reads_root:
+            return "folder"
         if extension_of(path) == "json":
             return "coco"
         wants_rows = not self.is_detection and (self.label_column or self.label_db)

@@ -1,6 +1,7 @@
 """What a conversion is asked to do."""
 
 import dataclasses
+import os
 import re
 from typing import ClassVar
 
@@ -67,6 +68,12 @@ class ConvertOptions(Recoding, TargetOptions):
         for path in self.databases:
             check_place(path, DATABASE)
         refuse_overlap([*self.databases, self.mean_file, self.rejects], self.inputs)
+
+    @property
+    def reads_root(self) -> bool:
+        """Under --split, a folder with splits can be its own list."""
+        is_root = os.path.realpath(self.image_list) == os.path.realpath(self.root)
+        return bool(self.split) and is_root and not (self.label_db or self.stack)
 
     @property
     def databases(self) -> list[StrPath]:

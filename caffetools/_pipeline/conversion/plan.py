@@ -8,6 +8,7 @@ import numpy as np
 
 from caffetools._base.outputs import is_stream
 from caffetools._base.wording import log
+from caffetools._formats.folders import Folder, read_folder
 from caffetools._formats.images import FileSource
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.lists.image_list import ImageList
@@ -32,7 +33,8 @@ def read_entries(options: ConvertOptions, partner: Partner | None = None) -> Ima
     if os.path.isdir(options.image_list):
         raise OptionError(
             f"{options.image_list} is a folder, but LIST is a file of `path label` lines. "
-            "`caffetools make_list` makes one from class folders."
+            "`caffetools make_list` makes one from class folders. With --split, a ROOT that has "
+            "splits can be its own LIST."
         )
     entries = read_list(
         options.image_list,
@@ -51,6 +53,15 @@ def read_entries(options: ConvertOptions, partner: Partner | None = None) -> Ima
         raise FormatError(f"--mask_map needs lines of `image mask` in {entries.name}.")
     check_key_lengths(entries)
     return entries
+
+
+def read_root(options: ConvertOptions) -> Folder:
+    """Messages give an image's place in its split, from 1, as its line."""
+    folder = read_folder(os.fspath(options.root), options)
+    entries = folder.dataset.entries
+    entries.lines.extend(range(1, len(entries) + 1))
+    check_key_lengths(entries)
+    return folder
 
 
 def check_key_lengths(entries: ImageList) -> None:
