@@ -107,13 +107,14 @@ OLD_NAMES = """#!/usr/bin/env python2
 import caffe, caffe.draw, numpy as np
 from caffe.net_spec import layers
 from numpy import product
-import cv2, scipy.misc
+import cv2, scipy.misc, skimage.io
 from PIL import Image
 from scipy.misc import imresize
 
 assert (cv2.cv.CV_BGR2GRAY, cv2.cv.CV_FOURCC) == (cv2.COLOR_BGR2GRAY, cv2.VideoWriter_fourcc)
 assert (cv2.CV_LOAD_IMAGE_COLOR, Image.ANTIALIAS) == (cv2.IMREAD_COLOR, Image.LANCZOS)
 assert scipy.misc.imresize is imresize
+assert skimage.io.imread(as_grey=True) == {"as_gray": True}
 caffe.set_phase_test()
 
 for _ in range(2):
@@ -130,8 +131,10 @@ print(np.int(round(np.asscalar(net.forward(data=data)["prob"].sum()))), product(
 def test_numpys_old_names_and_gpu_mode_work_only_under_the_runner():
     TinyNet()
     Path("script.py").write_text(OLD_NAMES)
-    Path("scipy").mkdir()  # nothing of the real one is used
-    Path("scipy/__init__.py").touch()
+    for package in ("scipy", "skimage"):  # stand-ins, since neither is among our dependencies
+        Path(package).mkdir()
+        Path(package, "__init__.py").touch()
+    Path("skimage/io.py").write_text("def imread(**keywords): return keywords")
     done = run("script.py")
     assert done.stdout == "1 6 -inf\n"
     assert done.stderr.count("nets run on the CPU") == 1
@@ -196,13 +199,13 @@ def test_a_python2_notebook_runs_in_its_folder():
         "notes/old.ipynb",
         "import caffe\n%matplotlib inline\nprint 1 / 2, (7\n%4)",
         "if True:\n    !echo made > file.txt\n%timeit -n 1 print open('file.txt').read().strip()",
-        "import os\nfrom __future__ import division",
+        "import Image\nImage.new\nfrom __future__ import division",
         "1 / 2",
         "\nmissing",
     )
     done = run("--python2", "notes/old.ipynb", status=1)
     assert done.stdout == "0 3\nmade\n0.5\n"
-    assert 'old.ipynb [cell 5]", line 2' in done.stderr
+    assert 'old.ipynb [cell 5]", line 2, in <module>\n    missing' in done.stderr
     assert Path("notes/file.txt").exists()
 
 

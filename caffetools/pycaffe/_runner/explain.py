@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+import traceback
 from collections.abc import Iterator
 
 from caffetools._base.wording import log
@@ -30,7 +31,7 @@ _PYTHON2_NAMES = {
 _RUNNERS_FILES = (os.path.dirname(os.path.dirname(__file__)), "<frozen runpy>")
 _STR_AS_BYTES = (
     "Python 2's str also held bytes, which --python2 cannot mend. Open binary files with 'rb' or "
-    "'wb', use io.BytesIO for their contents, and drop decode() on text."
+    "'wb', and use io.BytesIO for their contents."
 )
 _OPENCV_4 = (
     "If OpenCV 4 had this, go back to that version, with which caffetools works too: "
@@ -64,8 +65,6 @@ def explaining_failure(is_python2: bool, is_module: bool) -> Iterator[None]:
             error.add_note(_OPENCV_4)
         elif error.name in _PYTHON2_NAMES and not is_python2:
             error.add_note(f"This looks like Python 2. Run it with: {command}")
-        elif is_python2 and error.name == "decode":
-            error.add_note(_STR_AS_BYTES)
         raise
     except UnicodeDecodeError as error:
         if is_python2:
@@ -78,7 +77,11 @@ def print_traceback(error: Exception) -> None:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_RUNNERS_FILES):
         frames = frames.tb_next
-    sys.excepthook(type(error), error.with_traceback(frames), frames)
+    error.__traceback__ = frames
+    if sys.excepthook is sys.__excepthook__:
+        traceback.print_exception(error)  # unlike the hook, this finds a notebook's lines
+    else:
+        sys.excepthook(type(error), error, frames)
 
 
 def warn_of_python2_shebang(path: str) -> None:

@@ -1,10 +1,12 @@
-"""Giving SciPy and Pillow back their dropped names, if and when a script imports them."""
+"""Giving SciPy, scikit-image and Pillow back their dropped names, when a script imports them."""
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
+from typing import Any
 
 
 def add_to_libraries() -> None:
@@ -30,9 +32,22 @@ def _add_to_scipy(scipy: ModuleType) -> None:
     vars(scipy)["misc"] = sys.modules["scipy.misc"] = misc
 
 
+def _add_to_scikit_image(io: ModuleType) -> None:
+    imread = io.imread
+
+    @functools.wraps(imread)
+    def imread_with_old_spelling(*arguments: Any, **keywords: Any) -> Any:
+        if "as_grey" in keywords:
+            keywords["as_gray"] = keywords.pop("as_grey")
+        return imread(*arguments, **keywords)
+
+    vars(io)["imread"] = imread_with_old_spelling
+
+
 _MENDS: dict[str, Callable[[ModuleType], None]] = {
     "PIL.Image": _add_to_pillow,
     "scipy": _add_to_scipy,
+    "skimage.io": _add_to_scikit_image,
 }
 
 

@@ -14,6 +14,8 @@ from typing import Any
 
 from caffetools.pycaffe._runner.python2 import arithmetic, methods, syntax
 
+_PIL_MODULES = ("Image", "ImageDraw", "ImageEnhance", "ImageFilter", "ImageFont", "ImageOps")
+
 
 @functools.cache
 def python2_builtins() -> dict[str, Any]:
@@ -50,6 +52,9 @@ def _import(
 ) -> types.ModuleType:
     if level == 0 and _is_sibling(name, globals or {}):
         level = 1
+    elif level == 0 and name in _PIL_MODULES and importlib.util.find_spec(name) is None:
+        # PIL's modules could be imported without their package's name.
+        return importlib.import_module(f"PIL.{name}")
     module = builtins.__import__(name, globals, locals, fromlist, level)
     return _math_with_floats() if module is math else module
 
