@@ -127,6 +127,25 @@ def classify(source, flags):
     assert_close(np.load("scores.npy"), net(PLANES))
 
 
+def evaluate(source, flags):
+    net = TinyNet()
+    files = dict(zip(("model_def", "pretrained_model"), net.files, strict=True))
+    Path("classes.txt").write_text("".join(f"{label} {label}\n" for label in range(7)))
+    report = caffetools.evaluate(source, labels_file="classes.txt", **files, **flags)
+    expected = np.zeros((7, 7), int)
+    np.add.at(expected, (LABELS, net(PLANES).argmax(1)), 1)
+    assert report.confusion == expected.tolist()
+
+
+def split(source, flags):
+    report = caffetools.split(source, "parts", fractions=(0.5, 0.5), **flags)
+    root = {"root": flags.get("root", source)} if report.parts[0].path.endswith(".txt") else {}
+    items = [item for part in report.parts for item in caffetools.Dataset(part.path, **root)]
+    found = sorted((label, planes.tobytes()) for planes, label in items)
+    assert found == sorted(zip(LABELS, (planes.tobytes() for planes in PLANES), strict=True))
+    assert report.small_classes == []
+
+
 def dataset(source, flags):
     arrays, labels = zip(*caffetools.Dataset(source, **flags), strict=True)
     np.testing.assert_array_equal(arrays, PLANES)
@@ -139,7 +158,10 @@ def loader(source, flags):
     assert np.concatenate(labels).tolist() == LABELS
 
 
-COMMANDS = [mean, inspect, copy, diff, export, transform, augment, classify, dataset, loader]
+COMMANDS = [
+    *(mean, inspect, copy, split, diff, export, transform, augment),
+    *(classify, evaluate, dataset, loader),
+]
 
 
 @pytest.fixture(autouse=True)

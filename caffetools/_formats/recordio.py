@@ -1,5 +1,6 @@
 """MXNet's RecordIO files of images: as im2rec writes them, with boxes, or from InsightFace."""
 
+import os
 import struct
 from array import array
 from collections.abc import Iterator, Sequence
@@ -7,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._base.outputs import Outputs
 from caffetools._base.types import Array
-from caffetools._formats.files import FileDataset, InputFile
-from caffetools._formats.source import Reading
+from caffetools._formats.files import DATASET_FILE, FileDataset, InputFile
+from caffetools._formats.sink import Rows, Sink
+from caffetools._formats.source import Chunk, Reading
 from caffetools.errors import FormatError
 from caffetools.io._records.record import IMAGE_START, Box, Record, label_values, labelled
 
@@ -113,9 +116,18 @@ class RecordIoSource(FileDataset):
     def extras(self, items: Sequence[int]) -> set[str]:
         return set() if self._has_one_label else super().extras(items)
 
-    def _image_and_labels(self, item: int) -> tuple[memoryview, Array]:
+    @property
+    def has_only_images(self) -> bool:
+        """Whether some of its records make a sound file. InsightFace's need their index records."""
+        return not self._has_faces
+
+    def frames(self, item: int) -> bytes:
+        """A record as the file has it."""
         start = self._starts[item]
-        payload = _joined(self.opened(0).read(start, self._ends[item] - start))
+        return bytes(self.opened(0).read(start, self._ends[item] - start))
+
+    def _image_and_labels(self, item: int) -> tuple[memoryview, Array]:
+        payload = _joined(self.frames(item))
         count = _IMAGE_HEAD.unpack_from(payload.ljust(_IMAGE_HEAD.size, b"\0"))[0]
         image = memoryview(payload)[_IMAGE_HEAD.size + 4 * count :]
         if not IMAGE_START.match(image):
@@ -131,6 +143,34 @@ class RecordIoSource(FileDataset):
         if self._has_faces and len(labels) == 2:  # the second only says that it is a face's record
             labels = labels[:1]
         return labelled(Record(0, None, image), label_values(labels))
+
+
+class RecordIoSink(Sink):
+    """It takes only another such file's records, unchanged. MXNet shuffles by the .idx."""
+
+    format = "recordio"
+    needs_keys = False
+
+    def __init__(self, outputs: Outputs, path: str) -> None:
+        self._file = outputs.open(path, DATASET_FILE)
+        self._index = outputs.open(os.path.splitext(path)[0] + ".idx", DATASET_FILE)
+        self._count = 0
+
+    def loses(self, chunk: Chunk) -> set[str]:
+        return set()
+
+    def encode(self, chunk: Chunk) -> tuple[bytes, ...]:
+        assert isinstance(chunk.codec, RecordIoSource)
+        return tuple(map(chunk.codec.frames, chunk.items))
+
+    def write(self, chunk: Rows, encoded: Sequence[bytes]) -> None:
+        for frames in encoded:
+            self._index.write(b"%d\t%d\n" % (self._count, self._file.tell()))
+            self._file.write(frames)
+            self._count += 1
+
+    def finish(self) -> None:
+        self._file.flush()
 
 
 def _boxes(labels: Array) -> tuple[Box, ...]:

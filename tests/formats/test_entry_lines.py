@@ -15,6 +15,7 @@ from caffetools._formats.lists.reading import read_list
         ("path,label\r\nmy cat.jpg,3\r\n", {}, "my cat.jpg 3\n"),
         ("a.jpg,0.1,2,-1e-07\n", {}, "a.jpg 0.1 2 -1e-07\n"),
         ("a.jpg\tmasks/a b.png\n", {}, "a.jpg masks/a b.png\n"),
+        ("a.jpg 16777217\n", {}, "a.jpg 16777217\n"),
         ("a b.jpg\n", {}, '"a b.jpg"\n'),
         ("a.jpg,a.xml\n", {"partner": "annotation"}, "a.jpg a.xml\n"),
         ("a.jpg,b c.jpg,1\n", {"layout": ListLayout(stack=True)}, 'a.jpg "b c.jpg" 1\n'),

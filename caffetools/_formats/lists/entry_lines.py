@@ -29,7 +29,8 @@ def _target(entries: ImageList, index: int) -> str:
         return os.fsdecode(entries.annotations[index])
     if entries.masks:
         return os.fsdecode(entries.masks[index])
-    if size := entries.vector_size:
+    size = entries.vector_size
+    if size and not entries.labels[index]:  # a class is exact there, and rounded among the floats
         return " ".join(map(_number, entries.vectors[index * size : (index + 1) * size]))
     return str(entries.labels[index]) if entries.has_labels else ""
 

@@ -92,7 +92,8 @@ class DetectionJudge(Judge[list[_Image]]):
             if box.label == self.predictor.output.background:
                 raise FormatError(
                     f"{chunk.where(row)} has a box with the label {box.label}, which is the "
-                    "net's background. `copy --relabel` renumbers the classes."
+                    "net's background. `copy --relabel` renumbers the classes. A --labels_file "
+                    "has to start with the background."
                 )
             if not 0 <= box.label < self.classes:
                 raise FormatError(

@@ -18,7 +18,7 @@ from caffetools._jobs.evaluate.judge import AnyJudge
 from caffetools._jobs.evaluate.mistakes import TABLE, write_mistakes
 from caffetools._jobs.evaluate.options import EvaluateOptions
 from caffetools._jobs.evaluate.predictor import Predictor
-from caffetools._jobs.evaluate.truth import judge_for
+from caffetools._jobs.evaluate.truth import judge_for, numbered_as_the_net
 from caffetools._jobs.job import job
 from caffetools._loader.feeding.records import Run, runs_of
 from caffetools._loader.targets import LabelDatabase
@@ -40,6 +40,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
     model = Model(options.model_def, options.pretrained_model)
     with contextlib.ExitStack() as cleanup:
         source = cleanup.enter_context(open_source(options.source, options))
+        source = numbered_as_the_net(source, model, options)
         label_db = LabelDatabase(options.label_db, source) if options.label_db else None
         if label_db is not None:
             cleanup.enter_context(label_db.source)

@@ -6,9 +6,10 @@ from typing import BinaryIO
 from caffetools._analysis.contents import IGNORED
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
-from caffetools._formats.lists.class_names import read_class_names
+from caffetools._formats.lists.class_names import ClassNames, read_class_names
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.source import Names, Source
+from caffetools._formats.meaning import named_by
+from caffetools._formats.source import Source
 from caffetools._jobs.evaluate.classes import ClassJudge
 from caffetools._jobs.evaluate.detections import DetectionJudge
 from caffetools._jobs.evaluate.judge import AnyJudge
@@ -48,8 +49,11 @@ def judge_for(
             f"{source.name} has boxes, but {model.path} gives no detections. "
             "Use the net's test or deploy prototxt, which has a DetectionOutput layer."
         )
-    names = source.class_names or _label_map_names(model)
+    names = source.class_names or {}
     if task == "detections":
+        if not names and (label_map := _label_map_of(model)):
+            names = label_map.names
+        _check_names(source, predictor, options)
         overlap = options.overlap or _stated_overlap(model)
         return DetectionJudge(source, predictor, names, overlap, results)
     ignore_label = options.ignore_label
@@ -57,7 +61,8 @@ def judge_for(
         ignore_label = _stated_ignore_label(model)
     if task == "classes":
         if label_db is None:
-            _check_labels(source, predictor, options)
+            _check_labels(source, model.path)
+            _check_names(source, predictor, options)
         return ClassJudge(source, predictor, names, label_db, ignore_label)
     if ignore_label is None and predictor.output.classes <= IGNORED:
         ignore_label = IGNORED
@@ -69,10 +74,16 @@ def _has_boxes(source: Source) -> bool:
     return chunk.codec.parse(chunk.items[0]).boxes is not None
 
 
-def _label_map_names(model: Model) -> Names:
-    """SSD's data layer names its label map."""
+def numbered_as_the_net(source: Source, model: Model, options: EvaluateOptions) -> Source:
+    """A source's own classes meet the net's label map by name, as they would a --labels_file."""
+    label_map = None if options.labels_file else _label_map_of(model)
+    return named_by(source, label_map) if label_map and source.class_names else source
+
+
+def _label_map_of(model: Model) -> ClassNames | None:
+    """SSD's data layer names one."""
     path = model.net.data_layer.annotated_data_param.label_map_file if model.net.data_layer else ""
-    return read_class_names(path).names if os.path.isfile(path) else {}
+    return read_class_names(path) if os.path.isfile(path) else None
 
 
 def _stated_overlap(model: Model) -> float:
@@ -91,21 +102,29 @@ def _stated_ignore_label(model: Model) -> int | None:
     return None
 
 
-def _check_labels(source: Source, predictor: Predictor, options: EvaluateOptions) -> None:
-    """A wrong numbering would give a figure that looks like a bad net's."""
-    files, names = source.image_files, source.class_names
-    net, classes = predictor.model.path, predictor.output.classes
-    is_folder = files is not None and not files.lines
-    if files is not None and (not files.has_labels or (is_folder and not names)):
+def _check_labels(source: Source, net: str) -> None:
+    files = source.image_files
+    if files is None:
+        return
+    if not files.has_labels or source.format == "image":
         raise FormatError(
             f"{source.name} has no labels to compare with. Give each class a folder, or each line "
             "a label. `caffetools classify` gives the predictions alone."
         )
-    if files is not None and (files.masks or not _are_whole_labels(files)):
+    if files.masks or not _are_whole_labels(files):
         raise FormatError(
             f"{source.name} has masks, fractions or several numbers as its labels, but {net} "
             "gives one class for each image."
         )
+
+
+def _check_names(source: Source, predictor: Predictor, options: EvaluateOptions) -> None:
+    """A wrong numbering would give a figure that looks like a bad net's."""
+    background = predictor.output.background
+    names = {label: n for label, n in (source.class_names or {}).items() if label != background}
+    net, classes = predictor.model.path, predictor.output.classes
+    if background is not None and 0 <= background < classes:
+        classes -= 1
     if not names or len(names) == classes:
         return
     mismatch = (
@@ -113,9 +132,9 @@ def _check_labels(source: Source, predictor: Predictor, options: EvaluateOptions
     )
     if options.labels_file:
         log.warning("%s names %s.", options.labels_file, mismatch)
-    elif is_folder:
+    elif source.format == "folder":
         raise FormatError(
-            f"{source.name} has {mismatch}, so the folders' numbers are not the net's. "
+            f"{source.name} has {mismatch}, so their numbers are not the net's. "
             "Pass --labels_file with the net's classes, in its order."
         )
     else:

@@ -12,8 +12,11 @@ from caffetools._analysis.survey import Survey
 from caffetools._base.parallel import map_ordered
 from caffetools._base.types import Array
 from caffetools._formats.boxes.annotations import parse_annotation
+from caffetools._formats.boxes.box_table import BoxTable
 from caffetools._formats.boxes.coco import CocoFile, is_whole_coco
+from caffetools._formats.boxes.files import WholeFile
 from caffetools._formats.lists.image_list import ImageList
+from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.source import Chunk, Names, Source
 from caffetools._jobs.split.options import SplitOptions
 from caffetools._jobs.split.strata import Strata, no_classes, one_class_each, several_classes_each
@@ -52,7 +55,7 @@ def classes_of(
     labels = np.frombuffer(survey.labels, np.int64)
     if label_db is not None and not labels[has_image].any():
         return Classes(gathered(label_db, _target_labels, options.jobs), names)
-    if files and files.vector_size and not np.array_equal(files.vectors, labels):
+    if files and files.vector_size and not np.array_equal(files.vectors, labels.astype(np.float32)):
         return Classes(no_classes(count), None)
     if survey.contents.several_labels or (files and not files.has_labels):
         return Classes(no_classes(count), None)
@@ -135,7 +138,7 @@ class _Annotations:
 
     def __init__(self, entries: ImageList) -> None:
         self._entries = entries
-        self._coco_files: dict[bytes, CocoFile] = {}
+        self._whole_files: dict[bytes, WholeFile] = {}
         self._numbers: dict[str, int] = {}
 
     @property
@@ -153,13 +156,17 @@ class _Annotations:
         return {self._numbers.setdefault(name, len(self._numbers) + 1) for name in names}
 
     def _class_names(self, path: bytes, image: bytes) -> list[str]:
-        if path not in self._coco_files:
-            file, kind = self._entries.root.read(path), extension_of(os.fsdecode(path))
-            if kind == "txt":  # SSD's lines and YOLO's both start with the class
-                lines = file.decode("utf-8-sig", "replace").splitlines()
-                return [line.split()[0] for line in lines if line.strip()]
-            if kind != "json" or not is_whole_coco(file):
+        root, kind = self._entries.root, extension_of(os.fsdecode(path))
+        if kind == "txt":  # SSD's lines and YOLO's start with the class. YOLO's file may be absent.
+            text = root.read(path).decode("utf-8-sig", "replace") if root.find(path) else ""
+            return [line.split()[0] for line in text.splitlines() if line.strip()]
+        if path not in self._whole_files:
+            file, place = root.read(path), os.fsdecode(root.joined(path))
+            if kind == "csv":
+                self._whole_files[path] = BoxTable(place, ListLayout(), None)
+            elif kind == "json" and is_whole_coco(file):
+                self._whole_files[path] = CocoFile(place, file)
+            else:
                 things = parse_annotation(file, "json" if kind == "json" else "xml").things
                 return [str(thing.name) for thing in things]
-            self._coco_files[path] = CocoFile(os.fsdecode(path), file)
-        return [str(thing.name) for thing in self._coco_files[path].annotation(image).things]
+        return [str(thing.name) for thing in self._whole_files[path].annotation(image).things]

@@ -24,7 +24,7 @@ from caffetools.errors import FormatError
 NAME = ".caffetools_split"
 
 _VERSION = 1
-_OWN_FILE = re.compile(r"(fold[0-9]+/)?(train|val|test)(_labels)?(\.\w+)?|labels\.txt")
+_OWN_FILE = re.compile(r"(fold[0-9]+/)?(train|val|test)(_labels)?(\.\w+)?|label(s|map)\.\w+")
 _LOOK_BYTES = 161
 _ROWS_AT_ONCE = 50_000
 

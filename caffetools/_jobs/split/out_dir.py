@@ -13,15 +13,19 @@ from caffetools._base.outputs import ANY_FILE, Outputs
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
 from caffetools._formats.recognise import FORMATS
+from caffetools._formats.recordio import RecordIoSource
 from caffetools._formats.source import Source
 from caffetools._jobs.split.dealing import LEFT_OUT
 from caffetools._jobs.split.identities import whole_identities
 from caffetools._jobs.split.note import NAME, Note, Settings, read_note
+from caffetools._jobs.split.opening import Whole
 from caffetools._jobs.split.options import Part, SplitOptions
 from caffetools.db._writer import DATABASE
 from caffetools.errors import CaffeToolsError, FormatError
 
-CLASS_NAMES = "labels.txt"
+CLASS_NAMES, LABEL_MAP = "labels.txt", "labelmap.prototxt"
+RECORDIO = ".rec"
+_INDEX = ".idx"
 
 
 class Place(NamedTuple):
@@ -33,21 +37,22 @@ class Place(NamedTuple):
 
 
 class OutDir:
-    def __init__(self, source: Source, label_db: Source | None, options: SplitOptions) -> None:
+    def __init__(self, whole: Whole, label_db: Source | None, options: SplitOptions) -> None:
         self.folder = Path(options.out_dir)
         self._options = options
-        ending = ".txt" if source.image_files is not None else _ending(source)
+        ending = ".txt" if whole.entries is not None else _ending(whole.source)
         labels = None if label_db is None else "_labels" + _ending(label_db)
         self.places = [
             Place(part, part.name + ending, labels and part.name + labels) for part in options.parts
         ]
         self.files = [name for place in self.places for name in place[1:] if name]
-        # A rerun may take its classes from the labels.txt that is there, which then stays.
-        self._keeps_names = _is_same_file(options.labels_file, self.folder / CLASS_NAMES)
-        is_list = source.image_files is not None
-        self.lists_classes = bool(is_list and source.class_names and not self._keeps_names)
-        if self.lists_classes:
+        if ending == RECORDIO:
+            self.files += [part.name + _INDEX for part in options.parts]
+        if whole.label_map:
+            self.files.append(LABEL_MAP)
+        elif whole.source.image_files is not None and whole.source.class_names:
             self.files.append(CLASS_NAMES)
+        self.files = [name for name in self.files if not self._is_labels_file(name)]
         self._earlier = self._read_note()
         self.note = self._note_to_go_by()
         if not options.overwrite:
@@ -104,8 +109,14 @@ class OutDir:
     def _stale(self) -> list[str]:
         """What an earlier run wrote, and this one will not."""
         names = self._earlier.files if self._earlier else {}
-        kept = {*self.files, CLASS_NAMES} if self._keeps_names else set(self.files)
-        return [name for name in names if name not in kept and (self.folder / name).exists()]
+        others = (name for name in names if name not in self.files)
+        return [n for n in others if (self.folder / n).exists() and not self._is_labels_file(n)]
+
+    def _is_labels_file(self, name: str) -> bool:
+        """A rerun may take its classes from the file that is there, which then stays."""
+        given = self._options.labels_file
+        is_own = given is not None and os.path.realpath(given) == os.path.realpath(self.path(name))
+        return is_own and name in (CLASS_NAMES, LABEL_MAP)
 
     def check_same_parts(self, records: Array) -> None:
         """Without --update, a rerun may only write what is there already."""
@@ -138,16 +149,14 @@ class OutDir:
 
 def _ending(source: Source) -> str:
     """That of the source's own format. A database has none."""
+    if isinstance(source, RecordIoSource) and source.has_only_images:
+        return RECORDIO
     known = FORMATS.get(source.format)
     if known and known.sink and known.extensions:
         return "." + next(iter(known.extensions))
     if not source.holds_values:
         log.warning("The format of %s cannot be written, so its parts are LMDBs.", source.name)
     return ""
-
-
-def _is_same_file(given: str | os.PathLike[str] | None, path: Path) -> bool:
-    return given is not None and os.path.realpath(given) == os.path.realpath(path)
 
 
 def _holds_something(path: Path) -> bool:

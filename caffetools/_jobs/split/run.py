@@ -10,7 +10,7 @@ from caffetools._formats.recognise import open_targets
 from caffetools._formats.source import Source
 from caffetools._jobs.job import job
 from caffetools._jobs.split.dealing import LEFT_OUT
-from caffetools._jobs.split.opening import open_whole
+from caffetools._jobs.split.opening import Whole, open_whole
 from caffetools._jobs.split.options import SplitOptions
 from caffetools._jobs.split.out_dir import OutDir
 from caffetools._jobs.split.placing import Placement, keys_at, place
@@ -26,15 +26,16 @@ def split(options: SplitOptions) -> SplitReport:
     """Split a dataset into train, val and perhaps test, or into folds."""
     check_place(options.out_dir, DATABASE)
     with contextlib.ExitStack() as cleanup:
-        source = cleanup.enter_context(open_whole(options))
-        label_db = _open_label_db(source, options)
+        whole = open_whole(options)
+        source = cleanup.enter_context(whole.source)
+        label_db = _open_label_db(whole, options)
         if label_db is not None:
             cleanup.enter_context(label_db)
-        out_dir = OutDir(source, label_db, options)
+        out_dir = OutDir(whole, label_db, options)
         cleanup.enter_context(out_dir.tidying())
         # OutDir has judged what may be replaced.
         outputs = cleanup.enter_context(Outputs(*options.inputs, source.files_like, overwrite=True))
-        writer = Writer(source, label_db, out_dir, outputs, options)
+        writer = Writer(whole, label_db, out_dir, outputs, options)
 
         placement = place(source, label_db, out_dir.note, options)
         out_dir.check_same_parts(placement.records)
@@ -45,15 +46,15 @@ def split(options: SplitOptions) -> SplitReport:
     return report
 
 
-def _open_label_db(source: Source, options: SplitOptions) -> Source | None:
+def _open_label_db(whole: Whole, options: SplitOptions) -> Source | None:
     if options.label_db is None:
         return None
-    if source.image_files is not None:
+    if whole.entries is not None:
         raise OptionError(
-            f"--label_db goes with a database, but {source.name} gives lists. "
+            f"--label_db goes with a database, but {options.source} gives lists. "
             "Name each image's mask on its line instead."
         )
-    return paired(source, open_targets(options.label_db, options)).targets
+    return paired(whole.source, open_targets(options.label_db, options)).targets
 
 
 def _refuse_empty_parts(source: Source, placement: Placement, options: SplitOptions) -> None:

@@ -7,19 +7,22 @@ import numpy as np
 from caffetools._base.outputs import ANY_FILE, Outputs
 from caffetools._base.types import Array, Progress
 from caffetools._base.wording import first_few, log
+from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.class_names import read_class_names
 from caffetools._formats.lists.entry_lines import entry_line
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.writing import write_class_names
 from caffetools._formats.pairs import Paired
 from caffetools._formats.recognise import open_dataset_sink
+from caffetools._formats.recordio import RecordIoSink
 from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Names, Source
 from caffetools._formats.wrappers import Selected
 from caffetools._jobs.split.dealing import LEFT_OUT
 from caffetools._jobs.split.note import NAME, Note, Settings
+from caffetools._jobs.split.opening import Whole
 from caffetools._jobs.split.options import SplitOptions
-from caffetools._jobs.split.out_dir import CLASS_NAMES, OutDir, hash_of
+from caffetools._jobs.split.out_dir import CLASS_NAMES, LABEL_MAP, RECORDIO, OutDir, hash_of
 from caffetools._jobs.split.placing import Placement
 from caffetools._pipeline.loop import from_offset
 from caffetools._pipeline.transfer import write_unchanged
@@ -31,47 +34,55 @@ class Writer:
 
     def __init__(
         self,
-        source: Source,
+        whole: Whole,
         label_db: Source | None,
         out_dir: OutDir,
         outputs: Outputs,
         options: SplitOptions,
     ) -> None:
-        self._source, self._label_db = source, label_db
+        self._whole, self._label_db = whole, label_db
         self._out_dir, self._options = out_dir, options
         # The first to be claimed is the last to be published.
         self._note = outputs.claim(out_dir.path(NAME), ANY_FILE).output
         self._texts: dict[str, Path] = {}
         self._sinks: dict[str, Sink] = {}
-        if source.image_files is not None:
+        if whole.entries is not None:
             for file in out_dir.files:
                 self._texts[file] = outputs.claim(out_dir.path(file), ANY_FILE).output
         else:
-            outside = [path for path in (options.source, options.label_db) if path]
             for _, records, labels in out_dir.places:
-                for name, dataset in ((records, source), (labels, label_db)):
-                    if name and dataset is not None:
-                        writing = Writing(outside, class_names=dataset.class_names)
-                        self._sinks[name] = open_dataset_sink(
-                            outputs, out_dir.path(name), writing, backend=None, like=dataset.format
-                        )
+                self._sinks[records] = self._open_sink(outputs, records, whole.source)
+                if labels and label_db is not None:
+                    self._sinks[labels] = self._open_sink(outputs, labels, label_db)
         out_dir.retire_stale(outputs)
+
+    def _open_sink(self, outputs: Outputs, name: str, like: Source) -> Sink:
+        options, path = self._options, self._out_dir.path(name)
+        outside = [each for each in (options.source, options.label_db) if each]
+        writing = Writing(outside, class_names=like.class_names)
+        if name.endswith(RECORDIO):
+            return RecordIoSink(outputs, path)
+        return open_dataset_sink(outputs, path, writing, backend=None, like=like.format)
 
     def write(self, placement: Placement, total: int) -> None:
         """`total` counts the records of all parts."""
         written = 0
         for part, records, labels in self._out_dir.places:
             indices = np.flatnonzero(np.isin(placement.parts, part.numbers))
-            if (entries := self._source.image_files) is not None:
+            if (entries := self._whole.entries) is not None:
                 self._write_list(entries, indices, placement, self._texts[records])
             else:
                 sinks = [self._sinks[name] for name in (records, labels) if name]
                 progress = from_offset(self._options.progress, written, total)
                 self._write_dataset(indices, sinks, progress)
             written += len(indices)
-        if self._out_dir.lists_classes and (names := self._source.class_names):
+        names, label_map = self._whole.source.class_names or {}, self._whole.label_map
+        if CLASS_NAMES in self._texts:
             write_class_names(self._texts[CLASS_NAMES], names)
-            self._warn_of_renumbering(names)
+            self._warn_of_renumbering(CLASS_NAMES, names)
+        if label_map:
+            self._texts[LABEL_MAP].write_bytes(serialize_label_map(label_map.items))
+            self._warn_of_renumbering(LABEL_MAP, names)
         self._write_note(placement)
 
     def _write_list(
@@ -83,18 +94,18 @@ class Writer:
             for index in indices.data:
                 line = entry_line(entries, index)
                 if line is None:
-                    where = self._source.where(index)
+                    where = self._whole.source.where(index)
                     raise FormatError(f"{where}: a list cannot hold this name. Rename the file.")
                 file.write(line)
 
     def _write_dataset(self, indices: Array, sinks: list[Sink], progress: Progress) -> None:
-        source, jobs = self._source, self._options.jobs
+        source, jobs = self._whole.source, self._options.jobs
         whole = source if self._label_db is None else Paired(source, self._label_db)
         write_unchanged(Selected(whole, indices), sinks, jobs=jobs, progress=progress)
 
-    def _warn_of_renumbering(self, names: Names) -> None:
-        """A new class folder shifts the numbers of those that sort behind it."""
-        path = self._out_dir.folder / CLASS_NAMES
+    def _warn_of_renumbering(self, file_name: str, names: Names) -> None:
+        """A new class shifts the numbers of those that sort behind it."""
+        path = self._out_dir.folder / file_name
         if self._out_dir.note is None or not path.is_file():
             return
         numbers = {name: label for label, name in names.items()}

@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -183,6 +184,26 @@ def test_each_image_with_a_mistake_gets_a_row_and_two_pictures(cli, detected):
     assert float(rows["00000000"]["confidence"]) == pytest.approx(max(sure), abs=1e-5)
     assert Path("page.html").read_text("utf-8").count("<figure>") == 2 * len(rows)
     assert len(rows) == report["mistakes"]
+
+
+def test_a_folders_classes_meet_the_nets_label_map_by_name(cli, detected):
+    Path("voc/JPEGImages").mkdir(parents=True)
+    cv2.imwrite("voc/JPEGImages/a.png", scenes.scene(1, 16, 16))
+    corners = "<xmin>1</xmin><ymin>1</ymin><xmax>7</xmax><ymax>7</ymax>"
+    Path("voc/JPEGImages/a.xml").write_text(
+        f"<annotation><object><name>cat</name><bndbox>{corners}</bndbox></object></annotation>"
+    )
+    assert "Pass --labels_file" in cli("evaluate", *TinyNet.flags, "voc", status=1).err
+    Path("deploy.prototxt").write_text(SSD_DATA + BODY + SSD_EVALUATE)
+    names = enumerate(["background", "ant", "bee", "cat"])
+    Path("labelmap.prototxt").write_text(
+        "".join(f'item {{ name: "{name}" label: {label} }}\n' for label, name in names)
+    )
+    report = cli("evaluate", *TinyNet.flags, "voc", "--html=page.html", "--json").json
+    assert [(row["name"], row["count"]) for row in report["per_class"]][1:] == [
+        ("bee", 0),
+        ("cat", 1),
+    ]
 
 
 def test_a_net_that_finds_nothing_scores_0(cli, detected):

@@ -8,6 +8,7 @@ import pytest
 
 import caffetools
 from caffetools import io
+from tests.formats.samples import recordio
 from tests.jobs import scenes
 from tests.jobs.split.helpers import class_folders, counts, listed_parts, write_image, write_images
 from tests.support import picture, raw_datums, records, snapshot, write_database
@@ -66,6 +67,20 @@ def test_a_dataset_keeps_its_format_and_its_class_names(name):
     assert sorted(items) == sorted((b, a.tobytes()) for a, b in caffetools.Dataset(name))
 
 
+def test_recordio_gives_its_own_records_with_an_index():
+    files = [scenes.jpeg(picture(index)).data for index in range(5)]
+    Path("all.rec").write_bytes(recordio((file, 0) for file in files))
+    caffetools.split("all.rec", "out")
+    pieces = []
+    for part in ("train", "val"):
+        content = Path(f"out/{part}.rec").read_bytes()
+        starts = np.loadtxt(f"out/{part}.idx", int, ndmin=2)[:, 1].tolist()
+        pieces += [content[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True)]
+    whole = Path("all.rec").read_bytes()
+    assert len(pieces) == 5
+    assert b"".join(sorted(pieces, key=whole.index)) == whole
+
+
 def test_each_record_is_in_the_val_of_one_fold():
     write_database("db", raw_datums(21))
     caffetools.split("db", "out", folds=3)
@@ -109,6 +124,16 @@ def test_rare_boxes_reach_both_parts_of_a_database_and_of_a_list():
     report = caffetools.split("all.txt", "lists", root="photos")
     assert (counts(report), report.class_names) == (expected, {1: "kind1", 2: "kind2"})
     assert all(path.endswith(".png") for path in listed_parts("lists"))
+
+    Path("photos/JPEGImages").mkdir()
+    for index in range(10):
+        for ending in ("png", "xml"):
+            shutil.move(f"photos/{index}.{ending}", "photos/JPEGImages")
+    assert counts(caffetools.split("photos", "voc")) == expected
+    flags = {"anno_type": "detection", "label_map_file": "voc/labelmap.prototxt"}
+    caffetools.convert_annoset("photos", "voc/val.txt", "val_lmdb", **flags)
+    assert caffetools.inspect("val_lmdb").boxes.classes == {1: 3, 2: 1}
+    caffetools.split("photos", "voc", update=True, labels_file="voc/labelmap.prototxt")
 
 
 def test_a_group_stays_in_one_part(cli):
