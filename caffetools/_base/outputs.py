@@ -61,6 +61,7 @@ class Outputs(contextlib.ExitStack):
         self._input_files: dict[Path, StrPath] | None = None
         self._kinds: dict[Stage, Kind] = {}
         self._places: dict[Path, str] = {}  # each output, and the folders above it
+        self._retired: list[Stage] = []
         self._own_starts: dict[Member, bytes | None] = {}
         self._files = contextlib.ExitStack()
 
@@ -96,6 +97,10 @@ class Outputs(contextlib.ExitStack):
         """The output whose folder holds `place`."""
         parents = set(place.parents)
         return next((stage.name for stage in self._kinds if stage.target in parents), None)
+
+    def retire(self, path: StrPath, kind: Kind) -> None:
+        """Have `publish` take away what is at `path`, if an output could replace it."""
+        self._retired.append(self.claim(path, kind))
 
     def claim_member(self, first: Stage, path: StrPath, own_start: bytes | None = None) -> Path:
         """Where to build a further file of the set that starts with `first`, and lies beside it.
@@ -159,8 +164,9 @@ class Outputs(contextlib.ExitStack):
         """Move all into place, the first claimed last."""
         self._files.close()
         self.check()
+        retired = [stage for stage in self._retired if stage.target.exists()]
         if stages := [stage for stage in self._kinds if stage.output.exists()]:
-            publish(stages[0], stages[1:])
+            publish(stages[0], [*stages[1:], *retired])
 
 
 def write_file(path: StrPath, content: bytes) -> None:
