@@ -175,16 +175,14 @@ class RecordIoSink(Sink):
 
 def _boxes(labels: Array) -> tuple[Box, ...]:
     """MXNet's class k is k + 1, since SSD keeps 0 for the background. The class -1 is padding."""
-    header, each = int(labels[0]), int(labels[1])
-    objects = labels[header:].reshape(-1, each)
-    objects = objects[objects[:, 0] != -1]
-    classes, corners = objects[:, 0], objects[:, 1:_BOX_VALUES]
-    if not ((classes >= 0) & (classes < 2**24) & (classes == classes.round())).all():
-        raise FormatError("a detection record with a box whose class is no whole number")
-    if not (abs(corners - 0.5) <= 1.5).all():
-        raise FormatError("a detection record whose corners are not shares of the image's size")
-    boxes = []
-    for label, xmin, ymin, xmax, ymax, *rest in objects.tolist():
+    header, each, boxes = int(labels[0]), int(labels[1]), []
+    for label, xmin, ymin, xmax, ymax, *rest in labels[header:].reshape(-1, each).tolist():
+        if label == -1:
+            continue
+        if not (0 <= label < 2**24 and label.is_integer()):
+            raise FormatError("a detection record with a box whose class is no whole number")
+        if not all(-1 <= corner <= 2 for corner in (xmin, ymin, xmax, ymax)):
+            raise FormatError("a detection record whose corners are not shares of the image's size")
         boxes.append(Box(int(label) + 1, xmin, ymin, xmax, ymax, difficult=rest == [1]))
     return tuple(boxes)
 

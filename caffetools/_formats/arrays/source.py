@@ -4,8 +4,10 @@ import bisect
 import dataclasses
 import functools
 import itertools
+import threading
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,12 +48,20 @@ class Part:
         return f"further arrays ({first_few(self.layout.others)})" if self.layout.others else None
 
 
+class _ThreadsOwn(threading.local):
+    """Its pickle is empty."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ThreadsOwn, ()
+
+
 class ArraySource(FileDataset):
     """A row of the image array is a record."""
 
     def __init__(self, name: str, paths: Iterable[str], reading: Reading) -> None:
         super().__init__(name, paths)
         self._label_reader = LabelReader(name, reading)
+        self._recent = _ThreadsOwn()
         images = split_images(self.opened(0), reading) if len(self.files) == 1 else {}
         self.split = reading.choose_split(name, images)
         if self.split:
@@ -130,6 +140,16 @@ class ArraySource(FileDataset):
     def _planes(self, part: Part, start: int, stop: int) -> Array:
         return part.images.planes(self._read(part.file, part.layout.image, start, stop))
 
+    def _one_row(self, part: Part, row: int) -> Array:
+        """A thread that reads in order gets rows ahead: a call costs as much as many small ones."""
+        own_part, start, rows = getattr(self._recent, "block", (None, 0, ()))
+        if own_part is not part or not start <= row < start + len(rows):
+            is_in_order = own_part is part and row == start + len(rows)
+            count = min(2 * len(rows), self.rows_at_once) if is_in_order else 1
+            start, rows = row, self._read(part.file, part.layout.image, row, row + count)
+            self._recent.block = part, start, rows
+        return np.array(rows[row - start : row - start + 1])  # a view would keep all alive
+
     def _locate(self, index: int) -> tuple[Part, int]:
         number = bisect.bisect(self._starts, index) - 1
         return self.parts[number], index - self._starts[number]
@@ -156,9 +176,10 @@ class ArraySource(FileDataset):
     def parse(self, item: int) -> Record:
         part, row = self._locate(item)
         record = self._without_pixels(part, row)
+        stored = self._one_row(part, row)
         if not part.images.are_files:
-            return record._replace(pixels=self._planes(part, row, row + 1)[0])
-        if file := file_in(self._read(part.file, part.layout.image, row, row + 1)):
+            return record._replace(pixels=part.images.planes(stored)[0])
+        if file := file_in(stored):
             return record._replace(encoded=file)
         raise FormatError("a row without an image")
 

@@ -15,6 +15,7 @@ NAMES_MEMBER = b"__classes__"  # WebDataset's readers pass over a name of this f
 _IMAGES = frozenset(extension.encode() for extension in IMAGE_EXTENSIONS)
 _LABEL_EXTENSIONS = (b"cls", b"json", b"txt")  # the likeliest first
 _MOST_MEMBERS = 512  # that are held while it is open where a sample ends
+_MOST_DOTS = 32
 _MAX_JSON_BYTES = 16 << 20
 
 
@@ -103,8 +104,12 @@ def _extension(member: Member) -> bytes:
 
 def _starts(name: bytes, member: Member) -> list[bytes]:
     """What its sample could be called, the longest first."""
-    dots = re.finditer(rb"\.", member.path[len(name) :])
-    return [member.path[: len(name) + dot.start()] for dot in itertools.islice(dots, 32)][::-1]
+    starts: list[bytes] = []
+    rest = member.path
+    while len(rest) > len(name) and len(starts) < _MOST_DOTS:
+        rest = rest.rpartition(b".")[0]
+        starts.append(rest)
+    return starts
 
 
 def json_fields(read: Read, member: Member) -> dict[str, Any]:
