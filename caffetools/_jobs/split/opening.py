@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from caffetools._base.outputs import is_stream
 from caffetools._formats.boxes.source import BoxSource
+from caffetools._formats.database import CRNN
 from caffetools._formats.folders import open_folder
 from caffetools._formats.images import FileSource
 from caffetools._formats.label_maps import LabelMap
@@ -16,6 +17,7 @@ from caffetools._formats.meaning import named_by
 from caffetools._formats.recognise import open_source, recognise, refuse_unused
 from caffetools._formats.source import Source
 from caffetools._jobs.split.options import SplitOptions
+from caffetools.errors import FormatError
 from caffetools.io._text_files import read_lines
 
 _ANNOTATED_LINE = re.compile(r"""\S[\s,;|].*\.(?i:xml|json|txt|csv)["']?[\s,;|]*$""")
@@ -36,6 +38,8 @@ def open_whole(options: SplitOptions) -> Whole:
     if kind == "list" and _ends_in_annotations(options):
         return _open_detection_list(options)
     source = open_source(options.source, options)
+    if source.holds_values and source.find(b"num-samples"):
+        raise FormatError(f"{source.name} is {CRNN}, so it cannot be split.")
     return Whole(source, source.image_files)
 
 

@@ -62,6 +62,8 @@ def _refuse_empty_parts(source: Source, placement: Placement, options: SplitOpti
     if not len(empty):
         return
     cause = "has too few records in each class"
+    if len(np.unique(placement.records["image"])) < len(placement.records):
+        cause = "has too few different images in each class, and copies stay together"
     if options.group:
         cause = "has too few groups in each class for --group"
     if not placement.is_new.all() and options.update:
@@ -75,6 +77,12 @@ def _report(
 ) -> SplitReport:
     counts = ClassCounts(placement, options)
     counts.warn_of_small_classes()
+    if source.holds_values and not options.label_db and list(counts.of([0])) == [0]:
+        log.warning(
+            "Every label of %s is 0. If a second database goes with it, pass that as --label_db, "
+            "or the two no longer pair up.",
+            source.name,
+        )
     if len(placement.bridges):
         log.warning(
             "Left out, since each belongs with records of two parts: %s.",

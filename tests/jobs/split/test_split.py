@@ -203,6 +203,16 @@ def test_refusals_leave_nothing(cli, flags, status, message):
     assert not Path("new").exists()
 
 
+def test_databases_that_cannot_be_split_alone(cli):
+    write_database("same", raw_datums(1) * 9)
+    assert "copies stay together" in cli("split", "same", "out", status=1).err
+    with caffetools.db.Writer("crnn") as writer:
+        writer.put(b"num-samples", b"0")
+    assert "cannot be split" in cli("split", "crnn", "out", "--max_errors=9", status=1).err
+    write_database("images", raw_datums(9, classes=1))
+    assert "pass that as --label_db" in cli("split", "images", "out").err
+
+
 def test_an_output_never_replaces_the_source(cli):
     write_database("data/train", raw_datums(10))
     before = snapshot("data")
