@@ -48,8 +48,12 @@ class Console(logging.Handler):
 
     def expect_output(self, path: str | None, *, binary: bool = True) -> None:
         """If a command's output file is stdout, move the result to stderr."""
-        self.stdout_has_data = path in ("-", "/dev/stdout")
-        if self.stdout_has_data and binary and sys.stdout.isatty():
+        if path not in ("-", "/dev/stdout"):
+            return
+        if self.stdout_has_data:
+            raise OptionError("Only one output can go to stdout. Name a file for the other.")
+        self.stdout_has_data = True
+        if binary and sys.stdout.isatty():
             raise OptionError("This output is binary. Name a file, or redirect stdout.")
 
     def result(self, report: Report, lines: Iterable[str]) -> None:

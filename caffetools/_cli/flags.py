@@ -41,7 +41,10 @@ _SHARED = {  # the help and the metavar of each flag that a field does not descr
     "seed": ("Makes randomness repeatable.", None),
 }
 _NOT_FLAGS = ("progress", "on_row", "fingerprint")
-_OUTPUTS = {"output": True, "sheet": True, "rejects": False}  # may be stdout; whether binary
+_OUTPUTS = {  # those that may be stdout, and whether each is binary
+    **dict.fromkeys(("output", "sheet"), True),
+    **dict.fromkeys(("rejects", "mistakes", "results", "html"), False),
+}
 _UNITS = {  # what a command's progress counts, if not records
     **dict.fromkeys(("convert_imageset", "convert_annoset", "get_image_size"), "images"),
     **dict.fromkeys(("classify", "transform", "augment"), "images"),

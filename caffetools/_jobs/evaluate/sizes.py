@@ -54,7 +54,7 @@ def _may_be_images_size(size: Dims | None, model: Model, options: EvaluateOption
     if size is None or options.mean_fit == "resize":
         return False
     crop = model.input_shapes(size)[model.input][-2:]
-    return _covers(size, crop) and not is_small_crop(crop, size)
+    return _covers(size, crop) and (_has_crop_size(model) or not is_small_crop(crop, size))
 
 
 def _own_data_sizes(model: Model) -> set[Dims]:
@@ -79,43 +79,55 @@ def _first_sizes(source: Source) -> set[Dims]:
 
 def framing_for(task: str, sizes: Sizes, crop: Dims, model: Model, source: Source) -> Framing:
     """`crop` is the size of the net's input. Without a crop, each image is run at its own size."""
-    layer = model.net.data_layer
-    crops_by_itself = bool(layer and layer.transform_param.crop_size)
     if task == "detections":  # boxes are shares of the whole image
         return Framing(crop, crop, sizes.interpolation)
-    has_one_size = sizes.resize is not None or sizes.are_alike
-    fits = has_one_size and _covers(sizes.uncropped, crop)
-    is_meant = crops_by_itself or not is_small_crop(crop, sizes.uncropped)
     if task == "masks":
-        # A deploy net's size may be a mere example, so images of several sizes stay whole.
-        is_cropped = crops_by_itself or (fits and is_meant and sizes.uncropped != crop)
+        # A deploy net's size may be a mere example, so images that were not made for it stay whole.
+        is_cropped = _are_made_for(crop, sizes, model) and sizes.uncropped != crop
+        is_cropped = is_cropped or _has_crop_size(model)
         return Framing(sizes.resize, crop if is_cropped else None, sizes.interpolation)
+    return Framing(_size_for_classes(sizes, crop, model, source), crop, sizes.interpolation)
 
+
+def _are_made_for(crop: Dims, sizes: Sizes, model: Model) -> bool:
+    """Whether the images have one size, of which the net would see a fair part."""
+    has_one_size = sizes.resize is not None or sizes.are_alike
+    is_fair = _has_crop_size(model) or not is_small_crop(crop, sizes.uncropped)
+    return has_one_size and _covers(sizes.uncropped, crop) and is_fair
+
+
+def _size_for_classes(sizes: Sizes, crop: Dims, model: Model, source: Source) -> Dims | None:
+    """What to resize the images to before the crop, if anything."""
     whole = f"--images_dim {crop[0]},{crop[1]}"
     if sizes.resize is not None:
-        if not fits:
+        if not _covers(sizes.resize, crop):
             raise OptionError(
                 f"The net takes {shape_text(crop)} crops, but the images are resized to "
                 f"{shape_text(sizes.resize)}. Pass {whole} or more."
             )
-        return Framing(sizes.resize, crop, sizes.interpolation)
-    if not sizes.are_alike and layer is not None and not crops_by_itself:
+        return sizes.resize
+    if not sizes.are_alike and model.net.data_layer and not _has_crop_size(model):
         raise FormatError(
             f"{source.name} has images of several sizes, and {model.path} states none. "
             "Pass --images_dim H,W with the size that the net was trained at."
         )
-    if sizes.are_stored or (fits and is_meant):
-        if not crops_by_itself:
+    if sizes.are_stored or _are_made_for(crop, sizes, model):
+        if not _has_crop_size(model):
             warn_of_small_crop(crop, sizes.first, "records of", f"{whole} shows it whole images.")
-        return Framing(None, crop)
+        return None
     is_usual = _covers(_USUAL_SIZE, crop) and not is_small_crop(crop, _USUAL_SIZE)
-    resize = _USUAL_SIZE if is_usual else crop
+    guess = _USUAL_SIZE if is_usual else crop
     log.warning(
         "Nothing says at what size %s was trained, so the images are resized to %s. "
         "--images_dim H,W sets that.",
-        *(model.path, shape_text(resize)),
+        *(model.path, shape_text(guess)),
     )
-    return Framing(resize, crop)
+    return guess
+
+
+def _has_crop_size(model: Model) -> bool:
+    layer = model.net.data_layer
+    return bool(layer and layer.transform_param.crop_size)
 
 
 def _covers(size: Dims, crop: Dims) -> bool:

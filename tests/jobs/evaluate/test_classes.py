@@ -1,6 +1,7 @@
 """evaluate on a classifier."""
 
 import csv
+import json
 import re
 import shlex
 from html import unescape
@@ -12,7 +13,7 @@ import pytest
 
 import caffetools
 from caffetools import io, proto
-from tests.nets.tiny import BODY, CLASSES, TinyNet, save_weights
+from tests.nets.tiny import BODY, CLASSES, SOFTMAX, TinyNet, save_weights
 from tests.support import picture, raw_datums, records, write_database
 
 DATUMS = raw_datums(300, (3, 8, 9), CLASSES)
@@ -115,6 +116,16 @@ def test_files_give_what_a_database_of_them_gives(
     assert tables[0] == tables[1] == tables[2] != {}
 
 
+def test_an_image_data_layer_gives_the_size(evaluate):
+    write_photos("abcdefg", [(20, 30), (25, 14)] * 4)
+    layer = """layer { name: "files" type: "ImageData" top: "data" top: "label"
+        transform_param { crop_size: 6 }
+        image_data_param { source: "gone.txt" batch_size: 2 new_height: 8 new_width: 7 } }"""
+    expected = evaluate("photos", "--images_dim=8,7", "--mistakes=-").out
+    Path("deploy.prototxt").write_text(layer + BODY + SOFTMAX)
+    assert evaluate("photos", "--mistakes=-").out == expected
+
+
 def test_a_mean_tells_the_size_that_files_are_resized_to(evaluate):
     write_photos("abcdefg", [(20, 30)] * 7)
     report = evaluate("photos", "--mean_file=mean.binaryproto", "--json").json
@@ -148,6 +159,12 @@ def test_mistakes_come_surest_first_and_clean_takes_them(evaluate, cli, tiny):
     assert evaluate("right", "--json").json["top1_accuracy"] == 1
     cli("copy", "--select=wrong.csv", "val_lmdb", "hard")
     assert evaluate("hard", "--json").json["top1_accuracy"] == 0
+
+
+def test_mistakes_on_stdout_move_the_figures_to_stderr(evaluate):
+    outcome = evaluate("val_lmdb", "--mistakes=-", "--json")
+    assert len(outcome.out.splitlines()) == 1 + json.loads(outcome.err)["mistakes"]
+    assert "Only one output" in evaluate("val_lmdb", "--mistakes=-", "--html=-", status=2).err
 
 
 def test_the_gate_fails_below_the_accuracy_and_still_writes(evaluate):
