@@ -68,9 +68,9 @@ def map_ordered(
 
 
 def map_spans(
-    work: Callable[[range], Span], indices: range, *, jobs: int | None
+    work: Callable[[range], Span], indices: range, *, jobs: int | None, fork: bool = True
 ) -> AbstractContextManager[Generator[Span]]:
-    """Run `work` over `indices` in forked processes, in spans sized by their time and bytes.
+    """Run `work` over `indices`, in spans sized by their time and bytes.
 
     `work` stops early once it holds CHUNK_BYTES; the rest of its span is handed out again.
     """
@@ -81,7 +81,7 @@ def map_spans(
         return work(span), time.perf_counter() - started
 
     def results() -> Generator[Span]:
-        with closing(_pool(timed, workers, fork=True)) as pool:
+        with closing(_pool(timed, workers, fork)) as pool:
             pending: deque[tuple[range, Callable[[], tuple[Span, float]]]] = deque()
             waiting, size, window = indices, 1, pool.workers
             while waiting or pending:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from caffetools._base.parallel import CHUNK_BYTES, map_ordered, map_spans
+from caffetools._base.parallel import CHUNK_BYTES, map_ordered, map_spans, resolve_jobs
 from caffetools._base.types import Buffer, Progress, no_progress
 from caffetools._formats.relabelled import Relabelling
 from caffetools._formats.sink import Rows, Sink
@@ -16,6 +16,10 @@ from caffetools._pipeline.resumable import ResumableOutputs
 from caffetools._pipeline.step import Encoder, Step, Work
 from caffetools._pipeline.watch import Watch
 from caffetools.errors import DatabaseError, FormatError
+
+_MOST_THREADS = 4
+_FILES_SAMPLED = 16
+_PHOTO_BYTES = 32 << 10
 
 Rekey = Callable[[Sequence[Buffer], int], list[bytes]]
 """New keys for these, given how many records were written before them."""
@@ -56,7 +60,7 @@ class Changes:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Workers:
     jobs: int | None = 1
-    forked: bool = False  # for a source of image files alone, since tiny ones keep taking the GIL
+    only_files: bool = False  # each worker then takes its own share of the source
     scheduler: str | None = None
 
 
@@ -144,15 +148,29 @@ def _steps(
 
         chunks = _placed(source.chunks(), done, first_place)
         mapping = steps_on_cluster(workers.scheduler, work, chunks)
-    elif workers.forked:
+    elif workers.only_files:
         assert isinstance(source, Source)
         take_span = functools.partial(_span_step, source, work, first_place)
-        mapping = map_spans(take_span, range(done, len(source)), jobs=workers.jobs)
+        fork = _needs_processes(source, workers.jobs)
+        mapping = map_spans(take_span, range(done, len(source)), jobs=workers.jobs, fork=fork)
     else:
         chunks = _placed(source.chunks(), done, first_place)
         mapping = map_ordered(lambda task: work(*task), chunks, jobs=workers.jobs)
     with mapping as steps:
         yield steps
+
+
+def _needs_processes(files: Source, jobs: int | None) -> bool:
+    """Threads spare copying each record between processes, but share the GIL.
+
+    Decoding releases it, so a few threads do well on photos. Small images keep taking it.
+    """
+    if resolve_jobs(jobs) > _MOST_THREADS:
+        return True
+    sample = files.take(range(0, len(files), max(1, len(files) // _FILES_SAMPLED)))
+    entries = filter(None, map(sample.codec.listed, sample.items))
+    sizes = [listing.root.stamp(listing.paths[index])[0] for listing, index in entries]
+    return sum(sizes) < len(sizes) * _PHOTO_BYTES
 
 
 def _span_step(source: Source, work: Work, first_place: int, span: range) -> Step:

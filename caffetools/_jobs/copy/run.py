@@ -201,8 +201,8 @@ def _maker(sources: Sources, chosen: Source, recipe: Recipe, options: CopyOption
 def _workers(sources: Sources, maker: Maker | None, options: CopyOptions) -> Workers:
     if not maker and options.output.stores == "values":
         return Workers(jobs=1)  # threads only slow what has nothing to encode
-    forked = sources.are_files and sources.label_db is None
-    return Workers(jobs=options.jobs, forked=forked, scheduler=options.scheduler)
+    only_files = sources.are_files and sources.label_db is None
+    return Workers(jobs=options.jobs, only_files=only_files, scheduler=options.scheduler)
 
 
 def _warn_of_sources(sources: Sources, options: CopyOptions) -> None:

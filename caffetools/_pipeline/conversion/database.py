@@ -86,7 +86,7 @@ class Databases(ResumableOutputs):
             conversion.plan,
             self._sinks,
             Changes(maker=conversion.maker, with_mean=conversion.with_mean),
-            Workers(jobs=options.jobs, forked=True),
+            Workers(jobs=options.jobs, only_files=True),
             watch=watch,
             progress=progress,
             resumable=self,
