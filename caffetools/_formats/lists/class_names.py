@@ -5,7 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from caffetools._base.types import StrPath
-from caffetools._formats.label_maps import is_label_map, parse_label_map
+from caffetools._formats.label_maps import (
+    BACKGROUND,
+    LabelMap,
+    is_label_map,
+    parse_label_map,
+    with_background,
+)
 from caffetools._formats.lists.lines import NUMBER, is_blank, unquote
 from caffetools.errors import FormatError
 from caffetools.io._text_files import display_name, read_lines
@@ -60,6 +66,15 @@ def read_class_names(path: StrPath, encoding: str | None = None) -> ClassNames:
     first_words = [(number, re.split(r"[\s,]", words)[0]) for number, words in classes]
     synsets = [(number, word) for number, word in first_words if not NUMBER.fullmatch(word)]
     return ClassNames(classes, doubtful or synsets, name)
+
+
+def given_label_map(path: StrPath, encoding: str | None) -> LabelMap:
+    """From a label map, or from names in their order."""
+    if is_label_map(text := "".join(read_lines(path, encoding))):
+        return parse_label_map(text, str(path))
+    names = [name for _, name in sorted(read_class_names(path, encoding).names.items())]
+    has_background = names[0].strip("_").lower() in (BACKGROUND.name, BACKGROUND.display_name)
+    return LabelMap(with_background(names[1:] if has_background else names), str(path))
 
 
 def _read_numbers(lines: list[str], file_name: str) -> tuple[list[Class], list[Class]]:

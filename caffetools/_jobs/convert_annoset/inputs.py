@@ -1,24 +1,20 @@
 """What convert_annoset reads before any image: its LIST, its annotation files and its label map."""
 
-import contextlib
 import os
-from array import array
-from collections import Counter
 
 from caffetools._base.packed import PackedBytes
 from caffetools._base.wording import first_few, log
+from caffetools._formats.boxes.annotated_list import named_whole_files
 from caffetools._formats.boxes.annotations import OtherTypeError
 from caffetools._formats.boxes.box_table import BoxTable
-from caffetools._formats.boxes.coco import CocoFile, is_whole_coco
+from caffetools._formats.boxes.coco import CocoFile
 from caffetools._formats.boxes.files import AnnotationFiles, WholeFile, annotation_place
 from caffetools._formats.boxes.yolo import YoloNames, label_path
 from caffetools._formats.label_maps import BACKGROUND, LabelMap, read_label_map
-from caffetools._formats.lists.box_columns import is_box_table
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.lists.layout import ListLayout
 from caffetools._jobs.convert_annoset.options import AnnosetOptions
 from caffetools._pipeline.conversion.plan import check_key_lengths, read_entries, read_root
-from caffetools.errors import FormatError, ImageError, OptionError
+from caffetools.errors import FormatError, OptionError
 from caffetools.io._archives.roots import open_root, read_inside
 
 _MOST_FILES_TO_TRY = 100
@@ -35,7 +31,7 @@ def read_annotated(options: AnnosetOptions) -> tuple[ImageList, AnnotationFiles]
     if options.label_type == "yolo":
         return _read_yolo_list(options)
     entries = read_entries(options, "annotation")
-    files = AnnotationFiles(options.label_type, _named_whole_files(entries, options))
+    files = AnnotationFiles(options.label_type, named_whole_files(entries, options.list_encoding))
     _check_label_type(entries, files)
     return entries, files
 
@@ -89,40 +85,6 @@ def _read_yolo_list(options: AnnosetOptions) -> tuple[ImageList, AnnotationFiles
         )
     names = YoloNames(entries.root, label_files, options.list_encoding)
     return entries, AnnotationFiles("yolo", yolo_names=names)
-
-
-def _named_whole_files(entries: ImageList, options: AnnosetOptions) -> dict[bytes, WholeFile]:
-    """Those that lines name in place of a file of their own. Only likely ones are looked at."""
-    uses = Counter(p for p in entries.annotations if p.lower().endswith((b".json", b".csv")))
-    likely = [path for path, count in uses.items() if count > 1 or len(uses) <= _MOST_FILES_TO_TRY]
-    files: dict[bytes, WholeFile] = {}
-    for path in filter(entries.root.find, likely):
-        place = os.fsdecode(entries.root.joined(path))
-        if path.lower().endswith(b".csv"):
-            if is_box_table(place, options.list_encoding):
-                files[path] = BoxTable(place, ListLayout(), options.list_encoding)
-            continue
-        with contextlib.suppress(ImageError):  # its lines will name the cause
-            if is_whole_coco(content := entries.root.read(path)):
-                files[path] = CocoFile(place, content)
-    if files:
-        _warn_of_shared_boxes(entries, files)
-    return files
-
-
-def _warn_of_shared_boxes(entries: ImageList, files: dict[bytes, WholeFile]) -> None:
-    """A file that names its images without folders cannot tell two videos' frames apart."""
-    takers = {path: array("i", [-1]) * len(file.paths) for path, file in files.items()}
-    for index, path in enumerate(entries.annotations):
-        rows = files[path].find(entries.paths[index]) if path in files else []
-        if len(rows) != 1:
-            continue
-        earlier, takers[path][rows[0]] = takers[path][rows[0]], index
-        if earlier >= 0 and entries.paths[earlier] != entries.paths[index]:
-            log.warning(
-                "%s gets the same boxes as %s, since %s has one image that fits both paths.",
-                *(entries.where(index), os.fsdecode(entries.paths[earlier]), files[path].name),
-            )
 
 
 def choose_label_map(files: AnnotationFiles, options: AnnosetOptions) -> LabelMap | None:

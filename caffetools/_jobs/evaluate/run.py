@@ -10,15 +10,16 @@ from caffetools._analysis.metrics.mistakes import Mistake, Mistakes
 from caffetools._base.outputs import Kind, Outputs, file_kind, is_stream
 from caffetools._base.parallel import map_ordered
 from caffetools._base.types import StrPath
-from caffetools._formats.recognise import open_source, refuse_unused
+from caffetools._formats.recognise import refuse_unused
 from caffetools._formats.source import Source
 from caffetools._formats.wrappers import Limited
 from caffetools._jobs.evaluate.detections import RESULTS
 from caffetools._jobs.evaluate.judge import AnyJudge
 from caffetools._jobs.evaluate.mistakes import TABLE, write_mistakes
+from caffetools._jobs.evaluate.opening import open_dataset
 from caffetools._jobs.evaluate.options import EvaluateOptions
 from caffetools._jobs.evaluate.predictor import Predictor
-from caffetools._jobs.evaluate.truth import judge_for, numbered_as_the_net
+from caffetools._jobs.evaluate.truth import judge_for
 from caffetools._jobs.job import job
 from caffetools._loader.feeding.records import Run, runs_of
 from caffetools._loader.targets import LabelDatabase
@@ -39,15 +40,14 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
         check_gpu()
     model = Model(options.model_def, options.pretrained_model)
     with contextlib.ExitStack() as cleanup:
-        source = cleanup.enter_context(open_source(options.source, options))
-        source = numbered_as_the_net(source, model, options)
+        source = cleanup.enter_context(open_dataset(model, options))
         label_db = LabelDatabase(options.label_db, source) if options.label_db else None
         if label_db is not None:
             cleanup.enter_context(label_db.source)
         if options.limit:
             source = Limited(source, options.limit)
         outputs = cleanup.enter_context(_outputs(source, model, options))
-        databases = [] if source.image_files is not None else [options.source]
+        databases = [options.source] if source.holds_values else []
 
         def opened(path: StrPath | None, kind: Kind) -> BinaryIO | None:
             return outputs.open(path, kind, outside=databases) if path else None
@@ -103,9 +103,16 @@ def _measure(judge: AnyJudge, mistakes: Mistakes, options: EvaluateOptions) -> E
     return report
 
 
+def _can_be_cleaned(source: Source, options: EvaluateOptions) -> bool:
+    """clean reads neither a pipe a second time, nor a list of annotations or masks."""
+    files = source.image_files
+    has_partners = source.format == "list" and (files is None or bool(files.masks))
+    return not is_stream(options.source) and not has_partners
+
+
 def _context(source: Source, options: EvaluateOptions) -> Context:
     steps = []
-    if options.mistakes and not is_stream(options.mistakes) and not is_stream(options.source):
+    if options.mistakes and not is_stream(options.mistakes) and _can_be_cleaned(source, options):
         table = os.fspath(options.mistakes)
         label_db = os.fspath(options.label_db) if options.label_db else None
         dataset = Invocation(os.fspath(options.source), reading_flags(options), label_db=label_db)

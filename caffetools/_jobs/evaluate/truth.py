@@ -1,19 +1,18 @@
 """Choosing the judge for what a net gives, and checking that the dataset has the truth for it."""
 
-import os
 from typing import BinaryIO
 
 from caffetools._analysis.contents import IGNORED
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
-from caffetools._formats.lists.class_names import ClassNames, read_class_names
+from caffetools._formats.lists.class_names import read_class_names
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.meaning import named_by
 from caffetools._formats.source import Source
 from caffetools._jobs.evaluate.classes import ClassJudge
 from caffetools._jobs.evaluate.detections import DetectionJudge
 from caffetools._jobs.evaluate.judge import AnyJudge
 from caffetools._jobs.evaluate.masks import MaskJudge, TrueMask
+from caffetools._jobs.evaluate.opening import stated_label_map
 from caffetools._jobs.evaluate.options import EvaluateOptions
 from caffetools._jobs.evaluate.predictor import Predictor
 from caffetools._loader.targets import LabelDatabase
@@ -51,8 +50,8 @@ def judge_for(
         )
     names = source.class_names or {}
     if task == "detections":
-        if not names and (label_map := _label_map_of(model)):
-            names = label_map.names
+        if not names and (path := stated_label_map(model)):
+            names = read_class_names(path).names
         _check_names(source, predictor, options)
         overlap = options.overlap or _stated_overlap(model)
         return DetectionJudge(source, predictor, names, overlap, results)
@@ -72,18 +71,6 @@ def judge_for(
 def _has_boxes(source: Source) -> bool:
     chunk = next(source.chunks())
     return chunk.codec.parse(chunk.items[0]).boxes is not None
-
-
-def numbered_as_the_net(source: Source, model: Model, options: EvaluateOptions) -> Source:
-    """A source's own classes meet the net's label map by name, as they would a --labels_file."""
-    label_map = None if options.labels_file else _label_map_of(model)
-    return named_by(source, label_map) if label_map and source.class_names else source
-
-
-def _label_map_of(model: Model) -> ClassNames | None:
-    """SSD's data layer names one."""
-    path = model.net.data_layer.annotated_data_param.label_map_file if model.net.data_layer else ""
-    return read_class_names(path) if os.path.isfile(path) else None
 
 
 def _stated_overlap(model: Model) -> float:

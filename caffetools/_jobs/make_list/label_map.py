@@ -2,31 +2,16 @@
 
 from collections.abc import Collection
 
-from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few, log
 from caffetools._formats.boxes.annotations import Thing, label_of
 from caffetools._formats.boxes.box_folder import BoxFolder
 from caffetools._formats.label_maps import (
-    BACKGROUND,
     LabelMap,
-    is_label_map,
-    parse_label_map,
     with_background,
 )
-from caffetools._formats.lists.class_names import read_class_names
 from caffetools.errors import FormatError
-from caffetools.io._text_files import read_lines
 
 _MOST_UNNAMED_CLASSES = 100_000
-
-
-def given_label_map(path: StrPath, encoding: str | None) -> LabelMap:
-    """From a label map, or from names in their order."""
-    if is_label_map(text := "".join(read_lines(path, encoding))):
-        return parse_label_map(text, str(path))
-    names = [name for _, name in sorted(read_class_names(path, encoding).names.items())]
-    has_background = names[0].strip("_").lower() in (BACKGROUND.name, BACKGROUND.display_name)
-    return LabelMap(with_background(names[1:] if has_background else names), str(path))
 
 
 def own_label_map(boxes: BoxFolder, found: Collection[Thing]) -> LabelMap:

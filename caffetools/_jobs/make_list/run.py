@@ -11,13 +11,14 @@ from caffetools._base.wording import first_few, log
 from caffetools._formats.boxes.box_folder import BoxFolder, find_boxes
 from caffetools._formats.folders import boxes_in, read_classes
 from caffetools._formats.label_maps import LabelMap, serialize_label_map
+from caffetools._formats.lists.class_names import given_label_map
 from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.folder_dataset import FolderDataset
 from caffetools._formats.lists.writing import write_class_names
 from caffetools._formats.source import Splits
 from caffetools._formats.splits import choose_split
 from caffetools._jobs.job import job
-from caffetools._jobs.make_list.label_map import given_label_map, own_label_map, require_classes
+from caffetools._jobs.make_list.label_map import own_label_map, require_classes
 from caffetools._jobs.make_list.lines import Lines
 from caffetools._jobs.make_list.options import VAL_FRACTION, MakeListOptions
 from caffetools._jobs.make_list.report import Lists, classes_of_boxes, classes_of_images, training

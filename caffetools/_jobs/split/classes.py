@@ -1,6 +1,5 @@
 """Reading the classes that each record has: its label, or those of its boxes or its mask."""
 
-import os
 from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
@@ -11,17 +10,13 @@ from caffetools._analysis.contents import IGNORED
 from caffetools._analysis.survey import Survey
 from caffetools._base.parallel import map_ordered
 from caffetools._base.types import Array
-from caffetools._formats.boxes.annotations import parse_annotation
-from caffetools._formats.boxes.box_table import BoxTable
-from caffetools._formats.boxes.coco import CocoFile, is_whole_coco
-from caffetools._formats.boxes.files import WholeFile
+from caffetools._formats.boxes.files import AnnotationFiles, annotation_place
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.source import Chunk, Names, Source
+from caffetools._jobs.split.opening import Whole
 from caffetools._jobs.split.options import SplitOptions
 from caffetools._jobs.split.strata import Strata, no_classes, one_class_each, several_classes_each
 from caffetools.errors import FormatError
-from caffetools.io._image_files import extension_of
 from caffetools.io._images.masks import class_numbers
 from caffetools.io._images.record_facts import pixels_by_class
 
@@ -34,8 +29,9 @@ class Classes(NamedTuple):
 
 
 def classes_of(
-    source: Source, survey: Survey, label_db: Source | None, options: SplitOptions
+    whole: Whole, survey: Survey, label_db: Source | None, options: SplitOptions
 ) -> Classes:
+    source = whole.source
     count, files, names = len(survey), source.image_files, source.class_names
     has_image = survey.digests() != b""
 
@@ -44,8 +40,8 @@ def classes_of(
     ) -> Strata:
         return _strata(count, _labels_of_each(records, labels_of, has_image, options, jobs))
 
-    if files and files.annotations:
-        annotations = _Annotations(files)
+    if files and whole.annotations:
+        annotations = _AnnotatedClasses(files, whole.annotations)
         strata = gathered(source, annotations.labels, 1)
         return Classes(strata, annotations.names)
     if survey.contents.boxes.images:
@@ -133,12 +129,11 @@ def _mask_labels(planes: Array) -> Labels:
     return pixels and [label for label in pixels if label != IGNORED and abs(label) < 2**31]
 
 
-class _Annotations:
+class _AnnotatedClasses:
     """The classes in a list's annotation files. They need no label map, since names will do."""
 
-    def __init__(self, entries: ImageList) -> None:
-        self._entries = entries
-        self._whole_files: dict[bytes, WholeFile] = {}
+    def __init__(self, entries: ImageList, files: AnnotationFiles) -> None:
+        self._entries, self._files = entries, files
         self._numbers: dict[str, int] = {}
 
     @property
@@ -146,27 +141,14 @@ class _Annotations:
         return {number: name for name, number in self._numbers.items()}
 
     def labels(self, chunk: Chunk, row: int) -> Labels:
-        listed = chunk.codec.listed(chunk.items[row])
-        assert listed is not None
-        path = self._entries.annotations[listed[1]]
+        index = chunk.items[row]
         try:
-            names = self._class_names(path, self._entries.paths[listed[1]])
+            things = self._files.of_entry(self._entries, index).things
         except FormatError as error:
-            raise FormatError(f"its annotation {os.fsdecode(path)}: {error}") from None
-        return {self._numbers.setdefault(name, len(self._numbers) + 1) for name in names}
+            raise FormatError(f"{annotation_place(self._entries, index)}: {error}") from None
+        return {self._number(thing.name) for thing in things}
 
-    def _class_names(self, path: bytes, image: bytes) -> list[str]:
-        root, kind = self._entries.root, extension_of(os.fsdecode(path))
-        if kind == "txt":  # SSD's lines and YOLO's start with the class. YOLO's file may be absent.
-            text = root.read(path).decode("utf-8-sig", "replace") if root.find(path) else ""
-            return [line.split()[0] for line in text.splitlines() if line.strip()]
-        if path not in self._whole_files:
-            file, place = root.read(path), os.fsdecode(root.joined(path))
-            if kind == "csv":
-                self._whole_files[path] = BoxTable(place, ListLayout(), None)
-            elif kind == "json" and is_whole_coco(file):
-                self._whole_files[path] = CocoFile(place, file)
-            else:
-                things = parse_annotation(file, "json" if kind == "json" else "xml").things
-                return [str(thing.name) for thing in things]
-        return [str(thing.name) for thing in self._whole_files[path].annotation(image).things]
+    def _number(self, name: str | int) -> int:
+        if isinstance(name, int):
+            return name
+        return self._numbers.setdefault(name, len(self._numbers) + 1)

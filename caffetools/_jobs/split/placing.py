@@ -15,6 +15,7 @@ from caffetools._jobs.split.classes import Classes, classes_of
 from caffetools._jobs.split.dealing import LEFT_OUT, UNPLACED, deal
 from caffetools._jobs.split.identities import image_hashes, named_records, whole_identities
 from caffetools._jobs.split.note import Note
+from caffetools._jobs.split.opening import Whole
 from caffetools._jobs.split.options import SplitOptions
 from caffetools._jobs.split.ties import ties_of
 from caffetools.errors import FormatError
@@ -50,9 +51,10 @@ class Placement:
 
 
 def place(
-    source: Source, label_db: Source | None, note: Note | None, options: SplitOptions
+    whole: Whole, label_db: Source | None, note: Note | None, options: SplitOptions
 ) -> Placement:
     """The records that `note` remembers keep their parts only under --update."""
+    source = whole.source
     records = named_records(source, options.pattern)
     if not len(records):
         raise FormatError(f"{source.name} is empty: it has no records.")
@@ -61,7 +63,7 @@ def place(
     survey = survey_of(source, depth, options.progress, options.jobs)
     records["image"] = image_hashes(survey.digests())
     records["part"] = np.where(_readable(source, survey, options.max_errors), UNPLACED, LEFT_OUT)
-    classes = classes_of(source, survey, label_db, options)
+    classes = classes_of(whole, survey, label_db, options)
 
     departed = records[:0]
     if note:

@@ -37,7 +37,7 @@ def split(options: SplitOptions) -> SplitReport:
         outputs = cleanup.enter_context(Outputs(*options.inputs, source.files_like, overwrite=True))
         writer = Writer(whole, label_db, out_dir, outputs, options)
 
-        placement = place(source, label_db, out_dir.note, options)
+        placement = place(whole, label_db, out_dir.note, options)
         out_dir.check_same_parts(placement.records)
         _refuse_empty_parts(source, placement, options)
         report = _report(source, placement, out_dir, options)

@@ -206,6 +206,15 @@ def test_a_folders_classes_meet_the_nets_label_map_by_name(cli, detected):
     ]
 
 
+def test_a_list_of_annotations_gives_what_its_database_gives(cli, detected):
+    caffetools.export("db", "files")
+    flags = (*TinyNet.flags, "--mean_value=120", "--json")
+    listed = ("--root=files", "files/annotations.txt")
+    assert "Pass it as --labels_file" in cli("evaluate", *flags, *listed, status=2).err
+    report = cli("evaluate", *flags, *listed, "--labels_file=files/labelmap.prototxt").json
+    assert report["mean_ap"] == cli("evaluate", *flags, "db").json["mean_ap"]
+
+
 def test_a_net_that_finds_nothing_scores_0(cli, detected):
     Path("deploy.prototxt").write_text(DEPLOY + BODY.replace("threshold: 0.2", "threshold: 1"))
     flags = ("--results=results.json", "--expect_accuracy=0.1", "--json")
