@@ -24,6 +24,8 @@ _MOST_NOTED = 1000  # bad boxes, and records without boxes
 
 @dataclasses.dataclass
 class BadBox(Report):
+    """A box that is empty, inverted, outside its image or not finite."""
+
     key: str
     label: int
     cause: str
@@ -32,6 +34,8 @@ class BadBox(Report):
 
 @dataclasses.dataclass
 class Boxes(Report):
+    """The counts on the boxes of a run of records."""
+
     images: int = 0  # detection records
     classes: Counter[int] = dataclasses.field(default_factory=Counter)  # boxes of each
     images_without: int = 0
@@ -119,6 +123,8 @@ def float32_values(floats: Sequence[float]) -> list[float]:
 
 @dataclasses.dataclass
 class MaskClass(Report):
+    """How much of a class the masks hold."""
+
     pixels: int
     images: int
 

@@ -19,6 +19,8 @@ from caffetools._formats.source import Source
 
 @dataclasses.dataclass
 class Group(Report):
+    """Records with the same image."""
+
     keys: list[str]
     labels: list[int]
     conflicts: bool  # its labels, boxes or masks differ

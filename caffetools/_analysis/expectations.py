@@ -1,17 +1,16 @@
 """What a user expects of a dataset, and the failure where it is otherwise."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from caffetools._analysis.problems import Problem
 from caffetools._base.types import Shape
 from caffetools._base.wording import first_few, shape_text
 
 
-@dataclasses.dataclass(frozen=True)
-class Expectations:
-    count: int | None = None
+class Expectations(NamedTuple):
+    records: int | None = None
     shape: Shape | None = None
     classes: int | None = None
     fingerprint: str | None = None
@@ -22,8 +21,8 @@ class Expectations:
             yield Problem("expect_fingerprint", sentence)
 
     def unmet_count(self, count: int) -> Iterator[Problem]:
-        if self.count not in (None, count):
-            sentence = f"Expected a count of {self.count:,}, but it is {count:,}."
+        if self.records not in (None, count):
+            sentence = f"Expected a count of {self.records:,}, but it is {count:,}."
             yield Problem("expect_count", sentence)
 
     def unmet_shape(self, shapes: Counter[Shape], count: int) -> Iterator[Problem]:

@@ -20,6 +20,8 @@ _FIRST_GAPS = 10
 
 @dataclasses.dataclass
 class Gaps(Report):
+    """The numbers that a sequence leaves out."""
+
     count: int  # of numbers, not of ranges
     first_ranges: list[tuple[int, int]]  # both ends included
     _ranges: int

@@ -25,6 +25,8 @@ from caffetools.db._shards import read_note, shard_folders
 
 @dataclasses.dataclass
 class SplitLeak(Report):
+    """The images that two splits of a dataset have in common."""
+
     splits: tuple[str, str]
     count: int  # of the first split's records that the second has too
     shared: list[tuple[str, str]]  # a key of each
@@ -32,6 +34,8 @@ class SplitLeak(Report):
 
 @dataclasses.dataclass
 class DatasetReport(Verdict):
+    """What a dataset holds, and what is wrong with it."""
+
     kind: str  # database, or else as `backend`
     backend: str  # lmdb, leveldb, folder, list, ...
     count: int

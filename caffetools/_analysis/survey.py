@@ -34,6 +34,8 @@ _KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each fol
 
 @dataclasses.dataclass
 class BadRecord(Report):
+    """A record that is no Datum, or whose image does not decode soundly."""
+
     key: str
     cause: str
     _is_datum: bool

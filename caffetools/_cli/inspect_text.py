@@ -1,46 +1,22 @@
-"""The reports of inspect as lines for people."""
+"""The report of inspect on a dataset, as lines for people."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from caffetools._analysis.contents import IGNORED, SeveralLabels
 from caffetools._analysis.copies import Group
-from caffetools._analysis.findings import class_title, size_text
-from caffetools._analysis.project.report import ProjectReport
+from caffetools._analysis.findings import size_text
 from caffetools._analysis.summary import DatasetReport
 from caffetools._base.wording import counted, first_few, shape_text, text_width
 from caffetools._cli.console import section
-from caffetools._cli.project_text import project_lines
 from caffetools._formats.lists.class_names import ClassNames
-from caffetools._formats.recognise import format_named
-from caffetools._jobs.inspect.files import ListReport, MeanFileReport
-from caffetools._jobs.inspect.records import BoxRow, Detail, Row
-from caffetools._jobs.inspect.run import Inspection
 
-_MOST_ROWS = 20
+MOST_ROWS = 20
 _BAR_WIDTH = 30
 _NAME_WIDTH = 30
-_LABEL_KINDS = {
-    "none": "none",
-    "numbers": "numbers, for --label_db",
-    "mask": "masks, for --label_db",
-}
 
 
-def report_lines(path: str, report: Inspection) -> Iterator[str]:
-    if isinstance(report, DatasetReport):
-        yield from _dataset_lines(path, report)
-    elif isinstance(report, ListReport):
-        yield from _list_lines(path, report)
-    elif isinstance(report, MeanFileReport):
-        yield from _mean_lines(path, report)
-    elif isinstance(report, ProjectReport):
-        yield from project_lines(path, report)
-    elif isinstance(report, Detail):
-        yield from _record_lines(report)
-
-
-def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
+def dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
     shards = f" in {counted(report.shards, 'shard')}" if report.shards else ""
     count = ("the first " if report.count == report.limit else "") + counted(report.count, "record")
     yield f"{path}: {report.backend}{shards}, {count}, {size_text(report.bytes)} on disk"
@@ -51,7 +27,7 @@ def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
     splits = [f"{name} ({count:,})" for name, count in report.splits.items()]
     yield from section("splits", [", ".join(splits)] if splits else [])
     yield from section("formats", [", ".join(formats)] if formats else [])
-    if report.annotated:
+    if report.annotated and report.kind == "database":
         yield from section("wrapped", [f"in SSD's AnnotatedDatum ({report.annotated:,})"])
     yield from section("records", (f"{name} ({n:,})" for name, n in report.dialects.items()))
     yield from section("also", (f"{name} ({n:,})" for name, n in report.more.items()))
@@ -73,7 +49,7 @@ def _dataset_lines(path: str, report: DatasetReport) -> Iterator[str]:
             rows.append(f"only exact copies show for {plain}: too flat, too small or no picture")
         yield from section("similar", rows)
     yield from section("disjoint", [f"from {p}" for p, both in report.shared.items() if not both])
-    yield from _problems(report.problems)
+    yield from problem_lines(report.problems)
 
 
 def _key_lines(report: DatasetReport) -> Iterator[str]:
@@ -94,7 +70,7 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
     if report._has_target_images:
         yield from section("labels", ["images, or encoded masks, which --verify would count"])
     elif with_more < sum(report.labels.values()) and not report.mask_classes:
-        yield from section("labels", _histogram(report.labels if with_more else counts, names))
+        yield from section("labels", histogram_lines(report.labels if with_more else counts, names))
     yield from section("labels", _number_lines(several))
     yield from section("floats", _number_lines(report.floats))
     if boxes := report.boxes:
@@ -102,10 +78,10 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
             f"{boxes.classes.total():,} in {counted(boxes.images, 'image')}; "
             f"{boxes.difficult:,} difficult; {counted(boxes.images_without, 'image')} without"
         )
-        yield from section("boxes", [total, *_histogram(counts, names)])
+        yield from section("boxes", [total, *histogram_lines(counts, names)])
     if report.mask_classes:
         ignored = counts.pop(IGNORED, 0)
-        rows = list(_histogram(counts, names, " pixels"))
+        rows = list(histogram_lines(counts, names, " pixels"))
         if ignored:
             rows.append(f"and {ignored:,} pixels of {IGNORED}, for the loss's ignore_label")
         yield from section("masks", rows)
@@ -113,7 +89,7 @@ def _class_lines(report: DatasetReport) -> Iterator[str]:
 
 def _number_lines(lengths: Sequence[SeveralLabels]) -> Iterator[str]:
     for row in lengths[:5]:
-        yield f"{row.length:,} a record ({row.count:,}), first {_numbers(row.first)}"
+        yield f"{row.length:,} a record ({row.count:,}), first {numbers_line(row.first)}"
         yield f"by place: {first_few(row.ranges())}"
     if len(lengths) > 5:
         yield f"and {len(lengths) - 5:,} other lengths, which --json lists"
@@ -129,74 +105,14 @@ def group_lines(groups: Sequence[Group]) -> list[str]:
         members = [key if label == -1 else f"{key} (label {label})" for key, label in pairs]
         return first_few(members, group._size)
 
-    return _with_rest(map(line, groups[:_MOST_ROWS]), groups)
+    return with_rest(map(line, groups[:MOST_ROWS]), groups)
 
 
-def _numbers(labels: Sequence[float]) -> str:
+def numbers_line(labels: Sequence[float]) -> str:
     return " ".join(map(str, labels[:100])) + (" ..." if len(labels) > 100 else "")
 
 
-def _box_line(box: BoxRow, names: ClassNames | None) -> str:
-    place = f"x {box.xmin:.3f} to {box.xmax:.3f}, y {box.ymin:.3f} to {box.ymax:.3f}"
-    parts = [f"{class_title(box.label, names)}: {place}", "difficult" if box.difficult else None]
-    return ", ".join(filter(None, [*parts, box.problem]))
-
-
-def _list_lines(path: str, report: ListReport) -> Iterator[str]:
-    yield f"{path}: list, {counted(report.count, 'image')}"
-    labels = list(_histogram(report.labels, report._names))
-    yield from section("labels", labels or [_LABEL_KINDS[report.label_kind]])
-    repeated = (f"{r.path} (lines {first_few(r.lines)})" for r in report.repeated[:_MOST_ROWS])
-    yield from section("repeated", _with_rest(repeated, report.repeated))
-    if report.missing is not None:
-        missing = (f"{m.path} (line {m.line})" for m in report.missing[:_MOST_ROWS])
-        yield from section("missing", _with_rest(missing, report.missing) or ["none"])
-    yield from _problems(report.problems)
-
-
-def _mean_lines(path: str, report: MeanFileReport) -> Iterator[str]:
-    is_picture = format_named(path) == "image"
-    yield f"{path}: {'image, read as a mean' if is_picture else 'mean'}, {shape_text(report.shape)}"
-    yield from _values(report)
-    yield from _problems(report.problems)
-
-
-def _record_lines(record: Detail) -> Iterator[str]:
-    names = record._names
-    label = None if record.labels or record.boxes is not None else record.label
-    facts = {
-        "key": record.key,
-        "label": None if label is None else class_title(label, names),
-        "labels": record.labels and _numbers(record.labels),
-        "floats": record.floats and _numbers(record.floats),
-        "record": record.dialect and f"{record.dialect}, which Caffe cannot read",
-        "also": record.more,
-        "shape": record.shape and shape_text(record.shape),
-        "format": record.format,
-        "bytes": f"{record.bytes:,}",
-        "problem": record.error,
-    }
-    for title, fact in facts.items():
-        yield from section(title, [fact] if fact else [])
-    yield from _values(record)
-    if record.boxes is not None:
-        yield from section("boxes", [_box_line(box, names) for box in record.boxes] or ["none"])
-
-
-def row_columns(row: Row) -> tuple[object, ...]:
-    shape = "x".join(map(str, row.shape)) if row.shape else "-"
-    label = ",".join(map(str, row.labels)) if row.labels else row.label
-    columns = (row.key, "-" if label is None else label, shape, row.bytes)
-    return (*columns, row.error) if row.error else columns
-
-
-def _values(report: MeanFileReport | Detail) -> Iterator[str]:
-    if report.mean:
-        yield from section("range", [f"{report.min:.6g} to {report.max:.6g}"])
-        yield from section("means", [first_few([f"{mean:.6g}" for mean in report.mean])])
-
-
-def _histogram(
+def histogram_lines(
     labels: Mapping[int, int], names: ClassNames | None, unit: str = ""
 ) -> Iterator[str]:
     if not labels:
@@ -205,7 +121,7 @@ def _histogram(
     each = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     yield f"{counted(len(labels), 'class', 'classes')} of {each}{unit}"
     shown = list(labels)
-    if len(labels) > 2 * _MOST_ROWS:
+    if len(labels) > 2 * MOST_ROWS:
         by_size = sorted(labels, key=lambda label: -labels[label])
         shown = by_size[:5] + by_size[-5:]
     titles = [names.names.get(label, "")[:_NAME_WIDTH] if names else "" for label in shown]
@@ -219,10 +135,10 @@ def _histogram(
         yield f"the largest and smallest of {min(labels)} to {max(labels)}; --json has all"
 
 
-def _with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[str]:
-    rest = ["and more, which --json lists"] if len(everything) > _MOST_ROWS else []
+def with_rest(first_rows: Iterable[str], everything: Sequence[object]) -> list[str]:
+    rest = ["and more, which --json lists"] if len(everything) > MOST_ROWS else []
     return [*first_rows, *rest]
 
 
-def _problems(problems: list[str]) -> Iterator[str]:
+def problem_lines(problems: list[str]) -> Iterator[str]:
     return section("problems", problems or ["none"])

@@ -1,6 +1,5 @@
 """What a user may have meant by a command or a flag that does not exist."""
 
-import difflib
 from collections.abc import Collection
 
 import click
@@ -10,6 +9,8 @@ _MOST_SUGGESTIONS = 6
 
 def did_you_mean(typed: str, names: Collection[str]) -> str:
     """A question that offers the names that contain `typed` or look like it, or nothing."""
+    import difflib  # slow to load, and no command that is typed right needs it
+
     word = typed.lstrip("-").lower().replace("-", "_")
     found = [name for name in names if len(word) > 2 and word in name]
     found = found or difflib.get_close_matches(typed, names, cutoff=0.75)

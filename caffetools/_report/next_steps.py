@@ -46,7 +46,7 @@ class NextSteps:
 
     @property
     def _lists_targets(self) -> bool:
-        """Whether the dataset is a list with masks or numbers, which need a database of their own."""
+        """Whether it is a list with masks or numbers, which need a database of their own."""
         return self._found.targets is not None and not self._call.label_db
 
     def for_topic(self, topic: str, subject: str) -> Step:
@@ -180,8 +180,12 @@ class NextSteps:
             f"Number the classes from 0, in their order. {table} gets the old and new numbers. "
             "Use that same file for the datasets that go with this one, so that they agree."
         )
+        numbering = "{print $1, NR - 1}"
+        if min(self._report.labels) == -1:
+            sentence += " Records with the label -1, which usually means none, are left out."
+            numbering = '{print $1, ($1 < 0 ? "-" : NR - 2)}'
         copies = self._copy(sentence, "renumbered", "--relabel", table).commands
-        return Step(sentence, [f"{labels} | awk '{{print $1, NR - 1}}' > {quote(table)}", *copies])
+        return Step(sentence, [f"{labels} | awk {quote(numbering)} > {quote(table)}", *copies])
 
     def _renumber_by_name(self) -> Step:
         return self._copy("Give the classes the file's numbers:", "renamed", *self._call.naming)

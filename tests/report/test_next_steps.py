@@ -70,6 +70,12 @@ def test_order_and_foreign_records():
         assert problems(result) == set()
 
 
+def test_records_without_a_label_do_not_become_a_class():
+    write_database("db", [raw(scene(seed), label) for seed, label in enumerate([1, -1, 0])])
+    paste("db")
+    assert caffetools.inspect("db_renumbered").labels == {0: 1, 1: 1}
+
+
 def test_boxes():
     records = [detection(scene(0), BOX), detection(scene(1), BOX, (1, 0.5, 0, 0.1, 1))]
     write_database("ssd", [*records, detection(scene(2))])

@@ -1,7 +1,6 @@
 """What inspect is asked to do, and which of that applies to what."""
 
 import dataclasses
-import difflib
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -147,6 +146,8 @@ def _problem_names(given: object) -> list[str]:
     names = [name.strip().replace("-", "_") for entry in entries for name in str(entry).split(",")]
     for name in names:
         if name not in PROBLEMS:
+            import difflib  # slow to load, and needed only here
+
             close = difflib.get_close_matches(name, PROBLEMS, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"They are: {', '.join(PROBLEMS)}."
             raise OptionError(f"--allow takes the names of problems, and {name!r} is none. {hint}")

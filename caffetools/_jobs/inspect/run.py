@@ -1,35 +1,43 @@
-"""From the path to the report that fits it."""
+"""From the path to the report that fits it.
+
+Starting up is most of the time that a database takes, so all else loads when it is asked for.
+"""
 
 import contextlib
-import dataclasses
 import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from caffetools._analysis.problems import Problem
 from caffetools._analysis.project.recognise import ProjectFile
-from caffetools._analysis.project.report import ProjectReport
 from caffetools._analysis.summary import DatasetReport
 from caffetools._base.outputs import Outputs, file_kind
-from caffetools._base.types import StrPath
-from caffetools._formats.recognise import FORMATS, open_source, recognise
-from caffetools._formats.source import Reading, Source
+from caffetools._base.types import Array, StrPath
+from caffetools._formats.recognise import open_source
+from caffetools._formats.source import Source
 from caffetools._jobs.inspect.dataset import inspect_dataset
-from caffetools._jobs.inspect.files import ListReport, MeanFileReport, inspect_list, inspect_mean
 from caffetools._jobs.inspect.options import InspectOptions
-from caffetools._jobs.inspect.records import Detail, Draw, Rows, list_records, show_record
 from caffetools._jobs.job import job
-from caffetools._report.commands import Invocation
 
-Inspection = DatasetReport | ListReport | MeanFileReport | ProjectReport | Detail | Rows
+if TYPE_CHECKING:
+    from caffetools._analysis.project.report import ProjectReport
+    from caffetools._jobs.inspect.files import ListReport, MeanFileReport
+    from caffetools._jobs.inspect.records import Detail, Rows
+
 _PAGE = file_kind("no report of inspect", rb'<!DOCTYPE html>.{,200}"generator" content="caffetools')
 
 
 @job(InspectOptions)
-def inspect(options: InspectOptions) -> Inspection:
+def inspect(
+    options: InspectOptions,
+) -> "DatasetReport | ListReport | MeanFileReport | ProjectReport | Detail | Rows":
     """Describe and check a dataset, a mean, a list or a Caffe project. See `failures`."""
     mode = options.mode()
     if options.project_file:
         return _report_on_project(options.project_file, options)
     if mode in ("a mean", "a list"):
+        from caffetools._jobs.inspect.files import inspect_list, inspect_mean
+
         report = inspect_mean(options) if mode == "a mean" else inspect_list(options)
         report.judge(options.strict, options.allow)
         return report
@@ -37,16 +45,18 @@ def inspect(options: InspectOptions) -> Inspection:
         open_source(options.path, options, limit=options.limit, backend=options.backend) as source,
         Outputs(*options.inputs, source.files_like, overwrite=options.overwrite) as outputs,
     ):
-        if mode == "--list":
-            return list_records(source, options)
         if mode == "a dataset":
             return _report_on_dataset(source, options, outputs)
+        from caffetools._jobs.inspect.records import list_records, show_record
+
+        if mode == "--list":
+            return list_records(source, options)
         detail = show_record(source, options, _open_sheet(options, outputs))
         outputs.publish()
         return detail
 
 
-def _report_on_project(kind: ProjectFile, options: InspectOptions) -> ProjectReport:
+def _report_on_project(kind: ProjectFile, options: InspectOptions) -> "ProjectReport":
     """The check loads Caffe's schema and every layer, which a dataset's report does without."""
     from caffetools._analysis.project.check import check_project
 
@@ -79,14 +89,14 @@ def _report_on_dataset(source: Source, options: InspectOptions, outputs: Outputs
 
             draw(draw_dataset(found, options.sheet_count or 24))
         if page:
-            from caffetools._report.page import page_of
+            from caffetools._jobs.inspect.page import page_file
 
-            page.write(page_of(found, _invocation(options)).encode())
+            page.write(page_file(found, options))
     outputs.publish()
     return report
 
 
-def _open_sheet(options: InspectOptions, outputs: Outputs) -> Draw | None:
+def _open_sheet(options: InspectOptions, outputs: Outputs) -> Callable[[Array], object] | None:
     if not options.sheet:
         return None
     from caffetools._report.drawing import open_picture
@@ -96,20 +106,3 @@ def _open_sheet(options: InspectOptions, outputs: Outputs) -> Draw | None:
 
 def _datasets(options: InspectOptions) -> list[StrPath]:
     return [options.path, *options.disjoint_from, *filter(None, [options.label_db])]
-
-
-def _invocation(options: InspectOptions) -> Invocation:
-    """The flags that were given for reading, so that the page's commands read the same records."""
-    needed = FORMATS[recognise(options.path, options.list_encoding)].uses
-    reading: list[str] = []
-    naming: list[str] = []
-    for field in dataclasses.fields(Reading):
-        value = getattr(options, field.name)
-        if field.name == "progress" or value == field.default:
-            continue
-        only_names = field.name == "labels_file" and field.name not in needed
-        words = [f"--{field.name}"] if value is True else [f"--{field.name}", str(value)]
-        (naming if only_names else reading).extend(words)
-    label_db = os.fspath(options.label_db) if options.label_db else None
-    others = [os.fspath(path) for path in options.disjoint_from]
-    return Invocation(os.fspath(options.path), reading, naming, label_db, others, options.similar)
