@@ -103,7 +103,10 @@ def read_classes(tree: FileTree, reading: Reading) -> FolderDataset:
     dataset = None
     if tables and (reading.label_column or len(layout.names) < 2):
         metadata = Metadata(tree, tables, reading)
-        dataset = metadata.read() if metadata else None
+        if metadata:
+            dataset = metadata.read()
+        else:
+            log.warning("%s gives no labels, so every image gets label 0.", tree.place(tables[0]))
     elif tables:
         log.warning(
             "The folders give the classes, and not %s. --label_column takes them from there.",
@@ -113,6 +116,13 @@ def read_classes(tree: FileTree, reading: Reading) -> FolderDataset:
         _refuse_columns(tree, reading)
         dataset = layout.read(numbering_file(reading, layout.names))
     dataset.leave_out("without an image's extension", [p for p in tree.others if p not in tables])
+    if not dataset.names and not tables and any(tree.ending_in(b".xml", b".json", b".csv")):
+        log.warning(
+            "%s has no class folders, so every image gets label 0. If the other files hold boxes, "
+            "`caffetools make_list --anno_type detection` finds them. If a table holds labels, "
+            "give that as the source, with --root.",
+            tree.name,
+        )
     for cause, paths in tree.left_out.items():
         dataset.leave_out(cause, paths)
     return dataset

@@ -70,6 +70,12 @@ def test_doubtful_columns_are_named_and_captions_are_no_labels():
     assert read() == ([0], None)
 
 
+def test_words_that_are_nearly_the_same_are_named(caplog):
+    put({"set/a.jpg": None, "set/metadata.csv": "file_name,label\na.jpg,dog\na.jpg,Dog.\n"})
+    assert read()[0] == [1, 0]
+    assert "separate classes: 'Dog.' and 'dog'" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -22,7 +22,7 @@ from caffetools._formats.boxes.yolo import (
 )
 from caffetools._formats.label_maps import LabelItem
 from caffetools._formats.lists.file_tree import FileTree, folder_of, rows_by_split
-from caffetools._formats.lists.folder_dataset import FolderDataset
+from caffetools._formats.lists.folder_dataset import FolderDataset, warn_of_twins
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.splits import in_order, split_folders
@@ -132,6 +132,7 @@ def _read_voc(
     dataset.splits = voc_sets(tree, entries)
     # This order gives Pascal VOC's usual labels.
     files.found_names = sorted(str(kind.name) for kind in classes.found)
+    warn_of_twins(files.found_names, tree.name)
     return BoxFolder(dataset, files, bool(dataset.splits), classes)
 
 

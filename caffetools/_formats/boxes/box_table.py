@@ -13,7 +13,7 @@ from caffetools._formats.boxes.annotations import Annotation, Thing, are_shares,
 from caffetools._formats.boxes.path_index import PathIndex, spelling
 from caffetools._formats.label_maps import BACKGROUND, LabelItem, LabelMap, with_background
 from caffetools._formats.lists.box_columns import BoxColumns, find_box_columns, open_box_table
-from caffetools._formats.lists.folder_dataset import number_classes
+from caffetools._formats.lists.folder_dataset import number_classes, warn_of_twins
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.lines import path_bytes
 from caffetools._formats.lists.tables import Table
@@ -41,6 +41,7 @@ class BoxTable:
         if not paths:
             raise FormatError(f"{self.name} lists no images.")
         self._form, self._names = columns.form, list(self._classes)
+        warn_of_twins(self._names, self.name)
         self._is_relative = self._holds_shares()
         self._are_labels = all(re.fullmatch("[1-9][0-9]{0,8}", name) for name in self._names)
         self.digest = hashlib.sha256(repr((self._form, self._names)).encode()).hexdigest()

@@ -38,10 +38,6 @@ def may_be_config(path: bytes) -> bool:
     return any(pattern.search(path) for pattern in (_YAML_FILE, _DATA_FILE, _NAMES_FILE))
 
 
-def is_data_yaml(text: str) -> bool:
-    return bool(_NAMES_KEY.search(text))
-
-
 def read_config(root: Root, paths: Iterable[bytes], encoding: str | None) -> YoloConfig | None:
     """The one that counts among a folder's files."""
     paths = sorted(paths)
@@ -75,11 +71,13 @@ def _read_yaml(root: Root, path: bytes, encoding: str | None) -> YoloConfig | No
     import yaml
 
     name, text = os.fsdecode(root.joined(path)), read_text(root, path, encoding)
-    if not is_data_yaml(text):
+    # YAML has no tabs, but editors put them in, and web pages their own spaces.
+    text = re.sub("[\t\xa0]", " ", "\n".join(text.rstrip("\x1a").splitlines()))
+    if not _NAMES_KEY.search(text):
         return None
     _require_text(text, name)
     try:
-        fields = yaml.load(text.rstrip("\x1a").replace("\t", " "), _text_loader())
+        fields = yaml.load(text, _text_loader())
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None)
         place = f"{name}:{mark.line + 1}" if mark else name

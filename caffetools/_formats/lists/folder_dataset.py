@@ -4,7 +4,10 @@ import dataclasses
 import functools
 import heapq
 import os
+import re
+import unicodedata
 from array import array
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Self
 
@@ -86,6 +89,20 @@ def numbering_file(reading: Reading, names: Collection[str]) -> ClassNames | Non
     if given and names and not reading.meets_by_name and not given.holds_any(names):
         return None
     return given
+
+
+def warn_of_twins(names: Iterable[str], file_name: str) -> None:
+    """People type the classes in a table or in XML files, and not always in the same way."""
+    groups = defaultdict(list)
+    for name in sorted(names):
+        groups[re.sub(r"[\s_.]", "", unicodedata.normalize("NFKC", name)).casefold()].append(name)
+    twins = [" and ".join(f"'{n}'" for n in group) for group in groups.values() if len(group) > 1]
+    if twins:
+        log.warning(
+            "%s: these are nearly the same, but are separate classes: %s.",
+            file_name,
+            first_few(twins),
+        )
 
 
 def number_classes(names: Iterable[str]) -> dict[str, int]:

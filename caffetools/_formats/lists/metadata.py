@@ -12,6 +12,7 @@ from caffetools._formats.lists.folder_dataset import (
     FolderDataset,
     number_classes,
     numbering_file,
+    warn_of_twins,
 )
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.labeller import Labeller
@@ -112,6 +113,7 @@ class Metadata:
         if not self._has_words:
             return None
         words = {label.decode("utf-8", "surrogateescape") for label in set(self._labels)} - {""}
+        warn_of_twins(words, self._files[0][0])
         numbered = [(label, name) for name, label in number_classes(words).items()]
         return ClassNames(numbered, [], self._files[0][0])
 
