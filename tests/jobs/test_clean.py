@@ -231,3 +231,23 @@ def test_keys_with_line_breaks_are_excluded_by_our_own_table():
             writer.put(key, raw(A).SerializeToString())
     caffetools.clean("db", dry_run=True, rejects="r.csv")
     assert caffetools.clean("db", dry_run=True, exclude="r.csv").removed["excluded"] == 4
+
+
+@pytest.mark.parametrize("labels", [("1", "2", "1", "3"), ("0.5 1", "2 2", "0.5 1", "3 3")])
+def test_a_list_gives_a_list(labels):
+    for name, image in (("a b", A), ("b", B), ("again", A)):
+        cv2.imwrite(f"{name}.png", image)
+    names = ["a b.png", "b.png", "again.png", "missing.png"]
+    lines = [f"{name} {label}\n" for name, label in zip(names, labels, strict=True)]
+    Path("list.txt").write_text("".join(lines))
+    assert caffetools.clean("list.txt", "clean.txt").backend == "list"
+    assert Path("clean.txt").read_text() == "".join(lines[:2])
+    with pytest.raises(caffetools.CaffeToolsError, match="--overwrite"):
+        caffetools.clean("list.txt", "clean.txt")
+
+
+def test_copies_in_a_list_conflict_by_their_numbers():
+    for name, image in (("a", A), ("b", B), ("again", A)):
+        cv2.imwrite(f"{name}.png", image)
+    Path("list.txt").write_text("a.png 0.5\nb.png 1.5\nagain.png 9.5\n")
+    assert caffetools.clean("list.txt", "clean.txt").removed["conflict"] == 2

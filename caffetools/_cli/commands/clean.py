@@ -25,7 +25,8 @@ def command(console: Console, flags: dict[str, Any]) -> None:
     """Write a dataset without its undecodable and duplicate records.
 
     Of a group of copies the first stays, or none if their labels differ. Records stay byte for
-    byte, under their keys. DEST is written as copy would write it, and SOURCE is never changed.
+    byte, under their keys. DEST is written as copy would write it. For a list or a folder, a DEST
+    that ends in .txt is a list of the files that stay. SOURCE is never changed.
     """
     report = clean(**flags)
     show = console.result if flags["dry_run"] else console.summary

@@ -2,13 +2,26 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.writing import list_line
+from caffetools._formats.source import Source
+from caffetools.errors import FormatError
 
 _NEEDS_QUOTES = re.compile(r"""[\s,;|"']|^#""")
+
+
+def lines_of(source: Source, indices: Iterable[int]) -> Iterator[bytes]:
+    """A list of these records of a source of image files."""
+    assert source.image_files is not None
+    for index in indices:
+        if (line := entry_line(source.image_files, index)) is None:
+            where = source.where(index)
+            raise FormatError(f"{where}: a list cannot hold this name. Rename the file.")
+        yield line
 
 
 def entry_line(entries: ImageList, index: int) -> bytes | None:

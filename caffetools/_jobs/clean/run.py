@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import sys
 from collections.abc import Sequence
+from typing import BinaryIO
 
 from caffetools._analysis.copies import Group, images_of, incomparable
 from caffetools._analysis.survey import Depth, Survey, survey_of
@@ -14,6 +16,9 @@ from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools._formats.database import CRNN
+from caffetools._formats.files import DATASET_FILE
+from caffetools._formats.listed_targets import listed_targets
+from caffetools._formats.lists.entry_lines import lines_of
 from caffetools._formats.pairs import Paired
 from caffetools._formats.recognise import (
     open_compared,
@@ -22,14 +27,16 @@ from caffetools._formats.recognise import (
     open_targets,
     refuse_unused,
 )
-from caffetools._formats.sink import Writing
+from caffetools._formats.sink import Sink, Writing
 from caffetools._formats.source import Reading, Source
 from caffetools._formats.wrappers import Selected
 from caffetools._jobs.clean.verdicts import Verdicts
 from caffetools._jobs.job import job
 from caffetools._pipeline import key_files
 from caffetools._pipeline.transfer import write_unchanged
+from caffetools.db._detect import is_database
 from caffetools.errors import FormatError, OptionError
+from caffetools.io._image_files import extension_of
 
 
 @dataclasses.dataclass
@@ -60,6 +67,17 @@ class CleanOptions(Reading):
             raise OptionError("--label_db needs --label_dest, for the labels that stay.")
         refuse_unused(self, [self.source, *self.disjoint_from])
 
+    @functools.cached_property
+    def writes_list(self) -> bool:
+        path = self.destination or ""
+        return extension_of(path) == "txt" and not (
+            self.backend or self.label_db or is_database(path)
+        )
+
+    @property
+    def takes_targets(self) -> bool:
+        return self.writes_list or not self.destination
+
 
 @dataclasses.dataclass
 class CleanReport(Report):
@@ -85,19 +103,13 @@ def clean(options: CleanOptions) -> CleanReport:
         outputs = cleanup.enter_context(
             Outputs(*options.inputs, *listed, overwrite=options.overwrite)
         )
-        sinks = []
-        for own, path in ((source, options.destination), (labels, options.label_dest)):
-            if own is not None and path and not options.dry_run:
-                writing = Writing(outside=inputs, class_names=own.class_names)
-                sinks.append(
-                    open_dataset_sink(
-                        outputs, path, writing, backend=options.backend, like=own.format
-                    )
-                )
+        writes = not options.dry_run
+        sinks = _open_sinks(outputs, source, labels, inputs, options) if writes else []
+        listing = _open_list(outputs, source, options) if writes and options.writes_list else None
         table = options.rejects and outputs.open(options.rejects, key_files.TABLE, outside=inputs)
-        verdicts = _judge(sources, labels, options)
+        verdicts = _judge(sources, listed_targets(source) if labels is None else labels, options)
         kept, removed = verdicts.kept(), verdicts.counts()
-        if sinks and not len(kept):
+        if writes and not len(kept):
             why = ", ".join(f"{reason} {count:,}" for reason, count in removed.items() if count)
             raise FormatError(
                 f"No record of {options.source} would be left ({why or 'it is empty'}), "
@@ -106,13 +118,46 @@ def clean(options: CleanOptions) -> CleanReport:
         if sinks:
             staying = Selected(source if labels is None else Paired(source, labels), kept)
             write_unchanged(staying, sinks, jobs=options.jobs, progress=options.progress)
+        if listing:
+            listing.writelines(lines_of(source, kept.data))
         if table:
             key_files.write_rows(table, [key_files.COLUMNS])
             for rows in verdicts.rows():
                 key_files.write_rows(table, rows)
         outputs.publish()
-    count, written = len(kept) + sum(removed.values()), sinks[0].format if sinks else None
-    return CleanReport(count, len(kept), removed, verdicts.conflicts, written)
+    written = sinks[0].format if sinks else listing and "list"
+    count = len(kept) + sum(removed.values())
+    return CleanReport(count, len(kept), removed, verdicts.conflicts, written or None)
+
+
+def _open_sinks(
+    outputs: Outputs,
+    source: Source,
+    labels: Source | None,
+    inputs: list[StrPath],
+    options: CleanOptions,
+) -> list[Sink]:
+    if options.writes_list and source.image_files is not None:
+        return []
+    sinks = []
+    for own, path in ((source, options.destination), (labels, options.label_dest)):
+        if own is not None and path:
+            writing = Writing(outside=inputs, class_names=own.class_names)
+            backend = options.backend
+            sinks.append(
+                open_dataset_sink(outputs, path, writing, backend=backend, like=own.format)
+            )
+    return sinks
+
+
+def _open_list(outputs: Outputs, source: Source, options: CleanOptions) -> BinaryIO | None:
+    if source.image_files is None or not options.destination:
+        return None
+    if source.class_names and not options.labels_file:
+        log.warning(
+            "%s gets the classes as numbers. make_list writes their names.", options.destination
+        )
+    return outputs.open(options.destination, DATASET_FILE)
 
 
 def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) -> Verdicts:

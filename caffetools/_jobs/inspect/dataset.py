@@ -71,9 +71,9 @@ def _open_targets(
         return cleanup.enter_context(open_targets(options.label_db, options, source.limit))
     if source.image_files is None:
         return None
-    from caffetools._jobs.inspect.listed_labels import listed_labels
+    from caffetools._formats.listed_targets import listed_targets
 
-    return listed_labels(source)
+    return listed_targets(source)
 
 
 def _unmet_expectations(

@@ -6,7 +6,6 @@ import numpy as np
 
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.source import Source
-from caffetools._jobs.inspect.files import label_kind
 from caffetools.errors import ImageError
 from caffetools.io._images.codecs import decode, turn
 from caffetools.io._images.headers import exif_orientation
@@ -15,7 +14,7 @@ from caffetools.io._images.tiff import is_tiff
 from caffetools.io._records.wire import Record
 
 
-class ListedLabels(Source):
+class _ListedTargets(Source):
     format = "list"
 
     def __init__(self, images: Source, entries: ImageList) -> None:
@@ -46,8 +45,8 @@ class ListedLabels(Source):
         return Record(0, turn(mask, 0 if is_tiff(file) else exif_orientation(file))[None], None)
 
 
-def listed_labels(source: Source) -> Source | None:
+def listed_targets(source: Source) -> Source | None:
     entries = source.image_files
-    if entries is not None and label_kind(entries) in ("mask", "numbers"):
-        return ListedLabels(source, entries)
+    if entries is not None and (entries.masks or entries.has_numbers):
+        return _ListedTargets(source, entries)
     return None
