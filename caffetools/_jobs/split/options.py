@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from numbers import Real
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from caffetools._base.options import flag
 from caffetools._base.types import StrPath
@@ -48,7 +48,7 @@ class SplitOptions(Reading):
     overwrite: bool = False
     jobs: int | None = None
 
-    passes_values_on: ClassVar[bool] = True
+    passes_values_on = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
