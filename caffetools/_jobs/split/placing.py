@@ -1,12 +1,13 @@
 """From a dataset and an earlier run's note to the part of every record."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator
 
 import numpy as np
 
-from caffetools._analysis.groups import identical_groups, with_look_alikes
+from caffetools._analysis.groups import identical_groups, join_groups, with_look_alikes
 from caffetools._analysis.survey import Depth, Survey, survey_of
 from caffetools._base.types import Array
 from caffetools._base.wording import log
@@ -21,6 +22,7 @@ from caffetools._jobs.split.ties import ties_of
 from caffetools.errors import FormatError
 
 _LOOKS_AT_ONCE = 50_000
+_MOST_DEALS = 20
 
 
 @dataclasses.dataclass
@@ -82,11 +84,39 @@ def place(
     images = identical_groups(known["image"])
     if looks is not None:
         images = with_look_alikes(images, looks, np.arange(len(known)))
-    placed, groups = (values[: len(records)] for values in ties_of(known, images))
-    del known, images
-    records["part"] = deal(classes.strata, groups, placed, options.shares, options.seed)
+    for _ in range(_MOST_DEALS):
+        placed, groups = (values[: len(records)] for values in ties_of(known, images))
+        parts = deal(classes.strata, groups, placed, options.shares, options.seed)
+        if looks is None or not _join_leaks(images, known, looks, parts, options):
+            break
+    else:
+        log.warning(
+            "%s has so many look-alikes that a few may be in different parts. "
+            "`clean --similar --disjoint_from` removes those.",
+            source.name,
+        )
+    records["part"] = parts
     bridges = np.flatnonzero(is_new & (placed == LEFT_OUT))
     return Placement(records, departed, looks, classes, is_new, bridges)
+
+
+def _join_leaks(
+    images: Array, known: Array, looks: Array, parts: Array, options: SplitOptions
+) -> bool:
+    """Search two parts at a time, as `inspect --disjoint_from` will. True if that joins any.
+
+    The search compares each hash with its nearest few, so among fewer images it can find more.
+    """
+    shares = range(len(options.shares))
+    has_leak = False
+    for together in [shares] if options.folds else itertools.combinations(shares, 2):
+        rows = np.flatnonzero(np.isin(parts, together))
+        if len(rows) == len(known):  # all of them have been searched
+            continue
+        firsts = rows[with_look_alikes(identical_groups(known["image"][rows]), looks, rows)]
+        has_leak |= bool(((parts[firsts] != parts[rows]) & (images[firsts] != images[rows])).any())
+        images[:] = join_groups(images, np.stack([firsts, rows]))
+    return has_leak
 
 
 def _recall(records: Array, remembered: Array) -> None:

@@ -1,5 +1,6 @@
 """The parts of lists, folders and datasets."""
 
+import itertools
 import shutil
 from pathlib import Path
 
@@ -157,6 +158,20 @@ def test_copies_never_leak(similar):
     caffetools.split("db", "out", similar=similar, fractions=(0.5, 0.5))
     report = caffetools.inspect("out/val", disjoint_from="out/train", similar=similar)
     assert (report.count, report.failures) == (10, [])
+
+
+def test_look_alikes_that_only_two_parts_alone_reveal_stay_together(monkeypatch):
+    monkeypatch.setattr("caffetools._analysis.groups._ORDERS", 1)  # as weak as among a million
+    random = np.random.RandomState(0)
+    images = [scenes.scene(seed, 48, 48) for seed in range(20)] * 30
+    margins = random.randint(0, 7, (600, 4))
+    crops = (
+        image[a : 48 - b, c : 48 - d] for image, (a, b, c, d) in zip(images, margins, strict=True)
+    )
+    write_database("db", [scenes.raw(np.ascontiguousarray(crop)) for crop in crops])
+    caffetools.split("db", "out", similar=True, fractions=(0.4, 0.3, 0.3))
+    for part, other in itertools.combinations(["out/train", "out/val", "out/test"], 2):
+        assert caffetools.inspect(part, disjoint_from=other, similar=True).failures == []
 
 
 def test_a_class_too_small_for_every_part_is_named(cli):
