@@ -51,6 +51,9 @@ class Joined(Source):
     def keys(self, indices: Sequence[int]) -> list[bytes]:
         return list(map(bytes, self.take(indices).keys))
 
+    def where(self, index: int) -> str:
+        return self.take([index]).where(0)
+
     def files_like(self, path: str) -> Iterable[str]:
         return (file for part in self.parts for file in part.files_like(path))
 

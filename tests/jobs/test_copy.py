@@ -261,3 +261,10 @@ def test_an_append_to_an_empty_database(cli):
     write_database("empty", [])
     write_database("two", raw_datums(2))
     assert cli("copy", "--json", "--append", "two", "empty").json["count"] == 2
+
+
+@pytest.mark.parametrize("flags", [(), ("--shuffle",)])
+def test_a_bad_record_among_several_sources_is_named(cli, flags):
+    write_database("a", raw_datums(2))
+    write_database("b", [*raw_datums(1), b"no Datum"])
+    assert "b: record '00000001'" in cli("copy", *flags, "--gray", "a", "b", "out", status=1).err
