@@ -17,6 +17,7 @@ import click
 from caffetools._base.options import MAY_BE_EMPTY, Options, allowed
 from caffetools._base.types import StrPath
 from caffetools._cli.console import Console
+from caffetools._cli.flag_groups import GroupedCommand
 
 _SHARED = {  # the help and the metavar of each flag that a field does not describe itself
     "backend": ("Fail unless the database is of this kind.  [default: detected]", None),
@@ -92,7 +93,7 @@ def command_of(
                 return 128 + signal.SIGPIPE
 
         epilog = f"\b\nExample:\n{textwrap.indent(inspect.cleandoc(example), '  ')}"
-        return click.Command(
+        return GroupedCommand(
             command_name, None, run, parameters, text, epilog, text.partition("\n")[0]
         )
 
