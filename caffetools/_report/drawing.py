@@ -14,12 +14,13 @@ from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import escape
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._report import name_tags
-from caffetools._report.colours import ink_on
+from caffetools._report.colours import WHITE, ink_on
 from caffetools.errors import OptionError
 from caffetools.io._image_files import extension_of, read_file
 from caffetools.io._images.codecs import encode
 from caffetools.io._images.headers import read_header
 from caffetools.io._mean import PICTURE_EXTENSIONS
+from caffetools.io._records.boxes import box_problem
 from caffetools.io._records.wire import Box
 
 LARGEST_CELL = 192
@@ -81,6 +82,9 @@ def with_boxes(image: Array, boxes: Sequence[Box], names: ClassNames | None) -> 
     for box in reversed(boxes):  # so that bad ones lie on top
         frame = np.rint(np.multiply(name_tags.visible_corners(box), [width - 1, height - 1] * 2))
         colour = name_tags.box_colour(box)[::-1]
+        if box_problem(box):  # a white rim sets it off from the classes that are nearly red
+            rim = frame + np.multiply([-2, -2, 2, 2], _zoom(image))
+            pen.rectangle(rim.tolist(), outline=WHITE, width=6 * _zoom(image))
         pen.rectangle(frame.tolist(), outline=colour, width=2 * _zoom(image))
     return with_names(np.array(picture), name_tags.box_tags(boxes, names))
 

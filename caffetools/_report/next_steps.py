@@ -203,8 +203,8 @@ class NextSteps:
 
     def _allow(self) -> Step:
         call, names = self._call, ",".join(dict.fromkeys(self._report.problem_names))
-        checks = "--verify", *call.comparison(), *call.pairing(), *call.naming
-        sentence = "Mend the problems below, or name those that you accept. This accepts all:"
+        checks = *call.comparison(), *call.pairing(), *call.naming
+        sentence = "Mend the problems below, or name those that you accept. This accepts them all:"
         return Step(sentence, [call.inspect("--strict", "--allow", names, *checks)])
 
     def _look(self, topic: str) -> str:

@@ -41,7 +41,9 @@ def page_of(found: Examined, invocation: Invocation) -> str:
     report, sections = found.report, _sections(found)
     steps = NextSteps(found, invocation)
     galleries = sum(part.gallery is not None for part in sections)
-    findings = [_finding(part, steps, _FINDINGS_BYTES // max(galleries, 1)) for part in sections]
+    findings = [
+        _finding(part, report, steps, _FINDINGS_BYTES // max(galleries, 1)) for part in sections
+    ]
     left = _PICTURES_BYTES - sum(len(finding.encode()) for finding in findings)
     body = [
         _verdict(report, sections),
@@ -100,8 +102,8 @@ def _scope(report: DatasetReport) -> Iterator[str]:
         yield "Each line leads to its next step. Run those in the folder where inspect ran."
 
 
-def _finding(part: _Section, steps: NextSteps, size: int) -> str:
-    parts = [_sentence(finding) for finding in part.findings]
+def _finding(part: _Section, report: DatasetReport, steps: NextSteps, size: int) -> str:
+    parts = [_sentence(finding, report) for finding in part.findings]
     parts.append(command_block(*steps.for_topic(part.topic, part.subject)))
     title = _TITLES.get(part.topic, "A check that failed")
     if gallery := part.gallery:
@@ -114,9 +116,9 @@ def _finding(part: _Section, steps: NextSteps, size: int) -> str:
     return section(title, parts, "finding wide", part.anchor)
 
 
-def _sentence(finding: Problem) -> str:
-    """With the name that --allow takes."""
-    name = tag("code", finding.name, "kind") if finding.name in PROBLEMS else ""
+def _sentence(finding: Problem, report: DatasetReport) -> str:
+    """A problem has the name that --allow takes. A failed check cannot be allowed."""
+    name = tag("code", finding.name, "kind") if finding in report._problems else ""
     return tag("p", [text(finding.sentence), " ", name])
 
 
