@@ -19,6 +19,13 @@ class PackedBytes:
         self.content += item
         self.offsets.append(len(self.content))
 
+    def extend_from(self, other: "PackedBytes", rows: range) -> None:
+        """Append a run of another's items, at once."""
+        start, end = other.offsets[rows.start], other.offsets[rows.stop]
+        shift = len(self.content) - start
+        self.content += memoryview(other.content)[start:end]
+        self.offsets.extend(map(shift.__add__, other.offsets[rows.start + 1 : rows.stop + 1]))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

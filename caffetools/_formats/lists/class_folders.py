@@ -1,13 +1,11 @@
 """Images whose folders are their classes, perhaps under a folder for each split."""
 
-import itertools
 import os
-from array import array
 from collections.abc import Collection, Iterable
 
 from caffetools._base.wording import first_few, log
 from caffetools._formats.lists.class_names import ClassNames
-from caffetools._formats.lists.file_tree import FileTree, folder_of
+from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.folder_dataset import UNLABELLED, FolderDataset, number_classes
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.splits import in_order, split_folders, usual_split
@@ -83,29 +81,28 @@ class ClassFolders:
                 own = {"": UNLABELLED if labels else 0}
             else:
                 own = labels
-                outside += classes.pop("", array("I"))
+                outside += classes.pop("", [])
             for name in sorted(classes, key=lambda name: own[name]):
-                for row in classes[name]:
-                    dataset.entries.add(self._tree.images[row], own[name])
+                for rows in classes[name]:
+                    dataset.entries.add_run(self._tree.images, rows, own[name])
             splits[split] = range(start, len(dataset.entries))
         dataset.splits = dict(splits) if self.splits else {}
         self._warn_of_doubtful_classes()
-        dataset.leave_out("outside any class folder", [self._tree.images[row] for row in outside])
+        loose = [self._tree.images[row] for rows in outside for row in rows]
+        dataset.leave_out("outside any class folder", loose)
         return dataset
 
-    def _group_images(self) -> tuple[dict[str, dict[str, "array[int]"]], "array[int]"]:
-        """The rows of the tree's images by split and class, and those that are in no split."""
-        groups: dict[str, dict[str, array[int]]] = {}
-        outside, start = array("I"), 0
-        for folder, run in itertools.groupby(map(folder_of, self._tree.images)):
-            end = start + sum(1 for _ in run)
-            rows = outside
+    def _group_images(self) -> tuple[dict[str, dict[str, list[range]]], list[range]]:
+        """The runs of the tree's images by split and class, and those that are in no split."""
+        groups: dict[str, dict[str, list[range]]] = {}
+        outside: list[range] = []
+        for folder, rows in self._tree.runs:
+            runs = outside
             for top, split in self._tops.items():
                 if folder.startswith(top):
                     name = os.fsdecode(folder[len(top) :].partition(b"/")[0])
-                    rows = groups.setdefault(split, {}).setdefault(name, array("I"))
-            rows.extend(range(start, end))
-            start = end
+                    runs = groups.setdefault(split, {}).setdefault(name, [])
+            runs.append(rows)
         return groups, outside
 
     def _labels(self, given: ClassNames | None) -> dict[str, int]:

@@ -34,6 +34,7 @@ class FileTree:
         self.encoding = encoding  # of its text files
         self.root = open_root(os.path.join(root, ""), encoding)
         self.images = PackedBytes()  # in the order of a sorted walk
+        self.runs: list[tuple[bytes, range]] = []  # the rows of neighbouring images of one folder
         self.others = PackedBytes()
         self.image_folders: set[bytes] = set()  # those with images directly in them
         self.top_folders: list[bytes] = []
@@ -83,14 +84,22 @@ class FileTree:
         names, folders = self._scan(folder)
         names += folders
         names.sort()
-        for name in names:
-            if name not in folders:
-                self.images.append(folder + name)
+        for are_folders, run in itertools.groupby(names, folders.__contains__):
+            if not are_folders:
+                self._add_run(folder, map(folder.__add__, run))
                 continue
-            if not folder:
-                self.top_folders.append(name)
-            self._walk(folder + name + b"/", above | {place})
+            for name in run:
+                if not folder:
+                    self.top_folders.append(name)
+                self._walk(folder + name + b"/", above | {place})
         self._progress(len(self.images), None)
+
+    def _add_run(self, folder: bytes, paths: Iterable[bytes]) -> None:
+        start = len(self.images)
+        for path in paths:
+            self.images.append(path)
+        self.runs.append((folder, range(start, len(self.images))))
+        self.image_folders.add(folder)
 
     def _scan(self, folder: bytes) -> tuple[list[bytes], set[bytes]]:
         """The names of a folder's images and folders. Its other files are noted."""
@@ -107,8 +116,6 @@ class FileTree:
                 images.append(name)
             else:
                 self._leave_out(folder + name, "as broken links or special files")
-        if images:
-            self.image_folders.add(folder)
         return images, folders
 
     def _sift(self, archive: ArchiveRoot) -> None:
@@ -120,12 +127,12 @@ class FileTree:
                 self._leave_out(path, "as links or special files")
             elif path.lower().endswith(_EXTENSIONS):
                 images.append(path.replace(b"/", b"\0"))  # which sorts them as a walk does
-                self.image_folders.add(folder_of(path))
             else:
                 self.others.append(path)
         images.sort()
-        for path in images:
-            self.images.append(path.replace(b"\0", b"/"))
+        paths = (path.replace(b"\0", b"/") for path in images)
+        for folder, run in itertools.groupby(paths, folder_of):
+            self._add_run(folder, run)
 
     def _leave_out(self, path: bytes, cause: str) -> None:
         self.left_out.setdefault(cause, []).append(path)

@@ -47,6 +47,12 @@ class ImageList:
         self.paths.append(path)
         self.labels.append(label)
 
+    def add_run(self, paths: PackedBytes, rows: range, label: int) -> None:
+        """As `add`, for a folder's worth of paths."""
+        self.positions.extend(range(len(self), len(self) + len(rows)))
+        self.paths.extend_from(paths, rows)
+        self.labels.extend(array("i", [label]) * len(rows))
+
     @property
     def has_numbers(self) -> bool:
         """Whether some label is a fraction or several numbers, which `labels` cannot hold."""
