@@ -13,7 +13,7 @@ import caffetools
 from benchmarks.harness import CAFFETOOLS, Bench, measure, peak_megabytes, print_row, remove
 from caffetools import db, io
 from caffetools._base.types import Array
-from caffetools.io._records.wire import serialize_array
+from caffetools.io._records.serializing import serialize_array
 
 _SIZES = (130_000, 1_300_000)
 _BATCH = 10_000

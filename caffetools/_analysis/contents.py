@@ -14,8 +14,7 @@ from caffetools._base.types import Array, Buffer
 from caffetools._base.wording import first_few
 from caffetools.io._images.record_facts import pending_turn, pixels_by_class
 from caffetools.io._records.boxes import box_problem
-from caffetools.io._records.record import label_values
-from caffetools.io._records.wire import Box, Record
+from caffetools.io._records.record import Box, Record, label_values
 
 EXAMPLES = 8  # of each class
 IGNORED = 255  # in a mask, by convention

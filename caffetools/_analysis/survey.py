@@ -23,8 +23,7 @@ from caffetools._formats.keys import lacks_zeros
 from caffetools._formats.source import Chunk, Codec, Source
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._images.record_facts import Form, form_of, format_of, pending_turn
-from caffetools.io._records.record import label_values
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record, label_values
 
 DIGEST_BYTES = 16
 NO_LABEL = 2**31  # in place of the label of a record that is no Datum

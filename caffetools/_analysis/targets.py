@@ -9,7 +9,7 @@ import numpy as np
 from caffetools._base.types import Array
 from caffetools._formats.source import Source
 from caffetools.errors import FormatError
-from caffetools.io._records.wire import Box, Record
+from caffetools.io._records.record import Box, Record
 
 _BOX_SLACK = 0.02  # of the image's side
 _PIXEL_SLACK = 0.1  # of the pixels that are not background

@@ -15,7 +15,9 @@ from caffetools._base.types import Array, Batch, Buffer, StrPath
 from caffetools._base.wording import LFS_POINTER, is_lfs_pointer, log, shape_text
 from caffetools._formats.source import Chunk, Codec
 from caffetools.errors import FormatError
-from caffetools.io._records.wire import Record, parse_record, serialize_array, stack_raw
+from caffetools.io._records.record import Record
+from caffetools.io._records.serializing import serialize_array
+from caffetools.io._records.wire import parse_record, stack_raw
 
 _BATCH_BYTES = 1 << 20
 _MAX_IMAGE_BYTES = 1 << 28

@@ -19,7 +19,8 @@ from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._store import KeyRange
 from caffetools.db._writer import DATABASE, open_store_writer
 from caffetools.errors import DatabaseError, FormatError
-from caffetools.io._records.wire import Record, parse_record, stack_raw, view_raw
+from caffetools.io._records.record import Record
+from caffetools.io._records.wire import parse_record, stack_raw, view_raw
 
 _CHUNK_BYTES = 1 << 20  # a chunk is read several times, so it should stay in the cache
 _STACK_BELOW_BYTES = 32 << 10  # above this, copying records together costs more than it saves

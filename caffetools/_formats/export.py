@@ -25,7 +25,7 @@ from caffetools._formats.source import Chunk
 from caffetools.errors import FormatError
 from caffetools.io._images.codecs import encode
 from caffetools.io._images.record_facts import form_of, is_numbers
-from caffetools.io._records.wire import Box, Record, label_values
+from caffetools.io._records.record import Box, Record, label_values
 
 _MAX_PART_BYTES = 200
 _MAX_PATH_BYTES = 450  # so that the path fits in a key again

@@ -19,7 +19,7 @@ from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._file_kinds import kind_of_file
 from caffetools.io._images.codecs import MAX_PIXELS, encode, to_image
 from caffetools.io._images.record_facts import OTHER_FORMAT, format_of
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 DATASET_FILE = dataclasses.replace(ANY_FILE, is_dataset=True)  # it may be somebody's download
 MAX_RECORD_BYTES = 2**31 - 1

@@ -23,7 +23,7 @@ from caffetools.io._images.npy import NPY_MAGIC, npy_planes
 from caffetools.io._images.recode import NOTICES, lost_parts
 from caffetools.io._images.resize import Resize
 from caffetools.io._numbers import has_channels_last
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 _NO_RESIZE = Resize()
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from caffetools._base.types import Buffer
 from caffetools._formats.meaning import shared_names
 from caffetools._formats.source import Chunk, Sample, Source, Stores
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 if TYPE_CHECKING:
     from caffetools._formats.lists.image_list import ImageList

@@ -11,7 +11,7 @@ from caffetools.io._images.codecs import decode, turn
 from caffetools.io._images.headers import exif_orientation
 from caffetools.io._images.masks import class_numbers
 from caffetools.io._images.tiff import is_tiff
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 
 class _ListedTargets(Source):

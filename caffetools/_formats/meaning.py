@@ -9,7 +9,7 @@ from caffetools._formats.relabelled import Relabelled, Relabelling
 from caffetools._formats.source import Chunk, Names, Source
 from caffetools._formats.wrappers import Wrapper
 from caffetools.errors import FormatError
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 
 class Renamed(Wrapper):

@@ -8,7 +8,8 @@ from caffetools._base.types import Batch, Buffer
 from caffetools._formats.source import Codec, Sample
 from caffetools.errors import FormatError
 from caffetools.io._records.dialects import DATUM_LABEL
-from caffetools.io._records.wire import Record, parse_record
+from caffetools.io._records.record import Record
+from caffetools.io._records.wire import parse_record
 from caffetools.io._records.wire_fields import BYTES, VARINT, bytes_field, fields_of, varint
 
 if TYPE_CHECKING:

@@ -15,7 +15,8 @@ from caffetools._formats.lists.class_names import ClassNames, read_class_names
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.splits import choose_split
 from caffetools.errors import FormatError
-from caffetools.io._records.wire import Record, serialize_record
+from caffetools.io._records.record import Record
+from caffetools.io._records.serializing import serialize_record
 
 if TYPE_CHECKING:
     from caffetools._formats.lists.image_list import ImageList

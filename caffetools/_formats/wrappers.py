@@ -8,7 +8,7 @@ import numpy as np
 
 from caffetools._base.types import Array, Batch, Buffer
 from caffetools._formats.source import Chunk, Codec, Names, Sample, Source, Stores
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 if TYPE_CHECKING:
     from caffetools._formats.lists.image_list import ImageList

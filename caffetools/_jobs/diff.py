@@ -22,7 +22,7 @@ from caffetools._formats.source import Chunk, Reading, Source
 from caffetools._jobs.job import job
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.record_facts import format_of
-from caffetools.io._records.wire import Box, Record
+from caffetools.io._records.record import Box, Record
 
 _BATCH_RECORDS = 1000
 _FILE_BYTES = 64 << 10  # a guess, for a record that is not read yet

@@ -22,7 +22,7 @@ from caffetools.io._images.codecs import (
     turn_back,
 )
 from caffetools.io._images.headers import exif_orientation
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 Transform = Callable[[Any], Any] | Recipe
 

@@ -16,7 +16,7 @@ from caffetools._transforms import arrays
 from caffetools._transforms.geometry import Size, View, Window
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.codecs import planes_view
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 _KEPT_IN_TAR = 81  # bytes of a name
 _KEYS_AT_ONCE = 50_000

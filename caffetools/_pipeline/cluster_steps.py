@@ -14,7 +14,7 @@ from caffetools._pipeline.made import Content, Ready
 from caffetools._pipeline.step import Step, Work
 from caffetools.errors import FormatError
 from caffetools.io._image_files import nearest_on_disk
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 
 class _Sent(Ready):

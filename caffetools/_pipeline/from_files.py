@@ -20,13 +20,8 @@ from caffetools.errors import FormatError, ImageError
 from caffetools.io._image_files import Stamp
 from caffetools.io._images.codecs import stack_planes
 from caffetools.io._images.recode import Recoded
-from caffetools.io._records.wire import (
-    Record,
-    label_values,
-    labelled,
-    serialize_array,
-    serialize_encoded,
-)
+from caffetools.io._records.record import Record, label_values, labelled
+from caffetools.io._records.serializing import serialize_array, serialize_encoded
 
 Recode = Callable[[bytes, bytes, list[str]], Recoded]  # see `Recoding.recode`
 

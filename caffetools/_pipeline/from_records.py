@@ -11,7 +11,7 @@ from caffetools._pipeline.recoding import Recipe
 from caffetools._pipeline.targets import TargetRecipe, numbers_record, target_planes_of
 from caffetools.errors import FormatError
 from caffetools.io._images.record_facts import form_of, is_numbers
-from caffetools.io._records.wire import Record, label_values, labelled
+from caffetools.io._records.record import Record, label_values, labelled
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from caffetools._base.types import Buffer, Shape
 from caffetools._formats.source import Codec
-from caffetools.io._records.wire import Record, parse_record, serialize_record
+from caffetools.io._records.record import Record
+from caffetools.io._records.serializing import serialize_record
+from caffetools.io._records.wire import parse_record
 
 Content = Record | Buffer  # a Buffer is a database's value
 

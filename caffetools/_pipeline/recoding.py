@@ -19,7 +19,7 @@ from caffetools.io._images.headers import Header, exif_orientation, read_header
 from caffetools.io._images.npy import NPY_MAGIC
 from caffetools.io._images.recode import NOTICES, Recoded, Recoding
 from caffetools.io._images.record_facts import format_of, pixels_by_class
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 _FIELDS = [field for field in dataclasses.fields(Recoding) if field.name != "progress"]
 _LOSSY = ("jpg", "jpeg", "jpe", "jp2", "avif")

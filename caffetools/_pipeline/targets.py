@@ -14,7 +14,8 @@ from caffetools.io._images import codecs, masks
 from caffetools.io._images.recode import Recoded
 from caffetools.io._images.record_facts import form_of
 from caffetools.io._images.resize import Resize, Size
-from caffetools.io._records.wire import Record, serialize_array
+from caffetools.io._records.record import Record
+from caffetools.io._records.serializing import serialize_array
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -26,7 +26,7 @@ from caffetools._transforms.recipe import Recipe
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._image_files import extension_of
 from caffetools.io._images.resize import Resize
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 _KeyMaker = Callable[[list[int], int], list[bytes]]
 """Takes some results' indices in the source and the number of results before them."""

@@ -21,7 +21,7 @@ from caffetools.io._images.codecs import encode
 from caffetools.io._images.headers import read_header
 from caffetools.io._mean import PICTURE_EXTENSIONS
 from caffetools.io._records.boxes import box_problem
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 LARGEST_CELL = 192
 _SMALLEST_CELL = 96

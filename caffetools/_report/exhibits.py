@@ -14,7 +14,7 @@ from caffetools._formats.source import Source
 from caffetools._report.drawing import shrink_to_cell
 from caffetools._report.pictures import Picture, pictures_of, with_mask
 from caffetools.io._images.viewing import viewable
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 _SIDE, _LARGE_SIDE = 256, 480
 _LONGEST_TITLE = 60

@@ -12,7 +12,7 @@ from caffetools._report.colours import Colour, class_colour, ink_on, mask_colour
 from caffetools._report.markup import css_colour, image_tag, tag, text
 from caffetools._report.pictures import Picture
 from caffetools.io._records.boxes import box_problem
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 _MOST_BOXES = 100  # in one picture
 _MOST_IN_LEGEND = 24

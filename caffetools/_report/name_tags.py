@@ -10,7 +10,7 @@ from caffetools._base.wording import escape
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._report.colours import ALARM, Colour, class_colour, mask_colour
 from caffetools.io._records.boxes import box_problem
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 _LONGEST_TAG = 24  # characters
 _MOST_TRIED = 200

@@ -19,7 +19,7 @@ from caffetools._report.drawing import shrink_to_cell
 from caffetools.errors import FormatError
 from caffetools.io._images.record_facts import form_of
 from caffetools.io._images.viewing import viewable
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 _MOST_REGIONS = 24
 

@@ -12,7 +12,8 @@ from caffetools._base.types import Array
 from caffetools._base.wording import log, shape_text
 from caffetools.errors import FormatError
 from caffetools.io._images.codecs import Colour, decoded_view, planes_view, to_image
-from caffetools.io._records.wire import datum_record, parse_record
+from caffetools.io._records.record import datum_record
+from caffetools.io._records.wire import parse_record
 
 _VALUES = (bytes, bytearray, memoryview)
 _REMEDIES = {

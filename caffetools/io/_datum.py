@@ -13,7 +13,8 @@ from caffetools.io._image_files import read_file
 from caffetools.io._images import codecs
 from caffetools.io._images.resize import Resize
 from caffetools.io._numbers import FAILED_IMREAD, as_numbers, has_channels_last
-from caffetools.io._records.wire import datum_record, serialize_array
+from caffetools.io._records.record import datum_record
+from caffetools.io._records.serializing import serialize_array
 
 
 def read_image(path: StrPath, *, height: int = 0, width: int = 0, color: bool = True) -> Array:

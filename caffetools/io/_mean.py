@@ -21,7 +21,7 @@ from caffetools.io._images.npy import NPY_MAGIC, parse_npy
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
 from caffetools.io._mxnet_mean import MXNET_MAGIC, parse_mxnet_mean
 from caffetools.io._numbers import as_numbers, has_channels_last
-from caffetools.io._records.wire import serialize_blob
+from caffetools.io._records.serializing import serialize_blob
 
 PICTURE_EXTENSIONS = ("png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "ppm", "pgm")
 _LEGACY_DIMS = ("num", "channels", "height", "width")

@@ -10,8 +10,9 @@ from caffetools import FormatError
 from caffetools._formats.boxes.annotations import parse_annotation, to_boxes
 from caffetools._formats.boxes.coco import CocoFile, CocoWriter, is_whole_coco
 from caffetools._formats.label_maps import LabelMap, with_background
-from caffetools.io._records.boxes import parse_annotated, serialize_annotated
-from caffetools.io._records.wire import Box
+from caffetools.io._records.boxes import parse_annotated
+from caffetools.io._records.record import Box
+from caffetools.io._records.serializing import serialize_annotated
 
 CLASSES = LabelMap(with_background(["cat", "猫"]), "map")
 SIZE = "<size><width>700</width><height>393</height></size>"

@@ -13,7 +13,8 @@ import caffetools
 from caffetools import FormatError, io
 from caffetools._formats.recordio import RecordIoSource
 from caffetools._formats.source import Reading
-from caffetools.io._records.wire import Box, parse_record
+from caffetools.io._records.record import Box
+from caffetools.io._records.wire import parse_record
 from tests.formats.samples import MAGIC, recordio
 from tests.jobs.samples import image_file
 from tests.support import datums, records

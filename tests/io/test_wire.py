@@ -7,18 +7,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from caffetools import FormatError, proto
-from caffetools.io._records.boxes import serialize_annotated
-from caffetools.io._records.wire import (
-    Box,
-    parse_record,
-    parse_with_protobuf,
+from caffetools.io._records.record import Box
+from caffetools.io._records.serializing import (
+    serialize_annotated,
     serialize_array,
     serialize_blob,
     serialize_encoded,
     serialize_record,
-    stack_raw,
-    view_raw,
 )
+from caffetools.io._records.wire import parse_record, parse_with_protobuf, stack_raw, view_raw
 from tests.jobs.samples import image_file
 
 labels = st.integers(-(2**31), 2**31 - 1) | st.integers(0, 300)

@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 
 from caffetools import db, proto
-from caffetools.io._records.boxes import serialize_annotated
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
+from caffetools.io._records.serializing import serialize_annotated
 from tests.support import picture
 
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from caffetools import io, proto
-from caffetools.io._records.boxes import serialize_annotated
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
+from caffetools.io._records.serializing import serialize_annotated
 
 
 def scene(seed, height=96, width=128):

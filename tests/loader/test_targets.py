@@ -20,8 +20,8 @@ from caffetools import (
     io,
     proto,
 )
-from caffetools.io._records.boxes import serialize_annotated
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
+from caffetools.io._records.serializing import serialize_annotated
 from tests.support import picture, raw_datums, write_database
 
 TRAIN = {"crop_size": (6, 4), "mirror": True, "phase": "train", "seed": 0}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffetools._base.types import Array
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 RIGHT, WRONG, IGNORED = 1, 0, -1
 

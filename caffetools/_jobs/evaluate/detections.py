@@ -25,7 +25,7 @@ from caffetools._jobs.evaluate.predictor import Predictor
 from caffetools._loader.feeding.records import Run
 from caffetools._report.exhibits import Exhibit, detection_exhibit
 from caffetools.errors import FormatError
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 RESULTS = file_kind("no file of COCO's results", rb'\[\s*(\{"image_id"|\])')
 

@@ -17,7 +17,7 @@ from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._images.record_facts import form_of, format_of
 from caffetools.io._mean import channel_means
 from caffetools.io._records.boxes import box_problem
-from caffetools.io._records.wire import Record
+from caffetools.io._records.record import Record
 
 Draw = Callable[[Array], object]
 
