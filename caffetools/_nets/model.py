@@ -156,16 +156,21 @@ class Model:
         if self.net.data_layer and (stated := self.net.data_layer.memory_data_param.channels):
             return int(stated)
         carriers = {blob}
+        pooled: Dims | None = size  # what reaches the weights, if that is known
         for layer in self.net.layers:
             if not carriers.intersection(layer.bottom):
                 continue
             carriers.update(layer.top)
+            if layer.type == "Pooling":
+                pooled = (1, 1) if layer.pooling_param.global_pooling else None
             if not (blobs := self.weights.stored.get(layer.name)):
                 continue
             if layer.type == "Convolution" and blobs[0].ndim == 4:
                 return int(blobs[0].shape[1] * layer.convolution_param.group)
             if layer.type == "InnerProduct":
-                per_channel = layer.inner_product_param.num_output * size[0] * size[1]
+                if pooled is None:
+                    break
+                per_channel = layer.inner_product_param.num_output * pooled[0] * pooled[1]
                 return max(1, int(blobs[0].size // max(1, per_channel)))
             if layer.type == "BatchNorm":
                 return int(blobs[0].size)

@@ -13,7 +13,7 @@ import pytest
 
 import caffetools
 from caffetools import io, proto
-from tests.nets.tiny import BODY, CLASSES, SOFTMAX, TinyNet, save_weights
+from tests.nets.tiny import BODY, CLASSES, SOFTMAX, TRAINING, TinyNet, save_weights
 from tests.support import picture, raw_datums, records, write_database
 
 DATUMS = raw_datums(300, (3, 8, 9), CLASSES)
@@ -124,6 +124,18 @@ def test_an_image_data_layer_gives_the_size(evaluate):
     expected = evaluate("photos", "--images_dim=8,7", "--mistakes=-").out
     Path("deploy.prototxt").write_text(layer + BODY + SOFTMAX)
     assert evaluate("photos", "--mistakes=-").out == expected
+
+
+@pytest.mark.parametrize(
+    ("pooling", "inputs"), [("global_pooling: true", 3), ("kernel_size: 5", 12)]
+)
+def test_a_net_that_starts_by_pooling_gets_all_channels(evaluate, tiny, pooling, inputs):
+    body = f"""layer {{ type: "Pooling" bottom: "data" top: "p" pooling_param {{ {pooling} }} }}
+        layer {{ name: "fc" type: "InnerProduct" bottom: "p" top: "fc"
+            inner_product_param {{ num_output: 7 }} }}"""
+    Path("deploy.prototxt").write_text(TRAINING % ("crop_size: 6", body))
+    save_weights("net.caffemodel", {"fc": [np.zeros((7, inputs)), np.eye(7)[2]]})
+    assert evaluate("val_lmdb", "--json").json["top1_accuracy"] == (LABELS == 2).mean()
 
 
 def test_a_mean_tells_the_size_that_files_are_resized_to(evaluate):
