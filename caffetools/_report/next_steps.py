@@ -184,7 +184,8 @@ class NextSteps:
         if min(self._report.labels) == -1:
             sentence += " Records with the label -1, which usually means none, are left out."
             numbering = '{print $1, ($1 < 0 ? "-" : NR - 2)}'
-        copies = self._copy(sentence, "renumbered", "--relabel", table).commands
+        as_datums = ["--raw"] if self._report.dialects else []  # only a Datum can be relabelled
+        copies = self._copy(sentence, "renumbered", "--relabel", table, *as_datums).commands
         return Step(sentence, [f"{labels} | awk {quote(numbering)} > {quote(table)}", *copies])
 
     def _renumber_by_name(self) -> Step:
@@ -209,6 +210,13 @@ class NextSteps:
 
     def _look(self, topic: str) -> str:
         call = self._call
+        if call.label_db and self._found.targets is None:  # they do not pair up
+            is_of_masks = topic in ("blank_masks", "gray_level_masks")
+            call = (
+                Invocation(call.label_db)
+                if is_of_masks
+                else dataclasses.replace(call, label_db=None)
+            )
         if topic in ("turned_boxes", "background_boxes", "blank_masks", "gray_level_masks"):
             sheet = "--sheet", call.new_file("sheet.png")
             return call.inspect(*sheet, *call.pairing(), *call.naming)

@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import caffetools
 from caffetools import io
@@ -100,3 +102,14 @@ def test_numbers_in_a_label_database_are_no_class(cli):
     assert "0.5 to 1.5, -2 to 7" in text
     assert "class" not in text
     assert "problems  none" in text
+
+
+def test_a_listed_mask_fits_its_upright_image_and_a_cut_one_is_named():
+    exif = Image.Exif()
+    exif[274] = 6  # to be turned by a quarter
+    Image.fromarray(scene(0, 128, 96)).save("a.jpg", exif=exif)
+    cv2.imwrite("m.png", mask(0, 1))
+    Path("cut.png").write_bytes(Path("m.png").read_bytes()[:-60])
+    Path("list.txt").write_text("a.jpg m.png\na.jpg cut.png\n")
+    report = caffetools.inspect("list.txt", sheet="s.png")
+    assert (list(report.mask_classes), report.problem_names) == ([0, 1], ["bad_targets"])

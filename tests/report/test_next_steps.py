@@ -19,15 +19,20 @@ pytestmark = pytest.mark.slow
 BOX = (1, 0.1, 0.1, 0.5, 0.5)
 
 
+def shell(commands):
+    environment = {**os.environ, "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-ec", commands], env=environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, f"{commands}\n{done.stderr}"
+    return done.stdout
+
+
 def paste(*arguments, **flags):
     """Run each command of the page once, as a user would."""
     caffetools.inspect(*arguments, html="r.html", **flags)
-    environment = {**os.environ, "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
     for commands in dict.fromkeys(Page("r.html").commands):
-        done = subprocess.run(
-            ["bash", "-ec", commands], env=environment, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == 0, f"{commands}\n{done.stderr}"
+        shell(commands)
 
 
 def problems(path, **flags):
@@ -120,3 +125,12 @@ def test_a_file_keeps_its_format_and_meets_other_names():
     Path("names.txt").write_text("dog\ncat\n")
     paste("set.npz", labels_file="names.txt")
     assert np.load("set_renamed.npz")["label"].ravel().tolist() == [1, 0]
+
+
+def test_what_is_left_out_of_a_gallery_is_listed():
+    write_database("db", [raw(scene(seed, 20 + seed // 30 * seed, 30)) for seed in range(58)])
+    caffetools.inspect("db", html="r.html")
+    page = Page("r.html")
+    assert "Left out: 4 more. This lists them:" in page.texts
+    (listing,) = (command for command in page.commands if "awk" in command)
+    assert [int(line.split()[0]) for line in shell(listing).splitlines()] == list(range(30, 58))
