@@ -42,6 +42,20 @@ def mxnets():
 
 
 # Each makes the same seven images from photos/ and list.txt, and gives the path and its flags.
+def in_a_split():
+    shutil.copytree("photos", "download/train")
+    shutil.copytree("photos", "download/valid")
+    return "download", {"split": "val"}
+
+
+def with_metadata():
+    shutil.copytree("photos", "download/images")
+    rows = (line.replace(" ", ",") for line in Path("list.txt").read_text().splitlines())
+    text = "".join(f"images/{row}\n" for row in rows)
+    Path("download/metadata.csv").write_text(f"file_name,label\n{text}")
+    return "download", {}
+
+
 SOURCES = {
     "lmdb": converted(),
     "leveldb": converted(backend="leveldb"),
@@ -49,6 +63,8 @@ SOURCES = {
     "shards": converted(shards=3),
     "folder": lambda: ("photos", {}),
     "list": lambda: ("list.txt", {"root": "photos"}),
+    "split folder": in_a_split,
+    "metadata": with_metadata,
     "archive": lambda: (shutil.make_archive("photos", "tar", "photos"), {}),
     "archive with a top folder": lambda: (shutil.make_archive("top", "zip", ".", "photos"), {}),
     "hdf5": copied("source.h5"),

@@ -174,6 +174,16 @@ def test_yolos_names_stay_text_and_a_missing_file_is_no_object(cli):
     assert "without an image: labels/gone.txt" in cli("make_list", "y", "lists").err
 
 
+def test_a_split_that_data_yaml_forgets_is_kept_and_one_that_is_missing_is_named(cli):
+    config = "train: train/images\nval: valid/images\n" + NAMES
+    put_in("y", {"data.yaml": config, "train/images/a.jpg": None, "train/labels/a.txt": yolo(0)})
+    put_in("y", {"test/images/b.jpg": None})
+    done = cli("make_list", "--json", "y", "lists")
+    assert done.json["lists"] == {"train.txt": 1, "test.txt": 1}
+    assert "its val has no images at valid/images" in done.err
+    assert "test/labels/ has no label files" in done.err
+
+
 def test_yolo_without_names_numbers_class_k_as_k_plus_one(cli):
     put_in("y", {"images/a.jpg": None, "labels/a.txt": yolo(1)})
     assert "named by their numbers" in cli("make_list", "y", "lists").err

@@ -4,7 +4,9 @@ import dataclasses
 import os
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from caffetools._base.types import Progress, no_progress
 from caffetools._base.wording import log
@@ -93,13 +95,21 @@ def find_boxes(
         return None
     if not dataset.entries:
         raise FormatError(f"{tree.name} has annotations, but none of the images that they name.")
-    if not dataset.splits:
-        paths = dataset.entries.paths
-        dataset.splits = dict(rows_by_split(paths, split_folders(set(map(folder_of, paths)))))
-    dataset.splits = in_order(dataset.splits)
+    dataset.splits = in_order(_undeclared_splits(dataset) | dataset.splits)
     for cause, paths_left_out in tree.left_out.items():
         dataset.leave_out(cause, paths_left_out)
     return found
+
+
+def _undeclared_splits(dataset: FolderDataset) -> dict[str, Sequence[int]]:
+    """Folders with the names of splits, of whose images no file says otherwise."""
+    paths, is_declared = dataset.entries.paths, np.zeros(len(dataset.entries), bool)
+    for rows in dataset.splits.values():
+        is_declared[np.asarray(rows, np.intp)] = True
+    if is_declared.all():
+        return {}
+    splits = rows_by_split(paths, split_folders(set(map(folder_of, paths))))
+    return {name: rows for name, rows in splits.items() if not is_declared[np.asarray(rows)].any()}
 
 
 def _read_voc(

@@ -24,7 +24,7 @@ from caffetools.io._text_files import read_lines
 _LABEL_TITLE = re.compile("label|class|category|target")
 _OTHER_TITLE = re.compile(  # what is known to be no label
     "|.*(text|caption|prompt|description|url|license|licence)s?"
-    "|id|imageid|index|unnamed:0|width|height"
+    "|id|imageid|index|unnamed:0|width|height|objects"
 )
 _LINES_FOR_TITLES = 1000
 

@@ -10,12 +10,14 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log, shape_text
+from caffetools._formats.folders import read_folder
+from caffetools._formats.images import file_source
 from caffetools._formats.lists.class_folders import ClassFolders
 from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Names
-from caffetools._formats.splits import choose_split
+from caffetools._formats.source import Names, Reading, Source
+from caffetools._formats.wrappers import Limited
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._transforms.pycaffe_images import load_image
 from caffetools.errors import FormatError, ImageError
@@ -35,7 +37,7 @@ class Images(NamedTuple):
 def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
     source = os.fspath(options.source)
     if kind == "list" or (kind == "folder" and not os.path.isdir(source)):  # or an archive
-        return _listed_images(options)
+        return _listed_images(options, kind)
     if kind == "npy":
         batch = _map_batch(source, channels)[: options.limit]
         highest = batch[:16].max()
@@ -57,8 +59,18 @@ def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
     return Images(len(paths), paths.__getitem__, load, class_names=names)
 
 
-def _listed_images(options: ClassifyOptions) -> Images:
-    source = open_source(options.source, options, limit=options.limit)
+def _open_files(options: ClassifyOptions, kind: str) -> Source:
+    """An archive's labels and boxes are not used, so all its splits may be read."""
+    if kind == "list":
+        return open_source(options.source, options, limit=options.limit)
+    reading = options if options.split else options.of_all_splits()
+    folder = read_folder(os.fspath(options.source), reading)
+    source = file_source(folder.dataset.entries, kind, None if folder.boxes else folder.class_names)
+    return Limited(source, options.limit) if options.limit else source
+
+
+def _listed_images(options: ClassifyOptions, kind: str) -> Images:
+    source = _open_files(options, kind)
     entries = source.image_files
     assert entries is not None
 
@@ -88,13 +100,14 @@ def _folder_images(folder: str, options: ClassifyOptions) -> tuple[list[str], Na
     known = wanted.union(IMAGE_EXTENSIONS)
     names = [e.name for e in visible if extension_of(e.name) in known and not e.is_dir()]
     classes = {}
-    if not names or options.split:
+    if options.split:
+        dataset, _, _ = read_folder(folder, Reading(split=options.split))
+        names, classes = list(map(os.fsdecode, dataset.entries.paths)), dataset.names
+    elif not names:
         try:
             dataset = ClassFolders(FileTree(folder)).read()
         except FormatError:
             raise FormatError(f"{folder} holds no images, and is no database.") from None
-        if split := choose_split(folder, dataset.splits, options.split, uses_labels=False):
-            dataset = dataset.only(split)
         names, classes = list(map(os.fsdecode, dataset.entries.paths)), dataset.names
     names.sort(key=os.fsencode)
     if others := [name for name in names if extension_of(name) not in wanted]:

@@ -97,7 +97,7 @@ def choose_label_map(files: AnnotationFiles, options: AnnosetOptions) -> LabelMa
         return label_map
     if items := files.own_items():
         label_map = LabelMap(items, next((f.name for f in files.whole_files.values()), "its names"))
-        if files.whole_files:
+        if files.whole_files and options.list_kind != "folder":  # which numbers all its files
             _warn_of_own_numbers(label_map, next(iter(files.whole_files.values())))
         return label_map
     if options.label_type not in ("txt", "yolo"):
