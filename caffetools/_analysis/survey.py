@@ -1,7 +1,6 @@
 """One pass over a dataset that gathers all there is to know, in a few bytes for each record."""
 
 import dataclasses
-import hashlib
 import itertools
 import os
 import re
@@ -15,6 +14,7 @@ import numpy as np
 from caffetools._analysis.contents import Contents, MaskClass
 from caffetools._analysis.findings import MOST_NAMED
 from caffetools._analysis.fingerprint import block_digest, blocks
+from caffetools._analysis.image_digest import DIGEST_BYTES, image_digest
 from caffetools._base.parallel import map_ordered
 from caffetools._base.reports import Report
 from caffetools._base.spans import copies
@@ -25,7 +25,6 @@ from caffetools.errors import FormatError, ImageError
 from caffetools.io._images.record_facts import Form, form_of, format_of, pending_turn
 from caffetools.io._records.record import Record, label_values
 
-DIGEST_BYTES = 16
 NO_LABEL = 2**31  # in place of the label of a record that is no Datum
 _FIRST_BAD_KEYS = 10
 _KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each follow a NUL
@@ -209,7 +208,7 @@ class _BlockSurvey:
                 if not part.contents.count_mask(planes, row):
                     break
         if self._depth.decode:
-            part.image_digests += b"".join(map(_digest, images))
+            part.image_digests += b"".join(map(image_digest, images))
         if self._thumbnails:
             for row, planes in enumerate(images):
                 self._thumbnails.put(row, planes)
@@ -247,7 +246,7 @@ class _BlockSurvey:
             return _Image(form.shape)
         if self._thumbnails:
             self._thumbnails.put(row, planes, pending_turn(record))
-        return _Image(form.shape, _digest(_dense(planes)))
+        return _Image(form.shape, image_digest(_dense(planes)))
 
     def _note_bad(self, row: int, cause: str, *, is_datum: bool) -> None:
         self._part.bad_images += is_datum
@@ -292,16 +291,3 @@ def _examine(record: Record, decode: bool) -> tuple[Form, Array | None, str | No
     if planes.dtype.kind == "f" and not np.isfinite(planes).all():
         damage = "holds NaN or infinity"
     return Form(format_of(record), planes.shape), planes, damage
-
-
-def _digest(planes: Array) -> bytes:
-    """The same for bytes as for floats of their values, and for gray in one plane as in three."""
-    if planes.dtype != np.uint8:
-        with np.errstate(invalid="ignore"):
-            as_bytes = planes.astype(np.uint8)
-        planes = as_bytes if np.array_equal(as_bytes, planes) else planes
-    if len(planes) == 3 and planes[0].tobytes() == planes[1].tobytes() == planes[2].tobytes():
-        planes = planes[:1]
-    digest = hashlib.sha256(b"%d %d %d " % planes.shape)
-    digest.update(np.ascontiguousarray(planes).data)
-    return digest.digest()[:DIGEST_BYTES]

@@ -13,9 +13,7 @@ from typing import Any, TextIO
 
 from caffetools._base.reports import Report
 from caffetools._base.staging import published
-from caffetools._base.wording import counted as counted
-from caffetools._base.wording import escape as escape
-from caffetools._base.wording import log
+from caffetools._base.wording import escape, log
 from caffetools.errors import OptionError
 
 _PLAIN_PROGRESS_SECONDS = 10

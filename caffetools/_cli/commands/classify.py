@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from caffetools._base.reports import Report
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._jobs.classify.run import ClassifyReport, classify

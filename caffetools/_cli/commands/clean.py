@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._cli.inspect_text import group_lines
 from caffetools._jobs.clean.run import CleanOptions, CleanReport, clean

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from caffetools._base.wording import shape_text
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted, shape_text
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._jobs.convert_imageset import convert_imageset
 from caffetools._pipeline.conversion.options import ConvertOptions

@@ -1,7 +1,7 @@
 from typing import Any
 
-from caffetools._base.wording import shape_text
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted, shape_text
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._jobs.convert_mnist_data import convert_mnist_data
 from caffetools._pipeline.mnist import MnistOptions

@@ -2,8 +2,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from caffetools._base.wording import shape_text
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted, shape_text
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._formats.keys import without_number
 from caffetools._jobs.diff import Difference, DiffOptions, DiffReport, diff

@@ -1,6 +1,7 @@
 from typing import Any
 
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._jobs.get_image_size import ImageSizeOptions, get_image_size
 

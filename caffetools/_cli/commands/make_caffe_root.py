@@ -1,7 +1,8 @@
 from pathlib import Path
 from typing import Any
 
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._jobs.make_caffe_root.run import CaffeRootOptions, make_caffe_root
 from caffetools._jobs.make_caffe_root.scripts import in_front_of

@@ -1,7 +1,8 @@
 import os
 from typing import Any
 
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._jobs.make_list.options import MakeListOptions
 from caffetools._jobs.make_list.run import (

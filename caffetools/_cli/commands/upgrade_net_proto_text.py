@@ -1,7 +1,7 @@
 from typing import Any
 
-from caffetools._base.wording import first_few
-from caffetools._cli.console import Console, counted
+from caffetools._base.wording import counted, first_few
+from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
 from caffetools._jobs.upgrade_net_proto_text import upgrade_net_proto_text
 from caffetools._pipeline.upgrading import UpgradeOptions, UpgradeReport
