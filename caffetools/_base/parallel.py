@@ -105,6 +105,8 @@ def map_spans(
 class _Threads(Generic[Task, Result]):
     """With one worker, the consumer's own thread does the work."""
 
+    _is_finalizing = staticmethod(sys.is_finalizing)
+
     def __init__(self, work: Callable[[Task], Result], workers: int) -> None:
         from concurrent.futures import ThreadPoolExecutor  # slow to load, for a model's start
 
@@ -119,7 +121,10 @@ class _Threads(Generic[Task, Result]):
         return self._executor.submit(self._work, task).result
 
     def close(self) -> None:
-        self._executor.shutdown(cancel_futures=True)
+        # A generator that was left unfinished is closed at exit, when Python has ended the
+        # threads and may have cleared any module's globals.
+        if not self._is_finalizing():
+            self._executor.shutdown(cancel_futures=True)
 
 
 def _pool(

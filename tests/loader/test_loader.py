@@ -1,5 +1,7 @@
 import itertools
 import os
+import subprocess
+import sys
 import threading
 import tracemalloc
 from pathlib import Path
@@ -208,3 +210,13 @@ def test_an_empty_database_has_no_batches(backend):
 def test_bad_settings_are_refused_at_once(settings):
     with pytest.raises(OptionError, match=f"^{next(iter(settings))} must be"):
         Loader("db", **settings)
+
+
+def test_an_epoch_that_is_unfinished_at_exit_is_quiet():
+    """PyTorch keeps modules alive, and Python then clears their globals before their objects."""
+    write_database("unfinished", raw_datums(5))
+    program = (
+        "import os, sys, caffetools; epoch = iter(caffetools.Loader('unfinished')); next(epoch); "
+        "os.modules = list(sys.modules.values())"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr == b""
