@@ -314,3 +314,14 @@ def test_the_output_never_replaces_the_archive_of_the_images(cli):
         archive.add("a.png")
     arguments = ("--root=images.npy", "--overwrite", "val.txt", "images.npy")
     assert "would replace the input" in cli("classify", *TinyNet.flags, *arguments, status=2).err
+
+
+def test_an_archive_for_detection_is_classified_whole_or_by_split(cli):
+    Path("a.txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    with tarfile.open("yolo.tar", "w") as archive:
+        for split in ("train", "val"):
+            archive.add("a.png", f"{split}/images/a.png")
+            archive.add("a.txt", f"{split}/labels/a.txt")
+    for flags, count in (([], 2), (["--split=val"], 1)):
+        done = cli("classify", *TinyNet.flags, *flags, "--json", "yolo.tar", f"out{count}")
+        assert done.json["count"] == count
