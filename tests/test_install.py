@@ -1,13 +1,16 @@
 """Installed as users install it: from wheels alone, outside the checkout, with no extras."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
+import caffetools
 from tests.nets.tiny import TinyNet
 from tests.support import PROJECT, records
 
@@ -16,6 +19,25 @@ pytestmark = pytest.mark.install
 # Other interpreters to try, as in `OTHER_PYTHONS="python3.13 conda/bin/python"`. conda-forge's
 # is built for an old glibc, and lacks functions such as os.memfd_create.
 PYTHONS = [sys.executable, *os.environ.get("OTHER_PYTHONS", "").split()]
+
+_CLASSIFY = "caffetools classify --model_def deploy.prototxt --pretrained_model net.caffemodel"
+NEEDS_EXTRA = {  # the arguments of `python -m`
+    "hdf5": "caffetools copy lmdb out.h5",
+    "parquet": "caffetools copy lmdb out.parquet",
+    "leveldb": "caffetools copy --backend leveldb lmdb out",
+    "dask": "caffetools compute_image_mean --scheduler tcp://127.0.0.1:1 lmdb",
+    "torch": "caffetools export_torch deploy.prototxt net.caffemodel torch_net",
+    "classify": f"{_CLASSIFY} lmdb out.npy",
+    "gpu": f"{_CLASSIFY} --gpu lmdb out.npy",
+    "python2": "caffetools.pycaffe --python2 old.py",
+}
+_EVERY_HELP = """
+import caffetools
+from caffetools._cli.main import cli
+
+for name in caffetools._commands():
+    cli.main([name, "--help"], standalone_mode=False)
+"""
 
 
 def run(*command, **settings):
@@ -49,23 +71,37 @@ def install_and_convert(python, *requirements):
     assert len(records("lmdb")) == 32
     assert records("leveldb") == records("lmdb")
     assert Path("leveldb.mean").read_bytes() == Path("lmdb.mean").read_bytes()
+    helps = run("venv/bin/python", "-c", _EVERY_HELP)
+    assert helps.count("Example:") == len(caffetools._commands())
     assert list(Path("venv").glob("lib/*/site-packages/caffetools/py.typed"))
+
+
+def advice_for(extra):
+    """The command that the error names when this extra is missing."""
+    command = ["venv/bin/python", "-m", *NEEDS_EXTRA[extra].split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done
+    return shlex.split(done.stderr.rpartition("Run: ")[2])
 
 
 def check_missing_extras(origin):
     """Each names the command that installs it, from the place that this copy came from."""
     TinyNet()
-    for extra, arguments in {
-        "hdf5": "copy lmdb out.h5",
-        "parquet": "copy lmdb out.parquet",
-        "dask": "compute_image_mean --scheduler tcp://127.0.0.1:1 lmdb",
-        "torch": "export_torch deploy.prototxt net.caffemodel torch_net",
-        "classify": "classify --model_def deploy.prototxt --pretrained_model net.caffemodel lmdb x",
-    }.items():
-        command = ["venv/bin/caffetools", *arguments.split()]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        advice = done.stderr.rpartition("Run: pip install")[2]
-        assert (done.returncode, f"[{extra}]" in advice, origin in advice) == (1, True, True), done
+    Path("old.py").write_text("print 'old'\n")
+    # As on a machine that has no wheel of either LevelDB package.
+    run("venv/bin/pip", "uninstall", "--yes", "plyvel", "plyvel-next")
+    for extra in NEEDS_EXTRA:
+        *command, requirement = advice_for(extra)
+        assert command == ["pip", "install"]
+        assert f"[{extra}]" in requirement
+        assert origin in requirement
+    run("venv/bin/python", "-m", *advice_for("python2"))
+    assert run("venv/bin/python", "-m", *NEEDS_EXTRA["python2"].split()) == "old\n"
+
+
+def test_every_extra_is_tried():
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text("utf-8"))["project"]
+    assert project["optional-dependencies"].keys() - {"dev"} == NEEDS_EXTRA.keys()
 
 
 @pytest.mark.parametrize("python", PYTHONS)

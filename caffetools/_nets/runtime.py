@@ -130,12 +130,12 @@ def load_runtime() -> None:
 
 def check_gpu() -> None:
     """Raise unless ONNX Runtime has a GPU provider to try."""
-    _choose_provider(_onnxruntime().SessionOptions(), 0)
+    _choose_provider(_onnxruntime(extra="gpu").SessionOptions(), 0)
 
 
-def _onnxruntime() -> Any:
+def _onnxruntime(extra: str = "classify") -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read on import
-    return require("onnxruntime", "classify")
+    return require("onnxruntime", extra)
 
 
 def _choose_provider(options: Any, gpu: int | None) -> tuple[str, list[Any] | None]:
