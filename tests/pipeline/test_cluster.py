@@ -16,7 +16,7 @@ from tests.support import raw_datums, records, write_database
 
 @pytest.fixture
 def scheduler(dask_client):
-    dask_client.wait_for_workers(2)
+    dask_client.wait_for_workers(1)  # one test kills the other, which may not be restarted
     return ("--scheduler", dask_client.scheduler.address)
 
 
