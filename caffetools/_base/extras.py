@@ -27,6 +27,7 @@ def _install_command(extra: str) -> str:
     origin = json.loads(next(filter(None, records), "{}"))
     url = origin.get("url", "file:PATH/TO/caffetools")
     if vcs := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # older pips insist on a host
         requirement = f"caffetools[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
     elif url.startswith("file:"):
         requirement = f"{unquote(urlsplit(url).path)}[{extra}]"

@@ -15,6 +15,10 @@ from caffetools._base.extras import require
             {"url": "ssh://example.org/c", "vcs_info": {"vcs": "git", "commit_id": "1a"}},
             "pip install 'caffetools[gpu] @ git+ssh://example.org/c@1a'",
         ),
+        (
+            {"url": "file:///code", "vcs_info": {"vcs": "git", "commit_id": "1a"}},
+            "pip install 'caffetools[gpu] @ git+file://localhost/code@1a'",
+        ),
     ],
 )
 def test_a_missing_extra_names_the_command_for_this_copy(origin, command, tmp_path, monkeypatch):
