@@ -12,7 +12,7 @@ from caffetools._nets.graph import Dims
 
 _FILLERS = ("constant", "gaussian", "positive_unitball", "uniform", "xavier", "msra", "bilinear")
 _CUDNN = 2  # in every layer's own enum of engines
-_NEVER_IN_PLACE = ("AbsVal", "Flatten", "Reshape", "Split")
+_NEVER_IN_PLACE = ("AbsVal", "Flatten", "Reshape", "Split", "SPP")
 _WRONG_IN_PLACE = ("Convolution", "Deconvolution", "InnerProduct", "LRN", "Pooling")
 _NOT_IN_PLACE = "the type {} cannot work in place. Give its top a name of its own."
 
