@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.harness import CAFFETOOLS, Bench, measure, peak_megabytes, print_row, remove
 
-_COUNTS = (130_000, 1_300_000)
+_COUNTS = (130_000, 1_300_000, 130_000)  # the small one twice, since a machine's load drifts
 _IMAGE = np.random.RandomState(0).randint(0, 256, (8, 8, 3), np.uint8)
 _PNG = cv2.imencode(".png", _IMAGE)[1].tobytes()
 
@@ -28,18 +28,19 @@ def _growth(
     bench: Bench, title: str, name: str, write: Callable[[Path, int], None], *flags: str
 ) -> None:
     """A row has the CPU time for each count, their ratio, and the memory for the larger."""
-    source, output, seconds = bench.work / name, bench.work / "out", []
+    source, output = bench.work / name, bench.work / "out"
+    seconds, memory = [], []
     run = partial(measure, [CAFFETOOLS, "copy", *flags, source, output], outputs=[output])
     for count in _COUNTS:
         write(source, count)
         before = _cpu_seconds_of_children()
-        memory = peak_megabytes(run)
+        memory.append(peak_megabytes(run))
         seconds.append(_cpu_seconds_of_children() - before)
         remove(source)
     remove(output)
-    small, large = seconds
+    small, large = (seconds[0] + seconds[2]) / 2, seconds[1]
     times = f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}×"
-    print_row(f"`copy` from {title}", *times, f"{memory:.0f} MB")
+    print_row(f"`copy` from {title}", *times, f"{memory[1]:.0f} MB")
 
 
 def _write_repository(folder: Path, count: int) -> None:
