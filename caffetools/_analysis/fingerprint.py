@@ -10,7 +10,7 @@ import numpy as np
 
 from caffetools._base.spans import concatenated, joined, lengths
 from caffetools._base.types import Buffer
-from caffetools._formats.source import Chunk
+from caffetools._formats.chunks import Chunk
 
 _BLOCK_BYTES = 4 << 20
 _BLOCK_RECORDS = 4096

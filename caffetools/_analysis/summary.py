@@ -116,13 +116,13 @@ def summarise(
         formats[form.format] += count
     labels = np.frombuffer(survey.labels, np.int64)
     labels = labels[labels != NO_LABEL]
-    is_database = source.holds_values
-    contents = survey.contents
+    is_database = source.codec.holds_values
+    contents, files = survey.contents, source.image_files
     report = DatasetReport(
-        kind="database" if is_database else source.format,
-        backend=source.format,
+        kind="database" if is_database else source.storage.format,
+        backend=source.storage.format,
         count=len(survey),
-        bytes=source.size_on_disk,
+        bytes=files.size_on_disk(range(len(survey))) if files else source.storage.size_on_disk,
         shards=len(shard_folders(Path(source.name))) if is_database else 0,
         splits=_split_sizes(source, len(survey)),
         shapes=shape_counts(survey.shapes()),

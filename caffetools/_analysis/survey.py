@@ -19,8 +19,10 @@ from caffetools._base.parallel import map_ordered
 from caffetools._base.reports import Report
 from caffetools._base.spans import copies
 from caffetools._base.types import Array, Progress, Shape
+from caffetools._formats.access import scan
+from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.keys import lacks_zeros
-from caffetools._formats.source import Chunk, Codec, Source
+from caffetools._formats.source import Source
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._images.record_facts import Form, form_of, format_of, pending_turn
 from caffetools.io._records.record import Record, label_values
@@ -134,7 +136,7 @@ def survey_of(source: Source, depth: Depth, progress: Progress, jobs: int | None
             part.block_digests += block_digest(block)
         return part
 
-    chunks = source.scan(progress)
+    chunks = scan(source, progress)
     tasks = blocks(chunks) if depth.fingerprint else chunks
     whole = Survey() if depth.likenesses is None else Survey(likenesses=depth.likenesses)
     # Headers alone are all Python's work, which more threads would only slow.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from caffetools._base.types import Array
+from caffetools._formats.access import scan
 from caffetools._formats.source import Source
 from caffetools.errors import FormatError
 from caffetools.io._records.record import Box, Record
@@ -18,7 +19,7 @@ _VALUE_SLACK = 0.05  # of the largest value in a target that is no mask
 
 def first_other_key(source: Source, labels: Source) -> str | None:
     """A sentence on the first place where images and labels have different keys."""
-    ours, theirs = ((key for chunk in s.scan() for key in chunk.keys) for s in (source, labels))
+    ours, theirs = ((key for chunk in scan(s) for key in chunk.keys) for s in (source, labels))
     for index, (key, other) in enumerate(zip(ours, theirs, strict=False)):
         if key != other:
             return (

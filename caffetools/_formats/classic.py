@@ -13,7 +13,7 @@ import numpy as np
 
 from caffetools._base.types import Array, Batch, Buffer, StrPath
 from caffetools._base.wording import LFS_POINTER, is_lfs_pointer, log, shape_text
-from caffetools._formats.source import Chunk, Codec
+from caffetools._formats.chunks import Chunk, Codec
 from caffetools.errors import FormatError
 from caffetools.io._records.record import Record
 from caffetools.io._records.serializing import serialize_array

@@ -10,10 +10,12 @@ from typing import Any, cast
 
 from caffetools._base.outputs import Kind, Outputs
 from caffetools._base.types import Batch, Buffer, Progress, StrPath
+from caffetools._formats.chunks import Chunk, parsed_extras
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.names_note import read_names, write_names
+from caffetools._formats.reading import Reading
 from caffetools._formats.sink import Rows, Sink, Writing
-from caffetools._formats.source import Chunk, Names, Reading, Source, Stores, parsed_extras
+from caffetools._formats.source import FormatSource, Names, Source, Stores
 from caffetools.db._numbering import Keys, Scan
 from caffetools.db._reader import Reader, ReaderViews
 from caffetools.db._store import KeyRange
@@ -31,7 +33,7 @@ CRNN = (
 )
 
 
-class DatabaseSource(Source):
+class DatabaseSource(FormatSource):
     """Its items are the stored values, and its pieces are a shard's number and a range of keys."""
 
     holds_values = True
@@ -63,7 +65,7 @@ class DatabaseSource(Source):
     def size_on_disk(self) -> int:
         return self.views.size_on_disk
 
-    def size(self) -> int:
+    def __len__(self) -> int:
         return self._keys.count
 
     def keys(self, indices: Sequence[int]) -> list[bytes]:

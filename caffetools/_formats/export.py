@@ -15,13 +15,13 @@ from caffetools._base.outputs import Kind, Outputs, also_holds
 from caffetools._base.staging import Stage
 from caffetools._base.types import Buffer, StrPath
 from caffetools._formats.boxes.coco import CocoWriter
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import RecordFile, as_file
 from caffetools._formats.keys import without_number
 from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.lines import IMAGE_NAME_END
 from caffetools._formats.lists.writing import write_class_names
 from caffetools._formats.sink import Rows, Sink, Writing
-from caffetools._formats.source import Chunk
 from caffetools.errors import FormatError
 from caffetools.io._images.codecs import encode
 from caffetools.io._images.record_facts import form_of, is_numbers

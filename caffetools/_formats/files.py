@@ -13,8 +13,9 @@ import numpy as np
 from caffetools._base.outputs import ANY_FILE
 from caffetools._base.types import Array, Buffer
 from caffetools._base.wording import LFS_POINTER, is_lfs_pointer
+from caffetools._formats.chunks import Chunk, parsed_extras
 from caffetools._formats.keys import DIGITS
-from caffetools._formats.source import Chunk, Source, parsed_extras
+from caffetools._formats.source import FormatSource
 from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._file_kinds import kind_of_file
 from caffetools.io._images.codecs import MAX_PIXELS, encode, to_image
@@ -84,7 +85,7 @@ class OutputFile(io.FileIO):
         return count
 
 
-class FileDataset(Source):
+class FileDataset(FormatSource):
     """Records by position in one or more files. It keeps a few of them open."""
 
     _MOST_OPEN = 64

@@ -12,7 +12,8 @@ from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.folder_dataset import FolderDataset, numbering_file
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.metadata import Metadata, metadata_files
-from caffetools._formats.source import Names, Reading
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Names
 from caffetools._formats.splits import split_in
 from caffetools.errors import OptionError
 

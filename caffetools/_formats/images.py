@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from caffetools._base.wording import log
+from caffetools._formats.chunks import Chunk, Codec, Sample
 from caffetools._formats.keys import numbered_key
 from caffetools._formats.lists.reading import ImageList, read_list
-from caffetools._formats.source import Chunk, Names, Reading, Sample, Source
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import FormatSource, Names, Source
 from caffetools._formats.splits import split_name
 from caffetools._formats.wrappers import Wrapper
 from caffetools.errors import ImageError, OptionError
@@ -29,7 +31,7 @@ _NO_RESIZE = Resize()
 
 
 @dataclasses.dataclass
-class FileSource(Source):
+class FileSource(FormatSource):
     """Record i is the entry `order[i]`, under the key that convert_imageset gives `numbers[i]`.
 
     As a record, a file is its own bytes, unchecked: the pipeline makes the record to store. As a
@@ -47,13 +49,12 @@ class FileSource(Source):
         self.name, self.image_files = self.entries.name, self.entries
         self._noticed: set[str] = set()
 
-    def size(self) -> int:
+    def __len__(self) -> int:
         return len(self.order)
 
     @property
     def size_on_disk(self) -> int:
-        paths = (path for index in self.order for path in self.entries.images(index))
-        return sum(max(0, self.entries.root.stamp(path)[0]) for path in paths)
+        return self.entries.size_on_disk(self.order)
 
     def title(self, index: int) -> bytes:
         return self.entries.paths[self.order[index]]
@@ -129,21 +130,42 @@ class FileSource(Source):
 class Resized(Wrapper):
     """Image files whose samples are resized, each before a line's several are stacked."""
 
-    inner: FileSource
-
     def __init__(self, files: FileSource, resize: Resize) -> None:
         super().__init__(files)
-        self._resize = resize
+        self._resize, self._codec = resize, _ResizedFiles(files, resize)
 
-    def sample(self, item: int, colour: Colour) -> Sample:
-        return self.inner.sample(item, colour, self._resize)
+    @property
+    def codec(self) -> Codec:
+        return self._codec
 
     def _own(self, chunk: Chunk) -> Chunk:
-        return Chunk(self, chunk.keys, chunk.items)
+        return Chunk(self._codec, chunk.keys, chunk.items)
 
     def _around(self, inner: Source) -> Source:
-        assert isinstance(inner, FileSource)
-        return Resized(inner, self._resize)
+        return resized(inner, self._resize)
+
+
+class _ResizedFiles(Codec):
+    def __init__(self, files: FileSource, resize: Resize) -> None:
+        self._files, self._resize = files, resize
+
+    def sample(self, item: int, colour: Colour) -> Sample:
+        return self._files.sample(item, colour, self._resize)
+
+    def parse(self, item: int) -> Record:
+        return self._files.parse(item)
+
+    def label(self, item: int) -> int:
+        return self._files.label(item)
+
+    def place(self, key: bytes, item: int) -> str:
+        return self._files.place(key, item)
+
+    def listed(self, item: int) -> tuple[ImageList, int] | None:
+        return self._files.listed(item)
+
+    def extras(self, items: Sequence[int]) -> set[str]:
+        return self._files.extras(items)
 
 
 def resized(source: Source, resize: Resize) -> Resized:

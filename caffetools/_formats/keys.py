@@ -7,7 +7,7 @@ from typing import Any
 
 from caffetools._base.types import Buffer
 from caffetools._base.wording import log
-from caffetools._formats.source import Chunk
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.wrappers import Wrapper
 from caffetools.db._store import MAX_KEY_BYTES
 from caffetools.errors import DatabaseError

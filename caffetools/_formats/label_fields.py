@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from caffetools._base.wording import first_few, log
-from caffetools._formats.source import Names, Reading
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Names
 from caffetools.errors import FormatError
 from caffetools.io._records.record import Record, labelled
 

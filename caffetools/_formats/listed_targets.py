@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.source import Source
+from caffetools._formats.source import FormatSource, Source
 from caffetools.errors import ImageError
 from caffetools.io._images.codecs import decode, turn
 from caffetools.io._images.headers import exif_orientation
@@ -14,15 +14,15 @@ from caffetools.io._images.tiff import is_tiff
 from caffetools.io._records.record import Record
 
 
-class _ListedTargets(Source):
+class _ListedTargets(FormatSource):
     format = "list"
 
     def __init__(self, images: Source, entries: ImageList) -> None:
         self._entries = entries
-        self.name, self.limit, self._images = images.name, images.limit, images
+        self.name, self._images = images.name, images
 
-    def size(self) -> int:
-        return self._images.size()
+    def __len__(self) -> int:
+        return len(self._images)
 
     def keys(self, indices: Sequence[int]) -> list[bytes]:
         return self._images.keys(indices)

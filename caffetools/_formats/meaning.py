@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 
 from caffetools._base.wording import first_few, log
+from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.relabelled import Relabelled, Relabelling
-from caffetools._formats.source import Chunk, Names, Source
+from caffetools._formats.source import Names, Source
 from caffetools._formats.wrappers import Wrapper
 from caffetools.errors import FormatError
 from caffetools.io._records.record import Record
@@ -16,20 +17,22 @@ class Renamed(Wrapper):
     """The same records under other class names, and with a `relabelling` under other labels."""
 
     def __init__(self, inner: Source, names: Names, relabelling: Relabelling | None = None) -> None:
-        super().__init__(inner, Relabelled(inner, relabelling) if relabelling else None)
+        super().__init__(inner)
         self._names, self._relabelling = names, relabelling
 
     @property
     def class_names(self) -> Names:  # type: ignore[override]
         return self._names
 
+    @property
+    def codec(self) -> Codec:
+        inner = self.inner.codec
+        return Relabelled(inner, self._relabelling) if self._relabelling else inner
+
     def _own(self, chunk: Chunk) -> Chunk:
         if not self._relabelling:
             return chunk
         return Chunk(Relabelled(chunk.codec, self._relabelling), chunk.keys, chunk.items)
-
-    def _around(self, inner: Source) -> Source:
-        return Renamed(inner, self._names, self._relabelling)
 
 
 def named_by(source: Source, labels_file: ClassNames) -> Source:

@@ -21,9 +21,10 @@ from caffetools._formats.arrays.layout import ArrayFile, Form
 from caffetools._formats.arrays.sink import ArraySink, LabelColumn
 from caffetools._formats.arrays.source import ArraySource
 from caffetools._formats.files import DATASET_FILE, Descriptor, InputFile
+from caffetools._formats.reading import Reading
 from caffetools._formats.scratch import ScratchFile
 from caffetools._formats.sink import Writing
-from caffetools._formats.source import Names, Reading
+from caffetools._formats.source import Names
 from caffetools._formats.stored_names import MOST_BYTES, names_as_json, names_from_json
 from caffetools.errors import CaffeToolsError, FormatError
 from caffetools.io._images.npy import NPY, write_npy_header

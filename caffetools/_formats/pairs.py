@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.chunks import Chunk
+from caffetools._formats.source import Source
 from caffetools._formats.wrappers import Wrapper
 
 
@@ -31,6 +32,3 @@ class Paired(Wrapper):
             targets = self.targets.take(indices[start : start + len(chunk)])
             yield dataclasses.replace(chunk, targets=targets)
             start += len(chunk)
-
-    def files_like(self, path: str) -> Iterable[str]:
-        return [*self.inner.files_like(path), *self.targets.files_like(path)]

@@ -18,8 +18,9 @@ from caffetools._formats.hdf5.listing import is_hdf5_list
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.parquet.repository import is_repository
 from caffetools._formats.patterns import is_pattern, refuse_part_of_half_replaced
+from caffetools._formats.reading import Reading
 from caffetools._formats.sink import Sink, Writing
-from caffetools._formats.source import Names, Reading, Source, Stores
+from caffetools._formats.source import Names, Source, Stores
 from caffetools._formats.splits import may_overlap
 from caffetools._formats.wrappers import Limited, Selected
 from caffetools.db._detect import holds_databases, is_database
@@ -190,9 +191,9 @@ def open_source(
             "image. In Python, the transforms take arrays."
         )
     source: Source = _load(found.source)(name, reading)
-    if backend not in (None, source.format):
+    if backend not in (None, source.storage.format):
         raise DatabaseError(
-            f"The backend of {name} is {source.format}, not {backend}. Leave out --backend."
+            f"The backend of {name} is {source.storage.format}, not {backend}. Leave out --backend."
         )
     if resize:
         source = _load("images:resized")(source, resize)

@@ -10,9 +10,10 @@ import numpy as np
 
 from caffetools._base.outputs import Outputs
 from caffetools._base.types import Array
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import DATASET_FILE, FileDataset, InputFile
+from caffetools._formats.reading import Reading
 from caffetools._formats.sink import Rows, Sink
-from caffetools._formats.source import Chunk, Reading
 from caffetools.errors import FormatError
 from caffetools.io._records.record import IMAGE_START, Box, Record, label_values, labelled
 
@@ -99,7 +100,7 @@ class RecordIoSource(FileDataset):
         self._has_boxes &= has_an_object
         if identities:
             self._drop_index_records(bare_ids, *identities)
-        first = self.take(range(min(self.size(), _FIRST_RECORDS))).each(self._image_and_labels)
+        first = self.take(range(min(len(self), _FIRST_RECORDS))).each(self._image_and_labels)
         if all(isinstance(record, FormatError) for record in first):
             raise FormatError(f"{path} is {_NOUN}, but not of images, as those of im2rec are.")
 
@@ -110,7 +111,7 @@ class RecordIoSource(FileDataset):
         self._ends = array("q", np.delete(self._ends, dropped).tobytes())
         self._has_faces, self._has_boxes = True, False
 
-    def size(self) -> int:
+    def __len__(self) -> int:
         return len(self._starts)
 
     def extras(self, items: Sequence[int]) -> set[str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from caffetools import proto
 from caffetools._base.types import Batch, Buffer
-from caffetools._formats.source import Codec, Sample
+from caffetools._formats.chunks import Codec, Sample
 from caffetools.errors import FormatError
 from caffetools.io._records.dialects import DATUM_LABEL
 from caffetools.io._records.record import Record

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from caffetools._base.types import Buffer, Progress, StrPath
 from caffetools._base.wording import log
-from caffetools._formats.source import Chunk, Source, Stores
+from caffetools._formats.chunks import Chunk
+from caffetools._formats.source import Source, Stores
 from caffetools.errors import FormatError
 
 

@@ -1,30 +1,31 @@
 """Sources that show another source differently: its first records, or chosen ones."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from caffetools._base.types import Array, Batch, Buffer
-from caffetools._formats.source import Chunk, Codec, Names, Sample, Source, Stores
-from caffetools.io._records.record import Record
-
-if TYPE_CHECKING:
-    from caffetools._formats.lists.image_list import ImageList
-    from caffetools.io._images.codecs import Colour
+from caffetools._base.types import Array
+from caffetools._formats.chunks import Chunk, Codec
+from caffetools._formats.source import Names, Source, Storage
 
 
 class Wrapper(Source):
     """The inner source as it is. A subclass overrides what it changes."""
 
-    def __init__(self, inner: Source, codec: Codec | None = None) -> None:
+    def __init__(self, inner: Source) -> None:
         self.inner = inner
-        self._codec = inner if codec is None else codec
-        self.name, self.format, self.limit = inner.name, inner.format, inner.limit
-        self.image_files, self.rows_at_once = inner.image_files, inner.rows_at_once
-        self.holds_values = self._codec.holds_values
+        self.name, self.image_files = inner.name, inner.image_files
         self.splits, self.split = dict(inner.splits), inner.split
+
+    @property
+    def codec(self) -> Codec:
+        return self.inner.codec
+
+    @property
+    def storage(self) -> Storage:
+        return self.inner.storage
 
     def _own(self, chunk: Chunk) -> Chunk:
         """One of the inner source's chunks, as this one shows it."""
@@ -44,12 +45,8 @@ class Wrapper(Source):
     def free_size(self) -> int | None:
         return self.inner.free_size
 
-    @property
-    def size_on_disk(self) -> int:
-        return self.inner.size_on_disk
-
-    def size(self) -> int:
-        return self.inner.size()
+    def __len__(self) -> int:
+        return len(self.inner)
 
     def keys(self, indices: Sequence[int]) -> list[bytes]:
         return self.inner.keys(indices)
@@ -72,10 +69,6 @@ class Wrapper(Source):
     def chunks(self, piece: Any = None) -> Iterator[Chunk]:
         return map(self._own, self.inner.chunks(piece))
 
-    def find(self, key: bytes) -> Chunk | None:
-        found = self.inner.find(key)
-        return found and self._own(found)
-
     def pieces(self, wanted: int) -> Sequence[Any]:
         return self.inner.pieces(wanted)
 
@@ -89,69 +82,21 @@ class Wrapper(Source):
     def prepare_random_access(self) -> None:
         self.inner.prepare_random_access()
 
-    def verify(self) -> None:
-        self.inner.verify()
-
-    def caveats(self, output: Stores) -> list[str]:
-        return self.inner.caveats(output)
-
-    def files_like(self, path: str) -> Iterable[str]:
-        return self.inner.files_like(path)
-
-    def close(self) -> None:
-        self.inner.close()
-
-    def parse(self, item: Any) -> Record:
-        return self._codec.parse(item)
-
-    def place(self, key: bytes, item: Any) -> str:
-        return self._codec.place(key, item)
-
-    def label(self, item: Any) -> int:
-        return self._codec.label(item)
-
-    def listed(self, item: Any) -> "tuple[ImageList, int] | None":
-        return self._codec.listed(item)
-
-    def value(self, item: Any) -> Buffer:
-        return self._codec.value(item)
-
-    def sample(self, item: Any, colour: "Colour") -> Sample:
-        return self._codec.sample(item, colour)
-
-    def stack(self, items: Sequence[Any]) -> tuple[Batch, Sequence[int]] | None:
-        return self._codec.stack(items)
-
-    def extras(self, items: Sequence[Any]) -> set[str]:
-        return self._codec.extras(items)
-
-    def lost_in_values(self, items: Sequence[Any]) -> set[str]:
-        return self._codec.lost_in_values(items)
-
 
 class Limited(Wrapper):
     """The first records. Those behind them are never read, counted or checked."""
 
-    limit: int
-
     def __init__(self, inner: Source, limit: int) -> None:
         super().__init__(inner)
-        self.limit = min(limit, inner.limit or limit)
-        self.splits = {name: _below(self.limit, rows) for name, rows in inner.splits.items()}
-        self._count = None if inner.free_size is None else min(inner.free_size, self.limit)
+        self._limit = limit
+        self.splits = {name: _below(self._limit, rows) for name, rows in inner.splits.items()}
+        self._count = None if inner.free_size is None else min(inner.free_size, self._limit)
 
     @property
     def free_size(self) -> int | None:
         return self._count
 
-    @property
-    def size_on_disk(self) -> int:
-        if (files := self.image_files) is None:
-            return self.inner.size_on_disk
-        paths = (path for index in range(len(self)) for path in files.images(index))
-        return sum(max(0, files.root.stamp(path)[0]) for path in paths)
-
-    def size(self) -> int:
+    def __len__(self) -> int:
         if self._count is None:
             self._count = sum(map(len, self.chunks()))
         return self._count
@@ -166,7 +111,7 @@ class Limited(Wrapper):
         return self._first_chunks() if piece is None else self.gather(piece)
 
     def _first_chunks(self) -> Iterator[Chunk]:
-        wanted = self.limit
+        wanted = self._limit
         for chunk in self.inner.chunks():
             yield chunk if len(chunk) <= wanted else chunk.select(range(wanted))
             wanted -= len(chunk)
@@ -176,9 +121,6 @@ class Limited(Wrapper):
     def prepare_random_access(self) -> None:
         if len(self):
             self.title(len(self) - 1)
-
-    def verify(self) -> None:
-        pass
 
 
 def _below(limit: int, indices: Sequence[int]) -> list[int]:
@@ -200,7 +142,7 @@ class Selected(Wrapper):
     def free_size(self) -> int:
         return len(self._indices)
 
-    def size(self) -> int:
+    def __len__(self) -> int:
         return len(self._indices)
 
     def keys(self, indices: Sequence[int]) -> list[bytes]:
@@ -228,9 +170,6 @@ class Selected(Wrapper):
         if (np.diff(indices) > 0).all():
             return _in_one_pass(self.inner, indices)
         return self.inner.gather(indices.data)
-
-    def find(self, key: bytes) -> Chunk | None:
-        return Source.find(self, key)
 
     def pieces(self, wanted: int) -> Sequence[range]:
         return Source.pieces(self, wanted)

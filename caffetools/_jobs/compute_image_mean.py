@@ -9,9 +9,10 @@ from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source, refuse_unused
 from caffetools._formats.sink import ErrorLimit
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.source import Source
 from caffetools._jobs.job import job
 from caffetools._pipeline.mean import Summing, Sums, log_processed, sum_records
 from caffetools.errors import DatabaseError, FormatError, OptionError
@@ -69,14 +70,14 @@ def compute_image_mean(options: MeanOptions) -> MeanReport:
             options.source, options, resize=options.resize, backend=options.backend
         ) as source,
     ):
-        log.info("Opened %s %s", source.format, source.name)
+        log.info("Opened %s %s", source.storage.format, source.name)
         # Bad files are skipped as convert_imageset skips them. A bad record is a wrong dataset.
         most = options.max_errors if source.image_files is not None else options.max_errors or 0
         first, planes = _first_image(source, colour, most)
         if options.pca and len(planes) > _MAX_PCA_CHANNELS:
             raise OptionError(f"--pca takes up to {_MAX_PCA_CHANNELS} channels, not {len(planes)}.")
         if output:
-            outputs.protect(source.files_like)
+            outputs.protect(source.storage.files_like)
             file = outputs.open(output, MEAN)
             serialize_mean(planes, mean_format(output))  # refuses early what no picture can hold
         per_pixel = bool(output) or not options.per_channel

@@ -17,8 +17,11 @@ from caffetools._base.parallel import CHUNK_BYTES, map_ordered
 from caffetools._base.reports import Report
 from caffetools._base.spans import are_equal, copies
 from caffetools._base.types import Array, Progress, Shape, StrPath
+from caffetools._formats.access import scan
+from caffetools._formats.chunks import Chunk
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source, refuse_unused
-from caffetools._formats.source import Chunk, Reading, Source
+from caffetools._formats.source import Source
 from caffetools._jobs.job import job
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.record_facts import format_of
@@ -115,11 +118,11 @@ def diff(options: DiffOptions) -> DiffReport:
 
 def _pairs(a: Source, b: Source, options: DiffOptions, report: DiffReport) -> Iterator[Pair]:
     """While both datasets go in step, a chunk of equal bytes is counted whole, and gives none."""
-    first, second = a.scan(options.progress), b.chunks()
+    first, second = scan(a, options.progress), b.chunks()
     for ours, theirs in itertools.zip_longest(first, second):
         if not (ours and theirs and are_equal(ours.keys, theirs.keys)):
             break
-        if a.holds_values and b.holds_values and are_equal(ours.items, theirs.items):
+        if a.codec.holds_values and b.codec.holds_values and are_equal(ours.items, theirs.items):
             report.same += len(ours)
         else:
             yield from zip(_rows(ours), _rows(theirs), strict=True)
@@ -134,7 +137,7 @@ def _pairs_by_path(a: Source, b: Source, progress: Progress) -> Iterator[Pair]:
     partners = partners_by_path(a, b)
     b.prepare_random_access()
     paired = _rows_from(None, b.gather(partners[partners != NO_PARTNER].data))
-    for ours, partner in zip(_rows_from(None, a.scan(progress)), partners.data, strict=True):
+    for ours, partner in zip(_rows_from(None, scan(a, progress)), partners.data, strict=True):
         yield ours, None if partner == NO_PARTNER else next(paired)
     for theirs in _rows_from(None, b.gather(np.setdiff1d(np.arange(len(b)), partners).data)):
         yield None, theirs
@@ -195,9 +198,12 @@ def _compare_all(first: Source, second: Source, pairs: list[Pair]) -> list[Diffe
 
 def _compare(key: str, *sides: tuple[Source, Any]) -> Difference | None:
     """None for two spellings of one Datum. Outside a database, the encoding does not count."""
-    change, are_stored = Difference(key, "changed"), all(source.holds_values for source, _ in sides)
+    change, are_stored = (
+        Difference(key, "changed"),
+        all(source.codec.holds_values for source, _ in sides),
+    )
     try:
-        a, b = (source.parse(item) for source, item in sides)
+        a, b = (source.codec.parse(item) for source, item in sides)
         if a.label != b.label:
             change.label = (a.label, b.label)
         ours, theirs = (list(record.labels or [record.label]) for record in (a, b))
@@ -216,8 +222,8 @@ def _compare(key: str, *sides: tuple[Source, Any]) -> Difference | None:
         else:
             is_gray = any(r.pixels is not None and len(r.pixels) == 1 for r in (a, b))
             old, new = (
-                source.sample(
-                    item, "gray" if is_gray and not source.holds_values else "native"
+                source.codec.sample(
+                    item, "gray" if is_gray and not source.codec.holds_values else "native"
                 ).planes
                 for source, item in sides
             )

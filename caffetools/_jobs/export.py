@@ -82,7 +82,9 @@ def export(options: ExportOptions) -> ExportReport:
             raise FormatError(f"{source.name} holds no Datum, so there is nothing to export.")
         sink.finish()
         outputs.publish()
-    rebuild, caveats = _how_to_rebuild(os.fspath(options.folder), sink, source.format, names)
+    rebuild, caveats = _how_to_rebuild(
+        os.fspath(options.folder), sink, source.storage.format, names
+    )
     for caveat in caveats:
         log.warning("%s", caveat)
     caveats += watch.losses.values()

@@ -11,9 +11,9 @@ from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.database import DatabaseSink
 from caffetools._formats.sink import Writing
-from caffetools._formats.source import Chunk
 from caffetools._jobs.job import job
 from caffetools._loader.data_layers import batches, has_source
 from caffetools._nets.blob_names import find_blob

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from caffetools._base.types import Array, StrPath
-from caffetools._formats.source import Reading
+from caffetools._formats.access import located
+from caffetools._formats.reading import Reading
 from caffetools._loader import pytorch
 from caffetools._loader.opening import open_resized
 from caffetools._loader.preparation import Preparation, Transform
@@ -74,7 +75,7 @@ class Dataset:
         self._count = len(self._source)
         self._preparation.open(self._source, label_db)
         if first := range(min(len(self), 8)):  # so that each worker need not say it again
-            self._preparation.say_dropped(self._source.extras(self._source.items(first)))
+            self._preparation.say_dropped(self._source.codec.extras(self._source.items(first)))
 
     def __len__(self) -> int:
         return self._count
@@ -93,7 +94,7 @@ class Dataset:
             read = preparation.read(index, self._source.items([index])[0])
             pair = preparation.pair(index, read)
         except FormatError as error:
-            raise self._source.located(error, index) from None
+            raise located(self._source, error, index) from None
         if read.damage:
             preparation.say_damaged(index, read.damage)
         if read.extras:

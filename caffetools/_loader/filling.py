@@ -14,6 +14,7 @@ import numpy as np
 
 from caffetools._base.parallel import map_ordered
 from caffetools._base.types import Array, Batch
+from caffetools._formats.access import located
 from caffetools._loader import planning
 from caffetools._loader.array_pool import ArrayPool
 from caffetools._loader.blocks import Block, Misfit
@@ -172,7 +173,7 @@ class _Work:
                 if read.target is not None:
                     block.targets[row] = self._preparation.target(index, read, drawn)
             except FormatError as error:
-                raise self._source.located(error, index) from None
+                raise located(self._source, error, index) from None
             done.extras.update(read.extras)
             if read.damage:
                 done.damages[index] = read.damage
@@ -181,7 +182,7 @@ class _Work:
     def _stacked(self, indices: list[int], words: Array) -> _Stacked | None:
         """These records at once, if they are raw bytes of the first record's shape."""
         items = self._reading.items(indices)
-        found = self._source.stack(items)
+        found = self._source.codec.stack(items)
         if not found:
             return None
         pixels, labels = found
@@ -189,7 +190,7 @@ class _Work:
         if (values[0].shape, values[0].dtype) != (self._plan.input_shape, np.uint8):
             return None
         # In a database only plain Datums stack, so there is no need to look at each.
-        extras = set() if self._source.holds_values else self._source.extras(items)
+        extras = set() if self._source.codec.holds_values else self._source.codec.extras(items)
         return _Stacked(self._filler(values, words), np.array(labels, np.int64), extras)
 
     def _filler(self, values: Batch, words: Array) -> Filler:

@@ -8,7 +8,8 @@ from caffetools._base.options import check_whole
 from caffetools._base.parallel import resolve_jobs
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Source
 from caffetools._loader.array_pool import ArrayPool
 from caffetools._loader.blocks import Block
 from caffetools._loader.filling import transformed_blocks

@@ -4,8 +4,9 @@ import os
 from typing import Any
 
 from caffetools._base.options import check_whole
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source, refuse_unused
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.source import Source
 from caffetools.errors import OptionError
 from caffetools.io._images.resize import Resize
 

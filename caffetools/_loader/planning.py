@@ -7,6 +7,7 @@ import numpy as np
 
 from caffetools._base.parallel import CHUNK_BYTES
 from caffetools._base.types import Array, Shape
+from caffetools._formats.access import located
 from caffetools._loader.preparation import Preparation
 from caffetools.errors import FormatError
 
@@ -43,7 +44,7 @@ def plan_work(preparation: Preparation, first: int) -> Plan:
         read = preparation.read(first, source.items([first])[0])
         result_shape, result_type = result_form(preparation, read.planes)
     except FormatError as error:
-        raise source.located(error, first) from None
+        raise located(source, error, first) from None
     has_array = preparation.function is None
     is_raw = read.planes.dtype == np.uint8 and not read.decoded
     can_stack = is_raw and has_array and read.target is None

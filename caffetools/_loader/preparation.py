@@ -92,19 +92,19 @@ class Preparation:
 
     def read(self, index: int, item: Any) -> Read:
         source, record = self.source, None
-        if source.holds_values:  # one parse then serves for all
-            record = source.parse(item)
+        if source.codec.holds_values:  # one parse then serves for all
+            record = source.codec.parse(item)
             planes, damage = decoded_view(record, self.colour)
             label, decoded, extras = record.label, record.pixels is None, record.extras()
         else:
-            planes, label, damage, decoded = source.sample(item, self.colour)
-            extras = list(source.extras([item]))
+            planes, label, damage, decoded = source.codec.sample(item, self.colour)
+            extras = list(source.codec.extras([item]))
         if self._as_uint8 and planes.dtype != np.uint8:
             raise FormatError(f"it holds {planes.dtype} values, which as_uint8 would lose")
         if not self.has_targets:
             return Read(planes, label, damage, decoded, extras, None)
         if source.image_files is None:  # files are turned, as their masks were
-            record = record or source.parse(item)
+            record = record or source.codec.parse(item)
         target = self.label_db.read(index) if self.label_db else self._boxes(index, record)
         if record and record.encoded and (self.boxes or not is_vector(target, _size(planes))):
             planes = self._as_stored(index, planes, exif_orientation(record.encoded))

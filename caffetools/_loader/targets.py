@@ -9,8 +9,10 @@ import numpy as np
 
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log, shape_text
+from caffetools._formats.access import located, sample_at, scan
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.source import Source
 from caffetools._loader.opening import check_path
 from caffetools._transforms import arrays
 from caffetools._transforms.geometry import Size, View, Window
@@ -26,13 +28,13 @@ _MAKE_BOTH = "Make both in one run of convert_imageset --label_db."
 def read_labels(source: Source) -> Array:
     """Each record's label, with nothing decoded."""
     labels, done = np.empty(len(source), np.int64), 0
-    for chunk in source.scan():
+    for chunk in scan(source):
         if stacked := chunk.codec.holds_values and chunk.codec.stack(chunk.items):
             labels[done : done + len(chunk)] = stacked[1]
         else:
             for index, label in enumerate(chunk.each(chunk.codec.label), done):
                 if isinstance(label, FormatError):
-                    raise source.located(label, index)
+                    raise located(source, label, index)
                 labels[index] = label
         done += len(chunk)
     return labels
@@ -77,7 +79,7 @@ class LabelDatabase:
     def read(self, index: int) -> Array:
         """C×H×W values, which may be a view of the database's pages."""
         try:
-            sample = self.source.sample_at(index, "native")
+            sample = sample_at(self.source, index, "native")
         except FormatError as error:
             raise FormatError(f"its record in {self.source.name}: {error}") from None
         if sample.damage:

@@ -9,8 +9,8 @@ from typing import Self
 from caffetools import proto
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import shape_text
+from caffetools._formats.access import first_shape
 from caffetools._formats.database import DatabaseSource
-from caffetools._formats.source import first_shape
 from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
@@ -148,8 +148,7 @@ class Model:
         if not source or not is_database(source):
             return ()
         with DatabaseSource(source) as records:
-            records.limit = 1
-            return first_shape(records) if len(records) else ()
+            return first_shape(records) if next(records.chunks(), None) else ()
 
     def _channels(self, blob: str, size: Dims) -> int:
         """A data layer never states its channels, but the first weights that meet them do."""

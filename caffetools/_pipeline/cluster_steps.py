@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from caffetools._base.types import Buffer, Progress
+from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.images import FileSource
-from caffetools._formats.source import Chunk, Codec
 from caffetools._pipeline.cluster import Cluster
 from caffetools._pipeline.made import Content, Ready
 from caffetools._pipeline.step import Step, Work

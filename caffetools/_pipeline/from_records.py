@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from caffetools._formats.source import Chunk, Codec
+from caffetools._formats.chunks import Chunk, Codec
 from caffetools._pipeline.made import Content, Made
 from caffetools._pipeline.recoding import Recipe
 from caffetools._pipeline.targets import TargetRecipe, numbers_record, target_planes_of

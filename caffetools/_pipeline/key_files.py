@@ -14,6 +14,7 @@ import numpy as np
 from caffetools._base.outputs import file_kind
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import first_few, log
+from caffetools._formats.access import scan
 from caffetools._formats.lists.lines import is_blank, unquote
 from caffetools._formats.source import Source
 from caffetools.errors import FormatError
@@ -103,7 +104,7 @@ def indices_of(source: Source, entries: list[list[str]], file: StrPath) -> Array
         log.warning("%s names no keys, so nothing is excluded.", display_name(file))
     wanted = {name for entry in entries for name in _names(entry)}
     found: dict[bytes, list[int]] = {}
-    keys = (bytes(key) for chunk in source.scan() for key in chunk.keys)
+    keys = (bytes(key) for chunk in scan(source) for key in chunk.keys)
     for index, key in enumerate(keys):
         number, _, path = key.partition(b"_")
         parts = (b"#" + number.lstrip(b"0"), b"/" + path) if number.isdigit() else ()

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from caffetools._base.parallel import CHUNK_BYTES, map_ordered, map_spans, resolve_jobs
 from caffetools._base.types import Buffer, Progress, no_progress
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.relabelled import Relabelling
 from caffetools._formats.sink import Rows, Sink
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.source import Source
 from caffetools._pipeline.checkpoint import Checkpoint
 from caffetools._pipeline.making import Maker
 from caffetools._pipeline.resumable import ResumableOutputs

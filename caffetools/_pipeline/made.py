@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from caffetools._base.types import Buffer, Shape
-from caffetools._formats.source import Codec
+from caffetools._formats.chunks import Codec
 from caffetools.io._records.record import Record
 from caffetools.io._records.serializing import serialize_record
 from caffetools.io._records.wire import parse_record

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from caffetools._base.types import Shape
 from caffetools._base.wording import shape_text
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.chunks import Chunk
+from caffetools._formats.source import Source
 from caffetools._pipeline.from_files import Decoded, FileMaker
 from caffetools._pipeline.from_records import RecordMaker
 from caffetools._pipeline.made import Made

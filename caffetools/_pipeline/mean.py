@@ -12,8 +12,9 @@ from caffetools._analysis.pixel_sums import ChannelSums, PixelSums, add_to_both
 from caffetools._base.parallel import map_ordered
 from caffetools._base.types import Batch, Progress, Shape, no_progress
 from caffetools._base.wording import log, shape_text
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.sink import ErrorLimit
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.source import Source
 from caffetools.errors import DatabaseError, FormatError
 from caffetools.io._image_files import nearest_on_disk
 from caffetools.io._images.codecs import Colour, dense_planes
@@ -66,7 +67,7 @@ def sum_records(
 
             cluster = cleanup.enter_context(contextlib.closing(Cluster(scheduler)))
             tasks = list(map(source.portable, source.pieces(4 * cluster.threads())))
-            files = getattr(source, "files", ())  # a pattern of shards is itself no file
+            files = getattr(source.storage, "files", ())  # a pattern of shards is itself no file
             an_input = nearest_on_disk(files[0].name if files else source.name).absolute()
             parts = cluster.map(work, tasks, must_see=[an_input])
         else:
@@ -95,7 +96,9 @@ def sum_records(
 
 def _piece_count(source: Source, summing: Summing) -> int:
     """It follows from the data and not from --jobs, so float sums always round alike."""
-    count = source.free_size or source.size_on_disk // (len(next(source.chunks()).items[0]) or 1)
+    count = source.free_size or source.storage.size_on_disk // (
+        len(next(source.chunks()).items[0]) or 1
+    )
     return min(count * (math.prod(summing.shape) + 512) // _PIECE_BYTES, _MOST_PIECES)
 
 
@@ -104,7 +107,7 @@ def _sum_piece(
 ) -> Sums:
     (source, piece), sums = task, Sums(summing)
     chunks = source.chunks(piece)
-    is_large = source.format == "lmdb" and math.prod(summing.shape) in _JOINED_SIZES
+    is_large = source.storage.format == "lmdb" and math.prod(summing.shape) in _JOINED_SIZES
     for chunk in _joined(chunks) if is_large else chunks:
         for batch in _batches(summing, chunk, sums):
             if summing.per_pixel:

@@ -203,7 +203,9 @@ def _keeping_channels(sources: Sequence[Source]) -> dict[str, bool]:
 
 def _headers(source: Source) -> Iterator[Header]:
     """Those of the encoded records."""
-    holds_pixels = source.format in FORMATS and FORMATS[source.format].stores == "pixels"
+    holds_pixels = (
+        source.storage.format in FORMATS and FORMATS[source.storage.format].stores == "pixels"
+    )
     for chunk in () if holds_pixels else source.chunks():
         if chunk.codec.stack(chunk.items):  # all are raw
             continue

@@ -13,9 +13,12 @@ import numpy as np
 from caffetools._base.options import flag, whole_numbers
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import first_few, log
+from caffetools._formats.access import scan
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.keys import numeric_order
+from caffetools._formats.reading import Reading
 from caffetools._formats.relabelled import Relabelling
-from caffetools._formats.source import Chunk, Reading, Source
+from caffetools._formats.source import Source
 from caffetools._formats.wrappers import Limited, Selected
 from caffetools._pipeline.key_files import indices_of, read_keys
 from caffetools.errors import FormatError, OptionError
@@ -133,7 +136,7 @@ class Selection(KeySelection):
         """For each record. --relabel drops a detection record's boxes, and never its image."""
         labels, stays, name = array("i"), bytearray(), "--labels" if self.wanted else "--relabel"
         dropped = relabelling.dropped if relabelling else set()
-        for chunk in source.scan(self.progress):
+        for chunk in scan(source, self.progress):
             for row, label in enumerate(chunk.each(chunk.codec.label)):
                 if isinstance(label, FormatError):
                     raise FormatError(f"{chunk.where(row)}: {label}, so {name} cannot select it.")

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from caffetools._analysis.pixel_sums import PixelSums
 from caffetools._base.types import Buffer
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.relabelled import Relabelled, Relabelling
-from caffetools._formats.source import Chunk
 from caffetools._pipeline.made import Made, Ready
 from caffetools._pipeline.making import Maker
 from caffetools._pipeline.tally import Tally

@@ -7,7 +7,8 @@ import numpy as np
 
 from caffetools._base.options import flag
 from caffetools._base.types import Array, StrPath
-from caffetools._formats.source import Names, Reading
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Names
 from caffetools._pipeline.mask_maps import MaskMap, read_mask_map
 from caffetools.errors import ImageError, OptionError
 from caffetools.io._images import codecs, masks

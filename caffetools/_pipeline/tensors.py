@@ -11,11 +11,13 @@ from caffetools._base.options import flag
 from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
 from caffetools._base.types import Batch, StrPath
+from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.keys import DIGITS, Renumbering, numbered_key
 from caffetools._formats.numpy import NpySink
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import format_named, open_sink, open_source, refuse_unused
 from caffetools._formats.sink import Sink
-from caffetools._formats.source import Chunk, Codec, Reading, Source
+from caffetools._formats.source import Source
 from caffetools._formats.wrappers import Selected
 from caffetools._loader.blocks import Block
 from caffetools._loader.loader import Loader
@@ -81,7 +83,7 @@ def write_tensors(
     with (
         _open_chosen(options, resize, limit) as source,
         Outputs(
-            *options.inputs, *inputs, source.files_like, overwrite=options.overwrite
+            *options.inputs, *inputs, source.storage.files_like, overwrite=options.overwrite
         ) as outputs,
     ):
         sink = (

@@ -42,7 +42,7 @@ def maker_for(
 
 
 def warn_of_caveats(source: Source, stores: Stores) -> None:
-    for caveat in source.caveats(stores):
+    for caveat in source.storage.caveats(stores):
         log.warning("%s", caveat)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from caffetools._base.wording import escape
-from caffetools._formats.source import Reading
+from caffetools._formats.reading import Reading
 
 _KEPT_EXTENSION = re.compile(r"(?i)\.(h5|hdf5|npz|parquet)$")
 

@@ -12,8 +12,10 @@ from caffetools._analysis.findings import class_title
 from caffetools._analysis.survey import is_vector
 from caffetools._base.types import Array
 from caffetools._base.wording import counted, first_few
+from caffetools._formats.access import sample_at
+from caffetools._formats.chunks import Codec
 from caffetools._formats.lists.class_names import ClassNames
-from caffetools._formats.source import Codec, Source
+from caffetools._formats.source import Source
 from caffetools._report.colours import mask_colour
 from caffetools._report.drawing import shrink_to_cell
 from caffetools.errors import FormatError
@@ -58,10 +60,10 @@ def pictures_of(
         picture = _picture(chunk.codec, key, chunk.items[row], side)
         with contextlib.suppress(FormatError):  # a bad target has a finding of its own
             if masks is not None:
-                mask = masks.sample_at(index, "native").planes[0]
+                mask = sample_at(masks, index, "native").planes[0]
                 picture = with_mask(picture, mask, alone=masks is source)
             if numbers is not None:
-                values = numbers.sample_at(index, "native").planes
+                values = sample_at(numbers, index, "native").planes
                 if is_vector(values.shape):
                     picture = picture._replace(labels=tuple(values.ravel().tolist()))
         yield picture

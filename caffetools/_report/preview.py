@@ -8,6 +8,7 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
+from caffetools._formats.access import sample_at
 from caffetools._loader.blocks import Block
 from caffetools._report.drawing import draw_sheet, shrink_to_cell
 from caffetools.errors import OptionError
@@ -32,7 +33,7 @@ def draw_preview(blocks: Iterable[Block], copies: int, colour: Colour) -> Array:
     for block in blocks:
         for row, index in enumerate(block.indices.tolist()):
             if len(tiles) % (copies + 1) == 0:
-                planes, label, _, _ = block.source.sample_at(index, colour)
+                planes, label, _, _ = sample_at(block.source, index, colour)
                 title = _tail(os.fsdecode(block.source.title(index)))
                 caption = f"{title}\nlabel {label}, {shape_text(planes.shape)}"
                 levels = levels_of(planes)

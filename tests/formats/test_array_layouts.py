@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import caffetools
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Reading
 from tests.support import datums
 
 PLANES = np.random.RandomState(0).randint(0, 256, (5, 3, 6, 8), np.uint8)

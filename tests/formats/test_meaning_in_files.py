@@ -12,8 +12,8 @@ import pytest
 import caffetools
 from caffetools._formats.hdf5 import sink as hdf5_sink
 from caffetools._formats.parquet import sink as parquet_sink
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Reading
 from tests.support import picture, raw_datums, write_database
 
 WITH_NUMBERS = ["a.h5", "a.npz", "a.parquet"]

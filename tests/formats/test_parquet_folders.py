@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import caffetools
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source, recognise
-from caffetools._formats.source import Reading
 from tests.jobs.samples import image_file, write_files
 from tests.support import datums
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import caffetools
 from caffetools import FormatError, io
+from caffetools._formats.reading import Reading
 from caffetools._formats.recordio import RecordIoSource
-from caffetools._formats.source import Reading
 from caffetools.io._records.record import Box
 from caffetools.io._records.wire import parse_record
 from tests.formats.samples import MAGIC, recordio

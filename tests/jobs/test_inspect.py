@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from caffetools import io, proto
 from caffetools._analysis import fingerprint
-from caffetools._formats.source import Chunk
+from caffetools._formats.chunks import Chunk
 from tests.jobs.samples import annotated, convert_whole_and_in_shards, encoded, write_keyed
 from tests.support import picture, raw_datums, records, snapshot, write_database
 

@@ -165,7 +165,7 @@ def _check_locks(nets: list[BuiltNet], findings: Findings) -> None:
     """LevelDB lets only one reader open a database."""
     opened = set()
     for feed in (feed for net in nets for feed in net.feeds):
-        if feed.records and feed.records.source.format == "leveldb":
+        if feed.records and feed.records.source.storage.format == "leveldb":
             if feed.records.source.name in opened:
                 text = (
                     f"another data layer has opened {feed.path}, and a LevelDB opens only once. "

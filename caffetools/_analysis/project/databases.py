@@ -9,8 +9,9 @@ from caffetools._analysis.project.feed import Feed, Reader, Records
 from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.survey import is_beyond_caffe
 from caffetools._base.wording import first_few
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.source import Source
 from caffetools.db._detect import backend_of, is_database
 from caffetools.db._store import LMDB_MAGIC
 from caffetools.errors import CaffeToolsError, FormatError

@@ -58,7 +58,7 @@ class Reader:
         if key not in self._surveyed:
             source = self.cleanup.enter_context(open_source())
             if self.verify:
-                source.verify()
+                source.storage.verify()
             depth = Depth(decode=self.verify, shapes=True)
             self._surveyed[key] = Records(
                 source, survey_of(source, depth, self.progress, self.jobs)

@@ -14,8 +14,8 @@ from caffetools._analysis.project.findings import Findings
 from caffetools._base.extras import require
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, shape_text
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Reading
 from caffetools._nets.graph import Dims
 from caffetools.errors import CaffeToolsError, FormatError
 
@@ -52,7 +52,7 @@ def read_hdf5_list(feed: Feed, reader: Reader) -> None:
         if reader.verify:
             feed.records = reader.survey(os.path.realpath(path), lambda: source)
         else:
-            source.close()
+            source.storage.close()
 
 
 def _listed_files(feed: Feed, path: str, reader: Reader) -> list[str]:

@@ -12,6 +12,7 @@ from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.survey import NO_LABEL
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, shape_text
+from caffetools._formats.access import scan
 from caffetools._nets.caffemodel import read_blob
 from caffetools._nets.graph import Dims
 from caffetools.errors import FormatError
@@ -180,7 +181,7 @@ def _distinct_values(feed: Feed, channels: range) -> Array | None:
     elif settings.force_color or settings.force_gray:
         colour = "color" if settings.force_color else "gray"
     found: set[float] = set()
-    for chunk in feed.records.source.scan():
+    for chunk in scan(feed.records.source):
         for sample in chunk.each(functools.partial(chunk.codec.sample, colour=colour)):
             if not isinstance(sample, FormatError):
                 planes = sample.planes[channels.start : channels.stop]

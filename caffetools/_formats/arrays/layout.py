@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from caffetools._base.wording import first_few, shape_text
 from caffetools._formats.files import InputFile
 from caffetools._formats.label_fields import choose_labels
-from caffetools._formats.source import Names, Reading
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Names
 from caffetools._formats.splits import in_order, usual_split
 from caffetools.errors import FormatError
 

@@ -10,8 +10,8 @@ import numpy as np
 from caffetools._base.outputs import Outputs
 from caffetools._base.types import Array
 from caffetools._base.wording import two_shapes
+from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.sink import Rows, Sink
-from caffetools._formats.source import Chunk, Codec
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._records.record import SEVERAL_LABELS
 

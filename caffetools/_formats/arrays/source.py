@@ -21,9 +21,11 @@ from caffetools._formats.arrays.layout import (
     split_images,
 )
 from caffetools._formats.arrays.rows import ImageRows, LabelRows, Read, Unfit, file_in
+from caffetools._formats.chunks import parsed_extras
 from caffetools._formats.files import FileDataset, InputFile
 from caffetools._formats.label_fields import LabelReader
-from caffetools._formats.source import Names, Reading, Stores, parsed_extras
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Names, Stores
 from caffetools._formats.stored_names import agreed_names
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._numbers import has_channels_last
@@ -154,7 +156,7 @@ class ArraySource(FileDataset):
         number = bisect.bisect(self._starts, index) - 1
         return self.parts[number], index - self._starts[number]
 
-    def size(self) -> int:
+    def __len__(self) -> int:
         return self._starts[-1]
 
     def caveats(self, output: Stores) -> list[str]:

@@ -19,7 +19,7 @@ from caffetools._formats.lists.box_columns import is_box_table
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.reading import read_list
-from caffetools._formats.source import Reading
+from caffetools._formats.reading import Reading
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._image_files import extension_of
 from caffetools.io._text_files import read_lines

@@ -13,7 +13,8 @@ from caffetools._formats.hdf5.bands import BandedArray, UnpackedBands, has_large
 from caffetools._formats.hdf5.listing import listed_files
 from caffetools._formats.hdf5.virtual import missing_part
 from caffetools._formats.patterns import refuse_part_of_half_replaced
-from caffetools._formats.source import Names, Reading
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Names
 from caffetools._formats.stored_names import names_from_json
 from caffetools.errors import FormatError
 

@@ -18,7 +18,7 @@ from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.source import Reading
+from caffetools._formats.reading import Reading
 
 UNLABELLED = -1  # as in Hugging Face's test splits
 

@@ -75,6 +75,11 @@ class ImageList:
         pictures = self.pictures(index)
         return [*pictures, self.annotations[index]] if self.annotations else pictures
 
+    def size_on_disk(self, indices: Iterable[int]) -> int:
+        """Of these entries' images. A missing one counts as empty."""
+        paths = (path for index in indices for path in self.images(index))
+        return sum(max(0, self.root.stamp(path)[0]) for path in paths)
+
     def stamps(self, index: int) -> list[Stamp]:
         return list(map(self.root.stamp, self.files(index)))
 

@@ -18,7 +18,7 @@ from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.labeller import Labeller
 from caffetools._formats.lists.lines import IMAGE_NAME_END, Line, label_numbers, path_bytes
 from caffetools._formats.lists.metadata_rows import MetadataFile
-from caffetools._formats.source import Reading
+from caffetools._formats.reading import Reading
 from caffetools._formats.splits import in_order, is_usual, split_folders, split_name
 from caffetools.errors import FormatError
 from caffetools.io._image_files import spellings

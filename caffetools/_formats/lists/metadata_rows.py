@@ -17,7 +17,7 @@ from caffetools._formats.lists.tables import (
     quoted,
     titled,
 )
-from caffetools._formats.source import Reading
+from caffetools._formats.reading import Reading
 from caffetools.errors import FormatError
 from caffetools.io._text_files import read_lines
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from caffetools._base.wording import first_few, log
 from caffetools._formats.label_fields import choose_labels
-from caffetools._formats.source import Names, Reading
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Names
 from caffetools._formats.stored_names import names_from_json
 from caffetools.errors import FormatError
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from caffetools._base.extras import require
 from caffetools._base.outputs import Outputs
 from caffetools._base.types import Buffer, StrPath
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import DATASET_FILE, RecordFile, known_files
 from caffetools._formats.parquet.columns import OWN_NAMES
 from caffetools._formats.sink import Rows, Sink, Writing
-from caffetools._formats.source import Chunk
 from caffetools._formats.stored_names import names_as_json
 from caffetools.errors import FormatError
 from caffetools.io._records.record import SEVERAL_LABELS

@@ -14,6 +14,7 @@ import numpy as np
 
 from caffetools._base.extras import require
 from caffetools._base.wording import first_few
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import FileDataset, InputFile
 from caffetools._formats.keys import key_at
 from caffetools._formats.label_fields import LabelReader
@@ -25,8 +26,9 @@ from caffetools._formats.parquet.columns import (
     refuse_other_columns,
 )
 from caffetools._formats.parquet.repository import refuse_missing_shards, shards_by_split
+from caffetools._formats.reading import Reading
 from caffetools._formats.scratch import ScratchFile
-from caffetools._formats.source import Chunk, Names, Reading
+from caffetools._formats.source import Names
 from caffetools._formats.stored_names import agreed_names
 from caffetools.errors import FormatError
 from caffetools.io._records.record import Record, label_values
@@ -77,7 +79,7 @@ class ParquetSource(FileDataset):
         self._label_reader = LabelReader(name, reading, words)
         if self._columns.has_words:
             self.class_names = words or self._label_reader.names_of_words()
-        self.rows_at_once = min(max(_BATCH_BYTES * self.size() // self._bytes, 1), 1024)
+        self.rows_at_once = min(max(_BATCH_BYTES * len(self) // self._bytes, 1), 1024)
         self._spilled: tuple[ScratchFile, Sequence[int]] | None = None
 
     def _survey(self, number: int, file: InputFile) -> Names | None:
@@ -93,8 +95,8 @@ class ParquetSource(FileDataset):
             )
         for group, count in enumerate(counts):
             self._groups.append((number, group))
-            self._starts.append(self.size() + count)
-        self.file_starts.append(self.size())
+            self._starts.append(len(self) + count)
+        self.file_starts.append(len(self))
         self._bytes += max(file.size, sum(group.total_byte_size for group in groups))
         return class_names_in(table.schema_arrow, file.name, self._columns)
 
@@ -134,7 +136,7 @@ class ParquetSource(FileDataset):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_spilled": None}
 
-    def size(self) -> int:
+    def __len__(self) -> int:
         return self._starts[-1]
 
     def keys(self, indices: Sequence[int]) -> list[bytes]:
@@ -155,7 +157,7 @@ class ParquetSource(FileDataset):
             return [self._row(cursor, index) for index in indices]
 
     def _row(self, cursor: _Cursor, index: int) -> _Row:
-        if cursor.unasked > self.size():  # jumping about has cost as much as a whole pass
+        if cursor.unasked > len(self):  # jumping about has cost as much as a whole pass
             self.prepare_random_access()
         if self._spilled:
             file, offsets = self._spilled

@@ -10,11 +10,11 @@ from pathlib import Path
 from caffetools._base.outputs import Outputs
 from caffetools._base.staging import sync
 from caffetools._base.types import Buffer, StrPath
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import DATASET_FILE, OutputFile, RecordFile, known_files
 from caffetools._formats.keys import without_number
 from caffetools._formats.patterns import has_number, is_pattern, numbered_files, numbered_name
 from caffetools._formats.sink import Rows, Sink, Writing
-from caffetools._formats.source import Chunk
 from caffetools._formats.stored_names import names_as_json
 from caffetools._formats.webdataset.samples import NAMES_MEMBER
 from caffetools._formats.webdataset.shards import has_label_files

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from caffetools._base.wording import first_few
+from caffetools._formats.chunks import parsed_extras
 from caffetools._formats.files import MAX_RECORD_BYTES, FileDataset, InputFile
 from caffetools._formats.keys import key_at
 from caffetools._formats.label_fields import LabelReader, choose_labels
 from caffetools._formats.patterns import shard_paths
-from caffetools._formats.source import Names, Reading, parsed_extras
+from caffetools._formats.reading import Reading
+from caffetools._formats.source import Names
 from caffetools._formats.stored_names import MOST_BYTES, agreed_names, names_from_json
 from caffetools._formats.webdataset.samples import (
     NAMES_MEMBER,
@@ -60,7 +62,7 @@ class WebDatasetSource(FileDataset):
             self.class_names = self._label_reader.names_of_words()
 
     def _index_shard(self, file: InputFile, reading: Reading) -> Names | None:
-        self._starts.append(self.size())
+        self._starts.append(len(self))
         hashes, notes = array("q"), list[Member]()
         with self._copies.first_reading(file) as read:
             for sample in samples_of(_setting_aside_names(regular_members(read, file), notes)):
@@ -103,7 +105,7 @@ class WebDatasetSource(FileDataset):
         # Without any, a later sample's cls file shows that this one has lost its own.
         self._labels = [places[field] for field in fields] or [(b"cls", None)]
         self._has_chosen, self._needs_label = True, bool(fields)
-        self._places = array("q", bytes(16 * (1 + len(self._labels)) * self.size()))
+        self._places = array("q", bytes(16 * (1 + len(self._labels)) * len(self)))
 
     def _has_words(self) -> bool:
         try:
@@ -127,7 +129,7 @@ class WebDatasetSource(FileDataset):
         with _opening:
             return self._copies.reader(file)
 
-    def size(self) -> int:
+    def __len__(self) -> int:
         return len(self._has_more)
 
     def keys(self, indices: Sequence[int]) -> list[bytes]:

@@ -10,13 +10,15 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log, shape_text
+from caffetools._formats.access import located
 from caffetools._formats.folders import read_folder
 from caffetools._formats.images import file_source
 from caffetools._formats.lists.class_folders import ClassFolders
 from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Names, Reading, Source
+from caffetools._formats.source import Names, Source
 from caffetools._formats.wrappers import Limited
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._transforms.pycaffe_images import load_image
@@ -78,7 +80,7 @@ def _listed_images(options: ClassifyOptions, kind: str) -> Images:
         try:
             file = io.BytesIO(entries.root.read(source.title(index)))
         except FormatError as error:
-            raise source.located(error, index) from None
+            raise located(source, error, index) from None
         try:
             return load_image(file)
         except FormatError as error:
@@ -87,9 +89,9 @@ def _listed_images(options: ClassifyOptions, kind: str) -> Images:
     def name(index: int) -> str:
         return os.fsdecode(source.title(index))
 
-    is_labelled = source.format == "list" and entries.has_labels
+    is_labelled = source.storage.format == "list" and entries.has_labels
     labels = np.array(entries.labels) if is_labelled else None
-    return Images(len(source), name, load, labels, source.class_names, source.files_like)
+    return Images(len(source), name, load, labels, source.class_names, source.storage.files_like)
 
 
 def _folder_images(folder: str, options: ClassifyOptions) -> tuple[list[str], Names | None]:

@@ -3,7 +3,8 @@
 import os
 
 from caffetools._base.wording import log
-from caffetools._formats.source import Source, first_size
+from caffetools._formats.access import first_size, scan
+from caffetools._formats.source import Source
 from caffetools._jobs.classify.feed import Feed, Prepared, graph_for
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._loader.feeding.framing import Framing, warn_of_small_crop
@@ -44,5 +45,7 @@ def record_feed(options: ClassifyOptions, model: Model, source: Source) -> Feed:
     def name(index: int) -> str:
         return os.fsdecode(source.title(index))
 
-    runs = runs_of(source.scan(), graph.images_per_pass)
-    return Feed(graph, len(source), 1, name, source.class_names, source.files_like, runs, prepare)
+    runs = runs_of(scan(source), graph.images_per_pass)
+    return Feed(
+        graph, len(source), 1, name, source.class_names, source.storage.files_like, runs, prepare
+    )

@@ -20,6 +20,7 @@ from caffetools._formats.files import DATASET_FILE
 from caffetools._formats.listed_targets import listed_targets
 from caffetools._formats.lists.entry_lines import lines_of
 from caffetools._formats.pairs import Paired
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import (
     open_compared,
     open_dataset_sink,
@@ -28,7 +29,7 @@ from caffetools._formats.recognise import (
     refuse_unused,
 )
 from caffetools._formats.sink import Sink, Writing
-from caffetools._formats.source import Reading, Source
+from caffetools._formats.source import Source
 from caffetools._formats.wrappers import Selected
 from caffetools._jobs.clean.verdicts import Verdicts
 from caffetools._jobs.job import job
@@ -99,7 +100,7 @@ def clean(options: CleanOptions) -> CleanReport:
         labels = None
         if options.label_db:
             labels = cleanup.enter_context(open_targets(options.label_db, options))
-        listed = [each.files_like for each in sources]
+        listed = [each.storage.files_like for each in sources]
         outputs = cleanup.enter_context(
             Outputs(*options.inputs, *listed, overwrite=options.overwrite)
         )
@@ -145,7 +146,7 @@ def _open_sinks(
             writing = Writing(outside=inputs, class_names=own.class_names)
             backend = options.backend
             sinks.append(
-                open_dataset_sink(outputs, path, writing, backend=backend, like=own.format)
+                open_dataset_sink(outputs, path, writing, backend=backend, like=own.storage.format)
             )
     return sinks
 
@@ -167,9 +168,9 @@ def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) 
         entries = key_files.read_keys(options.exclude, options.list_encoding)
         excluded = key_files.indices_of(source, entries, options.exclude)
     for database in (source, labels):
-        if database is not None and database.holds_values:
-            database.verify()
-            if database.find(b"num-samples"):
+        if database is not None and database.codec.holds_values:
+            database.storage.verify()
+            if database.storage.find(b"num-samples"):
                 raise FormatError(f"{database.name} is {CRNN}, so it cannot be cleaned.")
     if labels is not None:
         if mismatch := other_count(source, len(source), labels):
@@ -190,7 +191,7 @@ def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) 
     if labels is not None:
         verdicts.reject_bad(survey_of(labels, depth, progress, jobs), f"in {labels.name}: ")
     verdicts.reject_copies(labels, options.similar)
-    may_be_paired = source.holds_values and labels is None and not any(surveys[0].labels)
+    may_be_paired = source.codec.holds_values and labels is None and not any(surveys[0].labels)
     if may_be_paired and any(verdicts.counts().values()):
         log.warning(
             "Every label of %s is 0. If a second database goes with it, clean the images with "

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from caffetools._base.wording import first_few, log
+from caffetools._formats.access import last_key
 from caffetools._formats.keys import NotingKeyOrder, Renumbering
 from caffetools._formats.recognise import open_dataset_sink
 from caffetools._formats.relabelled import Relabelling
@@ -60,7 +61,7 @@ def copy(options: CopyOptions) -> CopyReport:
         outputs = cleanup.enter_context(
             ResumableOutputs(
                 *options.inputs,
-                sources.whole.files_like,
+                sources.whole.storage.files_like,
                 overwrite=options.overwrite or bool(sources.earlier),
                 resume=options.resume,
             )
@@ -87,7 +88,7 @@ def _open_sinks(outputs: ResumableOutputs, sources: Sources, options: CopyOption
             earlier=earlier,
             resumes=options.is_resumable,
         )
-        like = (models[number] if earlier is None else earlier).format
+        like = (models[number] if earlier is None else earlier).storage.format
         path = options.destinations[number]
         sinks.append(open_dataset_sink(outputs, path, writing, backend=options.backend, like=like))
     return sinks
@@ -138,7 +139,7 @@ def _copy_records(
         if mean:
             write_mean(mean, state.sums)
         for earlier in sources.earlier:  # on NFS, an open file cannot be removed
-            earlier.close()
+            earlier.storage.close()
         outputs.publish()
 
     tally = state.tally
@@ -167,7 +168,7 @@ def _renumberings(
     if not any(sink.needs_keys for sink in sinks):
         return []
     are_databases = [sink.stores == "values" for sink in sinks]
-    last_keys = [earlier.last_key() for earlier in sources.earlier] or [b"", b""]
+    last_keys = [last_key(earlier) for earlier in sources.earlier] or [b"", b""]
     pairs = zip(first.with_targets(), last_keys, strict=False)
     are_in_order = not options.reorders and all(bytes(part.keys[0]) > last for part, last in pairs)
     if are_in_order and any(are_databases) and not sources.are_one_dataset:

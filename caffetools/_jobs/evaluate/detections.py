@@ -19,7 +19,8 @@ from caffetools._analysis.metrics.figures import ClassFigures, DetectedClass, Ev
 from caffetools._analysis.metrics.mistakes import Mistake
 from caffetools._base.outputs import file_kind
 from caffetools._base.types import Array
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.chunks import Chunk
+from caffetools._formats.source import Source
 from caffetools._jobs.evaluate.judge import MOST_CONFUSIONS, Judge
 from caffetools._jobs.evaluate.predictor import Predictor
 from caffetools._loader.feeding.records import Run

@@ -7,7 +7,8 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import log, shape_text
-from caffetools._formats.source import Chunk, Source
+from caffetools._formats.chunks import Chunk
+from caffetools._formats.source import Source
 from caffetools._jobs.evaluate.net_output import net_output
 from caffetools._jobs.evaluate.options import EvaluateOptions
 from caffetools._jobs.evaluate.sizes import Sizes, framing_for, sizes_of

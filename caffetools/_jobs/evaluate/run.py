@@ -47,7 +47,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
         if options.limit:
             source = Limited(source, options.limit)
         outputs = cleanup.enter_context(_outputs(source, model, options))
-        databases = [options.source] if source.holds_values else []
+        databases = [options.source] if source.codec.holds_values else []
 
         def opened(path: StrPath | None, kind: Kind) -> BinaryIO | None:
             return outputs.open(path, kind, outside=databases) if path else None
@@ -69,7 +69,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
 
 
 def _outputs(source: Source, model: Model, options: EvaluateOptions) -> Outputs:
-    outputs = Outputs(*options.inputs, source.files_like, overwrite=options.overwrite)
+    outputs = Outputs(*options.inputs, source.storage.files_like, overwrite=options.overwrite)
     if layer := model.net.data_layer:
         outputs.protect(layer.transform_param.mean_file, layer.annotated_data_param.label_map_file)
     return outputs
@@ -106,7 +106,7 @@ def _measure(judge: AnyJudge, mistakes: Mistakes, options: EvaluateOptions) -> E
 def _can_be_cleaned(source: Source, options: EvaluateOptions) -> bool:
     """clean reads neither a pipe a second time, nor a list of annotations or masks."""
     files = source.image_files
-    has_partners = source.format == "list" and (files is None or bool(files.masks))
+    has_partners = source.storage.format == "list" and (files is None or bool(files.masks))
     return not is_stream(options.source) and not has_partners
 
 

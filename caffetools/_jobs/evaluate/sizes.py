@@ -4,8 +4,10 @@ import itertools
 from typing import NamedTuple
 
 from caffetools._base.wording import log, shape_text
+from caffetools._formats.access import first_size, scan
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
-from caffetools._formats.source import Reading, Source, first_size
+from caffetools._formats.source import Source
 from caffetools._jobs.evaluate.options import EvaluateOptions
 from caffetools._loader.feeding.framing import Framing, is_small_crop, warn_of_small_crop
 from caffetools._loader.feeding.normalisation import Mean
@@ -37,7 +39,7 @@ def sizes_of(source: Source, model: Model, mean: Mean | None, options: EvaluateO
     first = first_size(source)
     stated, interpolation = layer_resize(model.net.data_layer, model.path)
     resize = tuple(options.images_dim) if options.images_dim else stated
-    are_stored = source.holds_values
+    are_stored = source.codec.holds_values
     if resize is None and not are_stored:
         own_data = _own_data_sizes(model)
         if len(own_data) == 1:
@@ -67,7 +69,7 @@ def _own_data_sizes(model: Model) -> set[Dims]:
 
 
 def _first_sizes(source: Source) -> set[Dims]:
-    items = ((chunk.codec, item) for chunk in source.scan() for item in chunk.items)
+    items = ((chunk.codec, item) for chunk in scan(source) for item in chunk.items)
     sizes = set()
     for codec, item in itertools.islice(items, _LOOKED_AT):
         try:

@@ -22,7 +22,7 @@ def inspect_dataset(
     source: Source, options: InspectOptions, cleanup: contextlib.ExitStack
 ) -> Examined:
     """The other sources that it opens close with `cleanup`."""
-    if options.expect.fingerprint and not source.holds_values:
+    if options.expect.fingerprint and not source.codec.holds_values:
         raise OptionError(f"Only a database has a fingerprint, and {source.name} is none.")
     others = [
         cleanup.enter_context(open_compared(path, options, source))
@@ -30,13 +30,13 @@ def inspect_dataset(
     ]
     targets = _open_targets(source, options, cleanup)
     for database in (source, targets):
-        if options.verify and database is not None:
-            database.verify()
+        if options.verify and not options.limit and database is not None:
+            database.storage.verify()
 
     wants_fingerprint = bool(options.fingerprint or options.expect.fingerprint)
     depth = Depth(
         decode=options.verify or options.similar or bool(others or options.html),
-        fingerprint=wants_fingerprint and source.holds_values,
+        fingerprint=wants_fingerprint and source.codec.holds_values,
         likenesses=bytearray() if options.similar else None,
         shapes=bool(options.html) or targets is not None,
     )
@@ -68,7 +68,7 @@ def _open_targets(
     source: Source, options: InspectOptions, cleanup: contextlib.ExitStack
 ) -> Source | None:
     if options.label_db:
-        return cleanup.enter_context(open_targets(options.label_db, options, source.limit))
+        return cleanup.enter_context(open_targets(options.label_db, options, options.limit))
     if source.image_files is None:
         return None
     from caffetools._formats.listed_targets import listed_targets

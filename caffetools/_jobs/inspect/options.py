@@ -11,8 +11,8 @@ from caffetools._analysis.problems import PROBLEMS
 from caffetools._analysis.project.recognise import ProjectFile, kind_of_project_file
 from caffetools._base.options import flag, whole_numbers
 from caffetools._base.types import Shape, StrPath
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import recognise, refuse_unused
-from caffetools._formats.source import Reading
 from caffetools.errors import OptionError
 
 _RECORD = {"backend", "key", "index", "sheet"}

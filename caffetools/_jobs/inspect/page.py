@@ -4,8 +4,8 @@ import dataclasses
 import os
 
 from caffetools._analysis.examined import Examined
+from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import FORMATS, recognise
-from caffetools._formats.source import Reading
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools._report.commands import Invocation
 from caffetools._report.page import page_of

@@ -8,8 +8,10 @@ from typing import Any
 from caffetools._analysis.contents import float32_values
 from caffetools._base.reports import Report
 from caffetools._base.types import Array
+from caffetools._formats.access import scan
+from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.lists.class_names import ClassNames
-from caffetools._formats.source import Chunk, Codec, Source
+from caffetools._formats.source import Source
 from caffetools._formats.wrappers import Limited
 from caffetools._jobs.inspect.names import shown_names
 from caffetools._jobs.inspect.options import InspectOptions
@@ -65,7 +67,7 @@ class Rows(Report):
 
 def list_records(source: Source, options: InspectOptions) -> Rows:
     report = Rows([])
-    for chunk in source.scan(options.progress):
+    for chunk in scan(source, options.progress):
         for key, item in zip(chunk.keys, chunk.items, strict=True):
             row = Row(os.fsdecode(bytes(key)))
             try:
@@ -119,8 +121,8 @@ def show_record(source: Source, options: InspectOptions, draw: Draw | None) -> D
 
 def _by_key(source: Source, wanted: object) -> Chunk:
     key = wanted if isinstance(wanted, bytes) else os.fsencode(str(wanted))
-    if found := source.find(key):
-        return found
+    if found := source.storage.find(key):
+        return Chunk(source.codec, found.keys, found.items)
     first = next(source.chunks(), None)
     hint = f" Its first is '{os.fsdecode(bytes(first.keys[0]))}'." if first else ""
     raise DatabaseError(f"{source.name} has no key '{os.fsdecode(key)}'.{hint}")

@@ -43,7 +43,7 @@ def inspect(
         return report
     with (
         open_source(options.path, options, limit=options.limit, backend=options.backend) as source,
-        Outputs(*options.inputs, source.files_like, overwrite=options.overwrite) as outputs,
+        Outputs(*options.inputs, source.storage.files_like, overwrite=options.overwrite) as outputs,
     ):
         if mode == "a dataset":
             return _report_on_dataset(source, options, outputs)

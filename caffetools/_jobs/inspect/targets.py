@@ -9,6 +9,7 @@ from caffetools._analysis.problems import Problem
 from caffetools._analysis.survey import Depth, Survey, survey_of
 from caffetools._analysis.targets import first_other_key, other_count
 from caffetools._base.wording import first_few, shape_text
+from caffetools._formats.access import sample_at
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.names import shown_names
 from caffetools._jobs.inspect.options import InspectOptions
@@ -66,6 +67,6 @@ def _find_misfit_masks(found: Examined, of_masks: Survey) -> None:
 
 def _upright_size(source: Source, index: int) -> tuple[int, ...] | None:
     try:
-        return source.sample_at(index, "native").planes.shape[1:]
+        return sample_at(source, index, "native").planes.shape[1:]
     except FormatError:
         return None

@@ -5,7 +5,7 @@ import functools
 
 from caffetools._base.options import Options, flag
 from caffetools._base.types import StrPath
-from caffetools._formats.source import Reading
+from caffetools._formats.reading import Reading
 from caffetools.errors import OptionError
 
 VAL_FRACTION = 0.2

@@ -10,9 +10,11 @@ from caffetools._analysis.contents import IGNORED
 from caffetools._analysis.survey import Survey
 from caffetools._base.parallel import map_ordered
 from caffetools._base.types import Array
+from caffetools._formats.access import scan
 from caffetools._formats.boxes.files import AnnotationFiles, annotation_place
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.source import Chunk, Names, Source
+from caffetools._formats.source import Names, Source
 from caffetools._jobs.split.opening import Whole
 from caffetools._jobs.split.options import SplitOptions
 from caffetools._jobs.split.strata import Strata, no_classes, one_class_each, several_classes_each
@@ -81,7 +83,7 @@ def _labels_of_each(
                 raise type(error)(f"{chunk.where(row)}: {str(error).rstrip('.')}.") from None
         return found
 
-    with map_ordered(work, numbered(records.scan(options.progress)), jobs=jobs) as results:
+    with map_ordered(work, numbered(scan(records, options.progress)), jobs=jobs) as results:
         for found in results:
             yield from found
 

@@ -34,7 +34,7 @@ def open_whole(options: SplitOptions) -> Whole:
         entries, files = read_annotated_list(options.source, options)
         return Whole(file_source(entries, "list"), entries, annotations=files)
     source = open_source(options.source, options)
-    if source.holds_values and source.find(b"num-samples"):
+    if source.codec.holds_values and source.storage.find(b"num-samples"):
         raise FormatError(f"{source.name} is {CRNN}, so it cannot be split.")
     return Whole(source, source.image_files)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from caffetools._base.options import flag
 from caffetools._base.types import StrPath
-from caffetools._formats.source import Reading
+from caffetools._formats.reading import Reading
 from caffetools.errors import OptionError
 
 _NAMES = ("train", "val", "test")

@@ -151,10 +151,10 @@ def _ending(source: Source) -> str:
     """That of the source's own format. A database has none."""
     if isinstance(source, RecordIoSource) and source.has_only_images:
         return RECORDIO
-    known = FORMATS.get(source.format)
+    known = FORMATS.get(source.storage.format)
     if known and known.sink and known.extensions:
         return "." + next(iter(known.extensions))
-    if not source.holds_values:
+    if not source.codec.holds_values:
         log.warning("The format of %s cannot be written, so its parts are LMDBs.", source.name)
     return ""
 

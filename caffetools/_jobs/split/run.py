@@ -34,7 +34,9 @@ def split(options: SplitOptions) -> SplitReport:
         out_dir = OutDir(whole, label_db, options)
         cleanup.enter_context(out_dir.tidying())
         # OutDir has judged what may be replaced.
-        outputs = cleanup.enter_context(Outputs(*options.inputs, source.files_like, overwrite=True))
+        outputs = cleanup.enter_context(
+            Outputs(*options.inputs, source.storage.files_like, overwrite=True)
+        )
         writer = Writer(whole, label_db, out_dir, outputs, options)
 
         placement = place(whole, label_db, out_dir.note, options)
@@ -77,7 +79,7 @@ def _report(
 ) -> SplitReport:
     counts = ClassCounts(placement, options)
     counts.warn_of_small_classes()
-    if source.holds_values and not options.label_db and list(counts.of([0])) == [0]:
+    if source.codec.holds_values and not options.label_db and list(counts.of([0])) == [0]:
         log.warning(
             "Every label of %s is 0. If a second database goes with it, pass that as --label_db, "
             "or the two no longer pair up.",

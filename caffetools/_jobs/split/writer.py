@@ -62,7 +62,7 @@ class Writer:
         writing = Writing(outside, class_names=like.class_names)
         if name.endswith(RECORDIO):
             return RecordIoSink(outputs, path)
-        return open_dataset_sink(outputs, path, writing, backend=None, like=like.format)
+        return open_dataset_sink(outputs, path, writing, backend=None, like=like.storage.format)
 
     def write(self, placement: Placement, total: int) -> None:
         """`total` counts the records of all parts."""

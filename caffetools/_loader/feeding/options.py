@@ -8,7 +8,7 @@ import numpy as np
 
 from caffetools._base.options import flag, whole_numbers
 from caffetools._base.types import StrPath
-from caffetools._formats.source import Reading
+from caffetools._formats.reading import Reading
 from caffetools.errors import OptionError
 from caffetools.io._images.codecs import MAX_PIXELS
 

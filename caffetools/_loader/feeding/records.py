@@ -9,7 +9,7 @@ import numpy as np
 
 from caffetools._base.types import Array, Buffer
 from caffetools._base.wording import log, shape_text
-from caffetools._formats.source import Chunk
+from caffetools._formats.chunks import Chunk
 from caffetools._loader.feeding.framing import Framing
 from caffetools._loader.feeding.normalisation import Normalisation
 from caffetools.errors import FormatError
