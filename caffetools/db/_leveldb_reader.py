@@ -97,7 +97,7 @@ class _Table:
     def key_before(self, stop: bytes) -> bytes:
         file, index = self._kept or self._open(again=True)
         block_before = max(0, bisect.bisect_left(index.keys, stop) - 1)
-        keys = map(_KEY, file.entries(index, block_before, views=True))
+        keys = (key for key, _, _ in file.entries(index, block_before, views=True))
         return max(itertools.takewhile(lambda key: key < stop, keys))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from caffetools._formats.label_maps import LabelMap
 from caffetools.errors import FormatError
 from caffetools.io._records.boxes import box_problem
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 LABEL_TYPES = ("xml", "json", "txt", "yolo")
 MAX_ANNOTATION_BYTES = 16 << 20  # of one image's file

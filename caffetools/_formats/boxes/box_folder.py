@@ -29,7 +29,7 @@ from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.splits import in_order, split_folders
 from caffetools.errors import FormatError
-from caffetools.io._records.boxes import NO_LABEL
+from caffetools.io._records.serializing import NO_LABEL
 
 
 class BoxClasses:

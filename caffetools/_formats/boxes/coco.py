@@ -25,7 +25,7 @@ from caffetools._formats.label_maps import BACKGROUND, LabelItem
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import read_inside
 from caffetools.io._messages import MAX_BINARY_BYTES, read_limited
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 
 _UNUSED = ("segmentation", "keypoints", "area", "coco_url", "flickr_url", "date_captured")
 _NO_TEXT = re.compile("[\0\ud800-\udfff]")  # JSON can spell these

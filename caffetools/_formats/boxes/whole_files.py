@@ -14,7 +14,7 @@ from caffetools._formats.lists.folder_dataset import FolderDataset
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.splits import split_in
 from caffetools.errors import FormatError
-from caffetools.io._records.boxes import NO_LABEL
+from caffetools.io._records.serializing import NO_LABEL
 
 _USUAL_NAME = re.compile(rb"(?:^|/)(?:instances|_?annotations)[^/]*$")
 _MOST_FILES = 20  # more are one for each image

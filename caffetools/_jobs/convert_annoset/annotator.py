@@ -14,7 +14,7 @@ from caffetools.errors import FormatError
 from caffetools.io._image_files import Stamp
 from caffetools.io._images.headers import exif_orientation
 from caffetools.io._images.recode import Recoded
-from caffetools.io._records.boxes import serialize_annotated
+from caffetools.io._records.serializing import serialize_annotated
 
 _NOT_TURNED = (
     "the image is stored without its EXIF rotation, so boxes drawn on the upright image are "

@@ -6,9 +6,6 @@ from caffetools import proto
 from caffetools._base.types import Buffer
 from caffetools.errors import FormatError
 from caffetools.io._records.record import Box
-from caffetools.io._records.serializing import NO_LABEL, serialize_annotated
-
-__all__ = ["NO_LABEL", "box_problem", "parse_annotated", "serialize_annotated"]
 
 
 def parse_annotated(value: Buffer) -> tuple[Box, ...] | None:

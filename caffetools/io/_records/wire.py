@@ -17,18 +17,8 @@ from caffetools.errors import FormatError
 from caffetools.io._records import boxes, dialects
 from caffetools.io._records.record import (
     IMAGE_START,
-    Box,
     Record,
     datum_record,
-    label_values,
-    labelled,
-)
-from caffetools.io._records.serializing import (
-    serialize_array,
-    serialize_blob,
-    serialize_dims,
-    serialize_encoded,
-    serialize_record,
 )
 from caffetools.io._records.wire_fields import read_int32, read_varint
 
@@ -38,24 +28,6 @@ _RAW_HEAD = re.compile(rb"\x08" + _SIZE + rb"\x10" + _SIZE + rb"\x18" + _SIZE + 
 _ENCODED_HEAD = re.compile(rb"\x22" + _SIZE)
 _TAIL = re.compile(rb"(?:\x28([\x80-\xff]{0,8}[\x00-\x7f]|[\x80-\xff]{9}\x01))?(?:\x38([\0\1]))?")
 _LONGEST_TAIL = 13
-
-__all__ = [
-    "IMAGE_START",
-    "Box",
-    "Record",
-    "datum_record",
-    "label_values",
-    "labelled",
-    "parse_record",
-    "parse_with_protobuf",
-    "serialize_array",
-    "serialize_blob",
-    "serialize_dims",
-    "serialize_encoded",
-    "serialize_record",
-    "stack_raw",
-    "view_raw",
-]
 
 
 class _RawLayout(NamedTuple):

@@ -15,7 +15,7 @@ from pycocotools.cocoeval import COCOeval
 import caffetools
 from caffetools import pycaffe
 from caffetools._analysis.metrics.detections import Detections, PrecisionCurves, match
-from caffetools.io._records.wire import Box
+from caffetools.io._records.record import Box
 from tests.jobs import scenes
 from tests.nets.tiny import TinyNet, save_weights
 from tests.support import raw_datums, write_database
