@@ -14,5 +14,6 @@ pip install --quiet --disable-pip-version-check uv
 uv pip compile --quiet --python "$venv/bin/python" --resolution lowest-direct --no-deps \
   --extra classify --extra dask --extra hdf5 --extra parquet --extra python2 \
   pyproject.toml >"$venv/lowest.txt"
+echo 'grpcio-tools<1.65' >>"$venv/lowest.txt" # later ones write code for a newer protobuf
 uv pip install --quiet --python "$venv/bin/python" --constraint "$venv/lowest.txt" --editable '.[dev]'
 pytest --numprocesses auto --dist loadfile -m 'not (install or caffe or mxnet or torch)' "$@"
