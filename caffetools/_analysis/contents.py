@@ -128,7 +128,7 @@ class MaskClass(Report):
     images: int
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Contents:
     """The counts on a run of records. `add` extends it by the next run."""
 

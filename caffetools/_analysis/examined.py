@@ -22,7 +22,7 @@ class Leak(NamedTuple):
     there: list[int]
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Examined:
     """A report, with what it takes to picture its findings while the sources are open."""
 

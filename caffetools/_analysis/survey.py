@@ -6,7 +6,7 @@ import os
 import re
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from caffetools._analysis.fingerprint import block_digest, blocks
 from caffetools._analysis.image_digest import DIGEST_BYTES, image_digest
 from caffetools._base.parallel import map_ordered
 from caffetools._base.reports import Report
-from caffetools._base.spans import copies
+from caffetools._base.spans import copies, joined
 from caffetools._base.types import Array, Progress, Shape
 from caffetools._formats.access import scan
 from caffetools._formats.chunks import Chunk, Codec
@@ -29,6 +29,7 @@ from caffetools.io._records.record import Record, label_values
 
 NO_LABEL = 2**31  # in place of the label of a record that is no Datum
 _FIRST_BAD_KEYS = 10
+_MANY_RECORDS, _JOINED_CHUNKS = 64, 10
 _KEY_NUMBER = re.compile(rb"\0([0-9]{1,18})(?![^_\0])")  # in keys that each follow a NUL
 
 
@@ -42,7 +43,7 @@ class BadRecord(Report):
     _index: int
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Survey:
     """The findings on a run of records. `add` extends it by the next run."""
 
@@ -137,15 +138,29 @@ def survey_of(source: Source, depth: Depth, progress: Progress, jobs: int | None
         return part
 
     chunks = scan(source, progress)
-    tasks = blocks(chunks) if depth.fingerprint else chunks
+    if depth.fingerprint:
+        chunks = blocks(chunks)
+    elif not depth.decode:
+        chunks = _longer(chunks)
     whole = Survey() if depth.likenesses is None else Survey(likenesses=depth.likenesses)
     # Headers alone are all Python's work, which more threads would only slow.
     workers = jobs if depth.decode or depth.fingerprint else 1
     most_bad = depth.most_bad or (MOST_NAMED if depth.decode else _FIRST_BAD_KEYS)
-    with map_ordered(work, tasks, jobs=workers) as parts:
+    with map_ordered(work, chunks, jobs=workers) as parts:
         for part in parts:
             whole.add(part, most_bad)
     return whole
+
+
+def _longer(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """A chunk holds few large records, and surveying it would cost more than their headers."""
+    for chunk in chunks:
+        if len(chunk) >= _MANY_RECORDS or not chunk.codec.holds_values:
+            yield chunk
+            continue
+        parts = [chunk, *itertools.islice(chunks, _JOINED_CHUNKS - 1)]
+        keys, items = joined([part.keys for part in parts]), joined([part.items for part in parts])
+        yield Chunk(chunk.codec, keys, items)
 
 
 class _Image(NamedTuple):
@@ -180,9 +195,9 @@ class _BlockSurvey:
 
     def _note_keys(self) -> None:
         keys, part = self._block.keys, self._part
-        joined = b"\0".join([b"", *copies(keys)])
-        if joined.count(0) == len(keys):
-            part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(joined))))
+        text = b"\0".join([b"", *copies(keys)])
+        if text.count(0) == len(keys):
+            part.key_numbers.fromlist(list(map(int, _KEY_NUMBER.findall(text))))
         if self._block.codec.holds_values:
             part.first_key, part.last_key = bytes(keys[0]), bytes(keys[-1])
             numbers = np.frombuffer(part.key_numbers, np.int64)
