@@ -99,7 +99,7 @@ def _check_class_names(ours: Feed, theirs: Feed, findings: Findings) -> None:
 
 def read_the_same(training: BuiltNet, test: BuiltNet) -> bool:
     ours, theirs = _image_feed(training), _image_feed(test)
-    if not ours or not theirs or not ours.count:
+    if not ours or not theirs or not ours.count or not theirs.count:
         return False
     roots = {feed.layer.image_data_param.root_folder for feed in (ours, theirs)}
     return os.path.realpath(ours.path) == os.path.realpath(theirs.path) and len(roots) == 1

@@ -120,7 +120,9 @@ def check_definition(definition: Definition, findings: Findings) -> None:
         findings.fail("no_layers", file, "it has no layers. Is it a net's prototxt?")
     if parts := definition.fork_parts():
         findings.limit(f"{file} needs a fork of Caffe, for {first_few(parts)}.")
-    for name, line in definition.unknown.get("", {}).items():
+    # The fields of a layer without a name are noted with the net's own, and checked below.
+    own_fields = definition.unknown.get("", {}) if all(layer.name for layer in layers) else {}
+    for name, line in own_fields.items():
         check_unknown_field(f"{file}:{line}", proto.NetParameter, name, findings)
     for layer in layers:
         if layer.include and layer.exclude:
@@ -147,6 +149,8 @@ def _misspelled_field(message: Any, dotted_name: str) -> str | None:
     *blocks, name = dotted_name.split(".")
     descriptor = message.DESCRIPTOR
     for block in blocks:
+        if block not in descriptor.fields_by_name:
+            return None
         descriptor = descriptor.fields_by_name[block].message_type
     if ": " in name:
         field, value = name.split(": ")

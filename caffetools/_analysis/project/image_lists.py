@@ -5,7 +5,7 @@ import os
 import re
 
 from caffetools._analysis.project.feed import Feed, Reader
-from caffetools._analysis.project.paths import run_from
+from caffetools._analysis.project.paths import ESCAPE, has_escape, run_from
 from caffetools._base.wording import first_few
 from caffetools._formats.images import FileSource
 from caffetools._formats.lists.image_list import ImageList
@@ -28,6 +28,9 @@ def read_image_list(feed: Feed, reader: Reader) -> None:
     if not lines:
         text = f"its source {path} lists no image. It takes a text file of `path label` lines."
         findings.fail("empty_source", feed.place, text)
+        return
+    if has_escape(settings.root_folder):
+        findings.fail("missing_images", feed.place, f"its root_folder does not exist. {ESCAPE}")
         return
     entries = _entries(path, lines, _root(feed, lines[0], reader))
     if not _are_all_there(feed, entries, lines, reader):

@@ -77,7 +77,7 @@ def _flows_of_tops(built: BuiltLayer, given: list[Flow]) -> Iterator[Flow]:
     for index, top in enumerate(layer.top):
         if built.feed:
             yield Flow([Origin(built.feed, top)], True)
-        elif layer.type == "Slice" and is_unchanged:
+        elif layer.type == "Slice" and given and is_unchanged:
             part = _sliced(built, origins, index)
             yield Flow(part or origins, bool(part))
         else:

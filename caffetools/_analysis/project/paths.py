@@ -6,6 +6,13 @@ from pathlib import Path
 
 from caffetools._analysis.project.findings import Findings
 
+ESCAPE = "In a prototxt a backslash starts an escape: write the path with forward slashes."
+
+
+def has_escape(path: str) -> bool:
+    """In a Windows path, the start of `train` or `new` becomes a control character."""
+    return any(character < " " for character in path)
+
 
 class Finder:
     """A file that is found only from another folder is a failure, but the check goes on with it."""
@@ -45,6 +52,8 @@ class Finder:
         return None
 
     def _hint(self, path: str) -> str:
+        if has_escape(path):
+            return ESCAPE
         if path.startswith("~") or "$" in path:
             return "Caffe expands neither ~ nor variables: write the path out."
         parts = path.replace("\\", "/").strip().rstrip("/").split("/")

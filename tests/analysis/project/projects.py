@@ -354,6 +354,12 @@ PROJECTS = {
     "misspelled filler": aborts("Did you mean 'xavier'?", net("xavier", "Xavier")),
     "sparse xavier": aborts("only a gaussian", net('"xavier"', '"xavier" sparse: 2')),
     "no infogain matrix": aborts("source is not set", net("SoftmaxWithLoss", "InfogainLoss")),
+    "nameless layer with a slip": aborts(
+        "Did you mean stride?", net('name: "pool"', ""), net("stride", "strid")
+    ),
+    "Slice of nothing": aborts("no bottom", more('layer { name: "s" type: "Slice" top: "s" }')),
+    "escape in a source": aborts("forward slashes", net("val_db", r"D:\0\test")),
+    "escape in a root": aborts("forward slashes", listed(settings=r'root_folder: "D:\001"')),
     "lost brace": aborts("closing", net('top: "loss" }', 'top: "loss"')),
     "byte order mark": aborts("byte order mark", net("\nlayer", "\ufefflayer", 1)),
     "weights of another shape": aborts("rename the layer", weights(fc=[(9, 48), (9,)])),
