@@ -39,7 +39,7 @@ def photos(in_scratch_folder):
 @pytest.mark.parametrize(
     "command", [("transform", *RANDOM), ("augment", "--rand_resize", "--seed=3")]
 )
-def test_every_source_gives_the_same_file(cli, backend, command):
+def test_every_source_gives_the_same_arrays(cli, backend, command):
     cli("convert_imageset", f"--backend={backend}", "photos", "list.txt", "db")
     cli("convert_imageset", f"--backend={backend}", "--shards=4", "photos", "list.txt", "shards")
     Path("names.txt").write_text("cat\ndog\n", "utf-16")
@@ -53,7 +53,8 @@ def test_every_source_gives_the_same_file(cli, backend, command):
         ["list.csv", "--root=photos", "--labels_file=names.txt", "--list_encoding=utf-16"],
     ):
         cli(*command, *source, "out.npz")
-        assert Path("out.npz").read_bytes() == Path("expected.npz").read_bytes(), source
+        for name in ("data", "label"):  # some sources also give it their class names
+            assert np.array_equal(np.load("out.npz")[name], np.load("expected.npz")[name]), source
 
 
 def test_every_output_holds_the_same_values(cli, backend):
