@@ -4,11 +4,10 @@ from typing import Any
 from caffetools._base.wording import counted, shape_text
 from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
+from caffetools._cli.notes import note_lines
 from caffetools._jobs.convert_imageset import convert_imageset
 from caffetools._pipeline.conversion.options import ConvertOptions
 from caffetools._pipeline.conversion.run import ConvertReport
-from caffetools._pipeline.notices import Noticed
-from caffetools.io._images.recode import NOTICES
 
 
 @command_of(
@@ -50,9 +49,3 @@ def summary_lines(report: ConvertReport, flags: dict[str, Any]) -> Iterator[str]
         commonest = ", ".join(f"{shape} ({count:,})" for shape, count in shapes[:3])
         yield f"The shapes are mixed: {len(shapes):,} kinds, most often {commonest}."
     yield from note_lines(report)
-
-
-def note_lines(report: Noticed) -> Iterator[str]:
-    for name, notice in NOTICES.items():
-        if count := getattr(report, name):
-            yield "Note: " + notice.format(counted(count, "file"))

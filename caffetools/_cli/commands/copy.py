@@ -1,9 +1,9 @@
 from typing import Any
 
 from caffetools._base.wording import counted
-from caffetools._cli.commands.convert_imageset import note_lines
 from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
+from caffetools._cli.notes import note_lines
 from caffetools._jobs.copy.options import CopyOptions
 from caffetools._jobs.copy.run import copy
 
