@@ -43,8 +43,11 @@ def read_folder(path: str, reading: Reading) -> Folder:
     boxes = boxes_in(tree, reading)
     dataset = boxes.dataset if boxes else read_classes(tree, reading)
     del tree  # a million paths, before a split copies them
-    split = reading.choose_split(path, dataset.splits)
-    return Folder(dataset.only(split) if split else dataset.only_splits(), boxes, split)
+    if split := reading.choose_split(path, dataset.splits):
+        dataset.keep_split(split)
+    else:
+        dataset.keep_all_splits()
+    return Folder(dataset, boxes, split)
 
 
 def open_folder(path: str, reading: Reading) -> FileSource:

@@ -150,6 +150,7 @@ def test_frames_of_one_name_are_matched_by_their_paths(cli):
     assert "several images have that name: frame_0" in warnings
     assert "no images have its name: Annotations/video2/frame_1.xml" in warnings
     assert "none of the splits: JPEGImages/video3/frame_0.jpg" in warnings
+    assert caffetools.compute_image_mean("v").count == 2
 
 
 def test_files_without_a_partner_are_named(cli):

@@ -8,6 +8,8 @@ import pytest
 
 import caffetools
 from caffetools import OptionError
+from caffetools._formats.lists.layout import ListLayout
+from caffetools._formats.lists.reading import read_list
 from tests.support import datums, picture, records
 
 
@@ -80,6 +82,13 @@ def test_a_list_is_split_by_its_folders_or_by_a_column(pets, cli):
     assert [key for key, _ in records("listed")] == [b"00000000_valid/fox/2.png"]
     assert records("tabled") == records("listed")
     assert cli("get_image_size", "--split=val", "pets", "all.txt", "-").out == "2 24 32\n"
+
+
+def test_a_split_of_a_list_keeps_its_stacks_and_numbers():
+    Path("all.txt").write_text("train/a.png x.png 1 2\nval/b.png y.png 3 4\n")
+    entries = read_list("all.txt", wide_labels=True, layout=ListLayout(split="val", stack=True))
+    assert entries.images(0) == [b"val/b.png", b"y.png"]
+    assert (list(entries.vectors), list(entries.lines)) == ([3, 4], [2])
 
 
 def test_a_folder_with_splits_can_be_its_own_list(pets, cli):

@@ -1,7 +1,6 @@
 """What a folder of images holds, in any layout: its labelled entries, classes and splits."""
 
 import dataclasses
-import functools
 import heapq
 import os
 import re
@@ -9,7 +8,6 @@ import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Self
 
 import numpy as np
 
@@ -31,14 +29,14 @@ class FolderDataset:
     given: ClassNames | None = None  # the file that numbered the classes, if one did
     skipped: int = 0  # files that are neither used nor hidden
 
-    def only(self, split: str) -> Self:
-        """One split, with the classes of all."""
-        entries = self.entries.renumbered(self.splits[split])
+    def keep_split(self, split: str) -> None:
+        """Become one split, with the classes of all."""
         if self.is_unlabelled(split):
-            entries.has_labels = False
-        return dataclasses.replace(self, entries=entries, splits={})
+            self.entries.has_labels = False
+        self.entries.keep(self.splits[split])
+        self.splits = {}
 
-    @functools.cached_property
+    @property
     def unsplit(self) -> Array:
         """The rows that are in none of the splits, if there are any splits."""
         is_left = np.full(len(self.entries), bool(self.splits))
@@ -51,16 +49,15 @@ class FolderDataset:
             paths = [self.entries.paths[row] for row in self.unsplit]
             log.warning("Left out, as in none of the splits: %s.", few_paths(paths))
 
-    def only_splits(self) -> Self:
-        """All the splits, with each image once, and without those that are in none."""
+    def keep_all_splits(self) -> None:
+        """Leave out the images that are in none of them."""
         if not len(self.unsplit):
-            return self
+            return
         self.warn_of_unsplit()
         kept = np.delete(np.arange(len(self.entries)), self.unsplit)
-        splits: dict[str, Sequence[int]] = {
-            name: array("I", kept.searchsorted(rows).data) for name, rows in self.splits.items()
-        }
-        return dataclasses.replace(self, entries=self.entries.renumbered(kept.data), splits=splits)
+        self.entries.keep(kept.data)
+        for name, rows in self.splits.items():
+            self.splits[name] = array("I", kept.searchsorted(rows).data)
 
     def is_unlabelled(self, split: str) -> bool:
         """Whether a split has no labels, though others have. If so, it says so."""

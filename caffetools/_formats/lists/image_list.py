@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from caffetools._base.packed import PackedBytes
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS, split_stack
@@ -172,11 +172,16 @@ class ImageList:
                 part.masks.append(self.masks[index])
         return part
 
-    def renumbered(self, indices: Iterable[int]) -> "ImageList":
-        """Some of the entries, with the keys that a list of just those would give."""
-        part = self.select(indices)
-        part.root, part.positions = self.root, array("I", range(len(part)))
-        return part
+    def keep(self, rows: Sequence[int]) -> None:
+        """Become a list of just these entries. Going by columns, it never holds two lists."""
+        self.paths = _picked(self.paths, rows)
+        self.masks = _picked(self.masks, rows)
+        self.annotations = _picked(self.annotations, rows)
+        self.stacked = _picked(self.stacked, _runs(rows, self.stack_size))
+        self.vectors = array("f", map(self.vectors.__getitem__, _runs(rows, self.vector_size)))
+        self.labels = array("i", map(self.labels.__getitem__, rows))
+        self.lines = array("I", map(self.lines.__getitem__, rows if self.lines else ()))
+        self.positions = array("I", range(len(rows)))
 
     def digest(self) -> str:
         """A hash of all that reaches a database or a list of rejects."""
@@ -191,6 +196,19 @@ class ImageList:
             digest.update(b"%d:" % len(part))
             digest.update(part)
         return digest.hexdigest()
+
+
+def _picked(column: PackedBytes, rows: Iterable[int]) -> PackedBytes:
+    """A column that is not in use stays empty."""
+    picked = PackedBytes()
+    for row in rows if column else ():
+        picked.append(column[row])
+    return picked
+
+
+def _runs(rows: Iterable[int], size: int) -> Iterator[int]:
+    """The places of these rows in a column that has `size` items for each."""
+    return (row * size + item for row in (rows if size else ()) for item in range(size))
 
 
 def several_files(count: int) -> str:

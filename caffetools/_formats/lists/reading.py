@@ -189,7 +189,9 @@ def _chosen_split(
         entries.paths, split_folders(set(map(folder_of, entries.paths)))
     )
     name = choose_split(entries.name, in_order(splits), wanted, uses_labels=False)
-    return entries.renumbered(splits[name]) if name else entries
+    if name:
+        entries.keep(splits[name])
+    return entries
 
 
 def _check_first_line(text: str, line: Line, where: str, exists: Exists) -> None:
