@@ -7,13 +7,14 @@ from pathlib import Path
 from benchmarks.harness import CAFFETOOLS, REFERENCE_TOOLS, RESIZE_256, Bench, Measurement, measure
 
 _DECODE_ONLY = """
-import sys, cv2
-from concurrent.futures import ThreadPoolExecutor
-from caffetools._base.parallel import resolve_jobs
+import os, sys, cv2
 cv2.setNumThreads(0)
 paths = [sys.argv[1] + line.rpartition(" ")[0] for line in open(sys.argv[2])]
-with ThreadPoolExecutor(resolve_jobs(None)) as pool:
-    list(pool.map(lambda path: cv2.resize(cv2.imread(path), (256, 256)).size, paths))
+child = os.fork()
+for path in paths[bool(child) :: 2]:
+    cv2.resize(cv2.imread(path), (256, 256))
+if child:
+    os.wait()
 """
 
 
@@ -87,9 +88,10 @@ def bench_convert_mean_cost(bench: Bench) -> None:
 def bench_convert_decode_limit(bench: Bench) -> None:
     arguments = _conversion(bench, *RESIZE_256)
     bench.compare(
-        "the limit: only decoding and resizing those photos",
+        "5,000 photos to 256×256 raw, LMDB",
+        lambda: _ours(bench, arguments),
         lambda: measure([sys.executable, "-c", _DECODE_ONLY, *arguments[-3:-1]]),
-        lambda: _caffe(bench, arguments),
+        peer="two processes that only decode and resize",
     )
 
 

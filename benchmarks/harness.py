@@ -122,16 +122,17 @@ class Bench:
         *,
         peer: str = "Caffe",
     ) -> None:
-        """Print a table row: the median of the ratios of runs in alternation."""
+        """Print a table row: the median times of runs in alternation, and their ratio."""
         memory = peak_megabytes(ours)  # which also warms the caches
         pairs = [(theirs(), ours()) for _ in range(self.rounds)]
-        ratio = statistics.median(them.seconds / us.seconds for them, us in pairs)
-        their_time, our_time = (statistics.median(p[i].seconds for p in pairs) for i in (0, 1))
+        their_time, our_time = (
+            round(statistics.median(pair[side].seconds for pair in pairs), 2) for side in (0, 1)
+        )
         print_row(
             title,
             f"{our_time:.2f} s",
             f"{peer} {their_time:.2f} s",
-            f"{ratio:.2f}×",
+            f"{their_time / our_time:.2f}×",
             f"{memory:.0f} MB",
         )
 
