@@ -139,6 +139,7 @@ def _read_voc(
         )
     for cause, paths in (pairs.left_out | unsound | {"it has no sound XML file": alone}).items():
         dataset.leave_out(f"since {cause}", paths)
+    tree.forget_all_but(b".txt")
     dataset.splits = voc_sets(tree, entries)
     # This order gives Pascal VOC's usual labels.
     files.found_names = sorted(str(kind.name) for kind in classes.found)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffetools._base.packed import PackedBytes
-from caffetools._base.types import StrPath
+from caffetools._base.types import Array, StrPath
 from caffetools._formats.boxes.annotations import Annotation, Thing, are_shares, parse_number
 from caffetools._formats.boxes.path_index import PathIndex, spelling
 from caffetools._formats.label_maps import BACKGROUND, LabelItem, LabelMap, with_background
@@ -97,12 +97,8 @@ class BoxTable:
 
     def _group(self, paths: PackedBytes, lines: Sequence[int]) -> None:
         """Find the images, in the order in which they are first named, and the rows of each."""
-        digests = bytearray()
-        for path in paths:
-            digests += hashlib.blake2b(path, digest_size=16).digest()
-        _, firsts, images = np.unique(np.frombuffer(digests, "S16"), True, True)
-        first_rows = firsts[images]
-        firsts.sort()
+        first_rows = _first_rows(paths)
+        firsts = np.unique(first_rows)
         self._rows = np.argsort(first_rows, kind="stable").astype(np.uint32)
         self._ends = np.searchsorted(first_rows[self._rows], firsts, "right").astype(np.uint32)
         self.lines = array("I", (lines[row] for row in firsts.data))
@@ -148,3 +144,13 @@ class BoxTable:
         )
         name = self._names[self._kinds[row]]
         return Thing(int(name) if self._are_labels else name, corners)
+
+
+def _first_rows(paths: PackedBytes) -> Array:
+    """For each row, the first that has its path."""
+    digests = bytearray()
+    for path in paths:
+        digests += hashlib.blake2b(path, digest_size=16).digest()
+    keys = np.frombuffer(digests, "S16")
+    _, firsts, images = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts.astype(np.uint32)[images]

@@ -62,6 +62,13 @@ class FileTree:
         """The files that are no images, and whose paths end so in any case."""
         return (path for path in self.others if path.lower().endswith(endings))
 
+    def forget_all_but(self, *endings: bytes) -> None:
+        """Free the paths, once a dataset has its own copy of those that it needs."""
+        kept = PackedBytes()
+        for path in self.ending_in(*endings):
+            kept.append(path)
+        self.images, self.others, self.runs = PackedBytes(), kept, []
+
     def place(self, path: bytes) -> str:
         """A file's path from the working folder."""
         return os.fsdecode(self.root.joined(path))
