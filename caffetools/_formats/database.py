@@ -27,7 +27,8 @@ from caffetools.io._records.wire import parse_record, stack_raw, view_raw
 _CHUNK_BYTES = 1 << 20  # a chunk is read several times, so it should stay in the cache
 _STACK_BELOW_BYTES = 32 << 10  # above this, copying records together costs more than it saves
 _CIFAR_NAME = re.compile(r"cifar10_(train|test)_(lmdb|leveldb)")
-CRNN = (
+_CRNN_KEY = b"num-samples"
+_CRNN = (
     "a text-recognition dataset in CRNN's layout, which has each sample's image and its text "
     "under keys of their own"
 )
@@ -42,8 +43,8 @@ class DatabaseSource(FormatSource):
         self.name = path
         self.reader = Reader(path)
         self.format = self.reader.backend
-        # An LMDB's values are views, which take no memory. A LevelDB's are copies.
-        self.rows_at_once = 2048 if self.format == "lmdb" else 8
+        self.gives_views = self.format == "lmdb"  # a LevelDB's values are copies
+        self.rows_at_once = 2048 if self.gives_views else 8
         self._keys = Keys(self.reader)
         self._scan: Scan | None = None
         if reading and reading.passes_values_on:
@@ -100,13 +101,9 @@ class DatabaseSource(FormatSource):
         try:
             return parse_record(item)
         except FormatError:
-            if self.is_crnn:
-                raise FormatError(f"not a Datum but part of {CRNN}") from None
+            if self.reader.get(_CRNN_KEY) is not None:
+                raise FormatError(f"not a Datum but part of {_CRNN}") from None
             raise
-
-    @property
-    def is_crnn(self) -> bool:
-        return self.reader.get(b"num-samples") is not None
 
     def extras(self, items: Sequence[Buffer]) -> set[str]:
         return set() if self.stack(items) else parsed_extras(self.parse, items)
@@ -165,6 +162,12 @@ class DatabaseSource(FormatSource):
 
     def close(self) -> None:
         self.reader.close()
+
+
+def refuse_crnn(source: Source, done: str) -> None:
+    """Taking only some of such a database's records would part the images from their texts."""
+    if source.codec.holds_values and source.storage.find(_CRNN_KEY):
+        raise FormatError(f"{source.name} is {_CRNN}, so it cannot be {done}.")
 
 
 class DatabaseSink(Sink):

@@ -47,6 +47,9 @@ class FileSource(FormatSource):
 
     def __post_init__(self) -> None:
         self.name, self.image_files = self.entries.name, self.entries
+        self.has_labels = self.format != "image"
+        self.numbers_its_classes = self.format == "folder"
+        self.lists_target_files = self.format == "list" and bool(self.entries.masks)
         self._noticed: set[str] = set()
 
     def __len__(self) -> int:

@@ -25,6 +25,7 @@ class Joined(FormatSource):
         self.parts = parts
         self.name, self.format = parts[0].name, parts[0].storage.format
         self.class_names = shared_names(parts)
+        self.gives_views = all(part.storage.gives_views for part in parts)
         self.rows_at_once = min(_ROWS, *(part.storage.rows_at_once for part in parts))
 
     @property

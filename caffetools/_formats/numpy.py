@@ -39,6 +39,7 @@ class NpySink(ArraySink):
     format = "npy"
     all_floats = True
     holds_labels = False
+    wants_stored_order = False
 
     def __init__(self, outputs: Outputs, path: StrPath, writing: Writing) -> None:
         self._file: IO[bytes] = outputs.open(path, NPY)

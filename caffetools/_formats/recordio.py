@@ -14,6 +14,7 @@ from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import DATASET_FILE, FileDataset, InputFile
 from caffetools._formats.reading import Reading
 from caffetools._formats.sink import Rows, Sink
+from caffetools._formats.source import Source
 from caffetools.errors import FormatError
 from caffetools.io._records.record import IMAGE_START, Box, Record, label_values, labelled
 
@@ -156,6 +157,10 @@ class RecordIoSink(Sink):
         self._file = outputs.open(path, DATASET_FILE)
         self._index = outputs.open(os.path.splitext(path)[0] + ".idx", DATASET_FILE)
         self._count = 0
+
+    @staticmethod
+    def takes_part_of(source: Source) -> bool:
+        return isinstance(source, RecordIoSource) and source.has_only_images
 
     def loses(self, chunk: Chunk) -> set[str]:
         return set()

@@ -67,6 +67,7 @@ class Sink(ABC):
     format: str
     stores: Stores = "values"
     needs_keys = True
+    wants_stored_order = True  # colour as Caffe stores it, whatever order a transform gives
     files: Sequence[str] = ()  # what it wrote, if that is more than the path it was given
     kept = 0  # the records that it began with, under --append
 

@@ -9,8 +9,6 @@ from typing import Self
 from caffetools import proto
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import shape_text
-from caffetools._formats.access import first_shape
-from caffetools._formats.database import DatabaseSource
 from caffetools._nets.caffemodel import read_caffemodel
 from caffetools._nets.deploy import read_deploy_net
 from caffetools._nets.graph import Dims, Graph
@@ -18,7 +16,6 @@ from caffetools._nets.layers.windows import is_darknets_pooling, pooling_as_in_d
 from caffetools._nets.transform_param import layer_resize
 from caffetools._nets.translate import Translation, translate
 from caffetools._nets.weights import Weights
-from caffetools.db._detect import is_database
 from caffetools.errors import FormatError, OptionError
 
 MAX_INPUT_VALUES = 1 << 30  # the largest image that we read, in four channels
@@ -145,7 +142,14 @@ class Model:
     def _source_shape(self) -> Dims:
         """That of the data layer's first record, or () if its source is not here."""
         source = self.net.data_layer.data_param.source if self.net.data_layer else ""
-        if not source or not is_database(source):
+        if not source:
+            return ()
+        # Loaded late: a deploy net, which most scripts run, needs no reader of datasets.
+        from caffetools._formats.access import first_shape
+        from caffetools._formats.database import DatabaseSource
+        from caffetools.db._detect import is_database
+
+        if not is_database(source):
             return ()
         with DatabaseSource(source) as records:
             return first_shape(records) if next(records.chunks(), None) else ()

@@ -107,7 +107,7 @@ def _sum_piece(
 ) -> Sums:
     (source, piece), sums = task, Sums(summing)
     chunks = source.chunks(piece)
-    is_large = source.storage.format == "lmdb" and math.prod(summing.shape) in _JOINED_SIZES
+    is_large = source.storage.gives_views and math.prod(summing.shape) in _JOINED_SIZES
     for chunk in _joined(chunks) if is_large else chunks:
         for batch in _batches(summing, chunk, sums):
             if summing.per_pixel:

@@ -13,7 +13,6 @@ from caffetools._base.reports import Report
 from caffetools._base.types import Batch, StrPath
 from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.keys import DIGITS, Renumbering, numbered_key
-from caffetools._formats.numpy import NpySink
 from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import format_named, open_sink, open_source, refuse_unused
 from caffetools._formats.sink import Sink
@@ -93,7 +92,7 @@ def write_tensors(
             raise FormatError(f"{source.name} is empty: it has no records.")
         if not sink:
             recipe = recipe._for_display()
-        elif not isinstance(sink, NpySink):
+        elif sink.wants_stored_order:
             recipe = recipe._in_stored_order()
         epoch = Loader(source, transform=recipe, jobs=options.jobs)._blocks(copies)
 

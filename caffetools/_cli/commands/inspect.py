@@ -23,8 +23,6 @@ def command(console: Console, flags: dict[str, Any]) -> int:
     A solver or a net is followed to its data, and fails where Caffe would abort. Run it in the
     folder in which you run Caffe.
     """
-    if flags["html"] and not console.stdout_has_data:
-        console.expect_output(flags["html"], binary=False)
     report = inspect(
         **flags,
         fingerprint=console.as_json or bool(flags["html"]),

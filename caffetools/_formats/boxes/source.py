@@ -25,6 +25,7 @@ class BoxSource(FileSource):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.image_files = None  # no list of `path label` could stand for these records
+        self.lists_target_files = self.format == "list"
 
     def listed(self, item: int) -> None:  # type: ignore[override]
         return None

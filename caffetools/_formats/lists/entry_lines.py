@@ -2,25 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.writing import list_line
-from caffetools._formats.source import Source
 from caffetools.errors import FormatError
 
 _NEEDS_QUOTES = re.compile(r"""[\s,;|"']|^#""")
 
 
-def lines_of(source: Source, indices: Iterable[int]) -> Iterator[bytes]:
-    """A list of these records of a source of image files."""
-    assert source.image_files is not None
+def lines_of(
+    entries: ImageList, indices: Iterable[int], where: Callable[[int], str]
+) -> Iterator[bytes]:
+    """A list of these entries. `where` names one that no line can hold."""
     for index in indices:
-        if (line := entry_line(source.image_files, index)) is None:
-            where = source.where(index)
-            raise FormatError(f"{where}: a list cannot hold this name. Rename the file.")
+        if (line := entry_line(entries, index)) is None:
+            raise FormatError(f"{where(index)}: a list cannot hold this name. Rename the file.")
         yield line
 
 

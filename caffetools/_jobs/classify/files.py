@@ -89,7 +89,7 @@ def _listed_images(options: ClassifyOptions, kind: str) -> Images:
     def name(index: int) -> str:
         return os.fsdecode(source.title(index))
 
-    is_labelled = source.storage.format == "list" and entries.has_labels
+    is_labelled = kind == "list" and entries.has_labels
     labels = np.array(entries.labels) if is_labelled else None
     return Images(len(source), name, load, labels, source.class_names, source.storage.files_like)
 

@@ -15,7 +15,7 @@ from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
-from caffetools._formats.database import CRNN
+from caffetools._formats.database import refuse_crnn
 from caffetools._formats.files import DATASET_FILE
 from caffetools._formats.listed_targets import listed_targets
 from caffetools._formats.lists.entry_lines import lines_of
@@ -120,7 +120,8 @@ def clean(options: CleanOptions) -> CleanReport:
             staying = Selected(source if labels is None else Paired(source, labels), kept)
             write_unchanged(staying, sinks, jobs=options.jobs, progress=options.progress)
         if listing:
-            listing.writelines(lines_of(source, kept.data))
+            assert source.image_files is not None
+            listing.writelines(lines_of(source.image_files, kept.data, source.where))
         if table:
             key_files.write_rows(table, [key_files.COLUMNS])
             for rows in verdicts.rows():
@@ -170,8 +171,7 @@ def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) 
     for database in (source, labels):
         if database is not None and database.codec.holds_values:
             database.storage.verify()
-            if database.storage.find(b"num-samples"):
-                raise FormatError(f"{database.name} is {CRNN}, so it cannot be cleaned.")
+            refuse_crnn(database, "cleaned")
     if labels is not None:
         if mismatch := other_count(source, len(source), labels):
             raise FormatError(mismatch)

@@ -105,9 +105,7 @@ def _measure(judge: AnyJudge, mistakes: Mistakes, options: EvaluateOptions) -> E
 
 def _can_be_cleaned(source: Source, options: EvaluateOptions) -> bool:
     """clean reads neither a pipe a second time, nor a list of annotations or masks."""
-    files = source.image_files
-    has_partners = source.storage.format == "list" and (files is None or bool(files.masks))
-    return not is_stream(options.source) and not has_partners
+    return not is_stream(options.source) and not source.storage.lists_target_files
 
 
 def _context(source: Source, options: EvaluateOptions) -> Context:

@@ -93,7 +93,7 @@ def _check_labels(source: Source, net: str) -> None:
     files = source.image_files
     if files is None:
         return
-    if not files.has_labels or source.storage.format == "image":
+    if not files.has_labels or not source.storage.has_labels:
         raise FormatError(
             f"{source.name} has no labels to compare with. Give each class a folder, or each line "
             "a label. `caffetools classify` gives the predictions alone."
@@ -119,7 +119,7 @@ def _check_names(source: Source, predictor: Predictor, options: EvaluateOptions)
     )
     if options.labels_file:
         log.warning("%s names %s.", options.labels_file, mismatch)
-    elif source.storage.format == "folder":
+    elif source.storage.numbers_its_classes:
         raise FormatError(
             f"{source.name} has {mismatch}, so their numbers are not the net's. "
             "Pass --labels_file with the net's classes, in its order."

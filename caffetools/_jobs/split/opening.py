@@ -6,7 +6,7 @@ from typing import NamedTuple
 from caffetools._formats.boxes.annotated_list import ends_in_annotations, read_annotated_list
 from caffetools._formats.boxes.files import AnnotationFiles
 from caffetools._formats.boxes.source import BoxSource
-from caffetools._formats.database import CRNN
+from caffetools._formats.database import refuse_crnn
 from caffetools._formats.folders import open_folder
 from caffetools._formats.images import file_source
 from caffetools._formats.label_maps import LabelMap
@@ -15,7 +15,6 @@ from caffetools._formats.meaning import named_by
 from caffetools._formats.recognise import open_source, recognise, refuse_unused
 from caffetools._formats.source import Source
 from caffetools._jobs.split.options import SplitOptions
-from caffetools.errors import FormatError
 
 
 class Whole(NamedTuple):
@@ -34,8 +33,7 @@ def open_whole(options: SplitOptions) -> Whole:
         entries, files = read_annotated_list(options.source, options)
         return Whole(file_source(entries, "list"), entries, annotations=files)
     source = open_source(options.source, options)
-    if source.codec.holds_values and source.storage.find(b"num-samples"):
-        raise FormatError(f"{source.name} is {CRNN}, so it cannot be split.")
+    refuse_crnn(source, "split")
     return Whole(source, source.image_files)
 
 

@@ -13,7 +13,7 @@ from caffetools._base.outputs import ANY_FILE, Outputs
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
 from caffetools._formats.recognise import FORMATS
-from caffetools._formats.recordio import RecordIoSource
+from caffetools._formats.recordio import RecordIoSink
 from caffetools._formats.source import Source
 from caffetools._jobs.split.dealing import LEFT_OUT
 from caffetools._jobs.split.identities import whole_identities
@@ -149,7 +149,7 @@ class OutDir:
 
 def _ending(source: Source) -> str:
     """That of the source's own format. A database has none."""
-    if isinstance(source, RecordIoSource) and source.has_only_images:
+    if RecordIoSink.takes_part_of(source):
         return RECORDIO
     known = FORMATS.get(source.storage.format)
     if known and known.sink and known.extensions:

@@ -9,7 +9,7 @@ from caffetools._base.types import Array, Progress
 from caffetools._base.wording import first_few, log
 from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.class_names import read_class_names
-from caffetools._formats.lists.entry_lines import entry_line
+from caffetools._formats.lists.entry_lines import lines_of
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.writing import write_class_names
 from caffetools._formats.pairs import Paired
@@ -26,7 +26,6 @@ from caffetools._jobs.split.out_dir import CLASS_NAMES, LABEL_MAP, RECORDIO, Out
 from caffetools._jobs.split.placing import Placement
 from caffetools._pipeline.loop import from_offset
 from caffetools._pipeline.transfer import write_unchanged
-from caffetools.errors import FormatError
 
 
 class Writer:
@@ -91,12 +90,7 @@ class Writer:
         if not entries.lines:  # a folder is sorted by class, and Caffe trains in the list's order
             indices = indices[np.argsort(placement.records["path"][indices], kind="stable")]
         with path.open("wb") as file:
-            for index in indices.data:
-                line = entry_line(entries, index)
-                if line is None:
-                    where = self._whole.source.where(index)
-                    raise FormatError(f"{where}: a list cannot hold this name. Rename the file.")
-                file.write(line)
+            file.writelines(lines_of(entries, indices.data, self._whole.source.where))
 
     def _write_dataset(self, indices: Array, sinks: list[Sink], progress: Progress) -> None:
         source, jobs = self._whole.source, self._options.jobs
