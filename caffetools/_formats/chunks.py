@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from caffetools._base.types import Array, Batch, Buffer
 from caffetools.errors import FormatError
+from caffetools.io._record_values import serialize_record
 from caffetools.io._records.record import Record
-from caffetools.io._records.serializing import serialize_record
 
 if TYPE_CHECKING:
     from caffetools._formats.lists.image_list import ImageList

@@ -53,7 +53,7 @@ class InputFile:
         return FormatError(f"{self.name} cannot be read as {noun}: {cause}.")
 
 
-class Descriptor:
+class SharedFile:
     """Reads at an offset, so threads and forks may share it. Its last user closes it."""
 
     _number = -1
@@ -96,7 +96,7 @@ class FileDataset(FormatSource):
         self._open: dict[tuple[int, int], Any] = {}
 
     def open_file(self, file: InputFile) -> Any:
-        return Descriptor(file)
+        return SharedFile(file)
 
     def opened(self, number: int) -> Any:
         """What `open_file` gave in this process."""

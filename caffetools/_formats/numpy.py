@@ -17,10 +17,10 @@ import numpy as np
 
 from caffetools._base.outputs import Outputs, file_kind
 from caffetools._base.types import Array, StrPath
-from caffetools._formats.arrays.layout import ArrayFile, Form
+from caffetools._formats.arrays.layout import ArrayFile, ArrayForm
 from caffetools._formats.arrays.sink import ArraySink, LabelColumn
 from caffetools._formats.arrays.source import ArraySource
-from caffetools._formats.files import DATASET_FILE, Descriptor, InputFile
+from caffetools._formats.files import DATASET_FILE, InputFile, SharedFile
 from caffetools._formats.reading import Reading
 from caffetools._formats.scratch import ScratchFile
 from caffetools._formats.sink import Writing
@@ -120,7 +120,7 @@ class NpzSource(ArraySource):
 class _StoredRows:
     """An array in a file, read by rows. Mapped, all that was read would count as memory."""
 
-    def __init__(self, file: Descriptor | ScratchFile, offset: int, form: Form) -> None:
+    def __init__(self, file: SharedFile | ScratchFile, offset: int, form: ArrayForm) -> None:
         self._file, self._offset = file, offset
         self.shape, self.dtype = form
         self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
@@ -160,7 +160,7 @@ class _NpzFile(ArrayFile):
             cause = "it is cut short, or no zip" if "not a zip" in str(error) else error
             raise self.file.is_not(self.noun, cause, own="a zip archive") from None
 
-    def form(self, name: str) -> Form | None:
+    def form(self, name: str) -> ArrayForm | None:
         try:
             with self._archive() as archive, archive.open(self._members[name]) as member:
                 return _read_header(member, name)[0]
@@ -180,11 +180,11 @@ class _NpzFile(ArrayFile):
             raise ValueError(f"the size of {info.filename} does not fit its shape")
         if not size:
             return np.empty(*form)
-        file: Descriptor | ScratchFile
+        file: SharedFile | ScratchFile
         if info.compress_type == zipfile.ZIP_STORED:
             while self._checks and member.read(_PIECE_BYTES):
                 pass  # at the end, zipfile compares the checksum
-            file = Descriptor(self.file)
+            file = SharedFile(self.file)
             lengths = _LOCAL_HEADER.unpack(file.read(info.header_offset, _LOCAL_HEADER.size))
             start += info.header_offset + _LOCAL_HEADER.size + sum(lengths)
         else:
@@ -203,7 +203,7 @@ class _NpzFile(ArrayFile):
             return names_from_json(member.read(MOST_BYTES), self.file.name)
 
 
-def _read_header(member: IO[bytes], name: str) -> tuple[Form, bool]:
+def _read_header(member: IO[bytes], name: str) -> tuple[ArrayForm, bool]:
     """The array's form, and whether it is in Fortran's order."""
     with warnings.catch_warnings(action="ignore"):
         formats = np.lib.format
@@ -212,4 +212,4 @@ def _read_header(member: IO[bytes], name: str) -> tuple[Form, bool]:
         shape, is_fortran, dtype = read(member)
     if dtype.hasobject:
         raise ValueError(f"{name} holds objects, and a pickle is never loaded")
-    return Form(shape, dtype), is_fortran
+    return ArrayForm(shape, dtype), is_fortran

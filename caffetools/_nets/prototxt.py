@@ -6,7 +6,7 @@ from typing import Any
 from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._nets.caffemodel import read_caffemodel
-from caffetools._nets.text_fields import Field, fill, read_fields
+from caffetools._nets.text_fields import TextField, fill, read_fields
 from caffetools._nets.upgrade import upgrade_net
 from caffetools.errors import FormatError
 from caffetools.io._messages import read_proto_text
@@ -77,19 +77,19 @@ def _read_loosely(path: StrPath, unknown: Unknown, forks_values: bool) -> proto.
     return net
 
 
-def _line(fields: list[Field], dotted_name: str) -> int:
+def _line(fields: list[TextField], dotted_name: str) -> int:
     name, _, rest = dotted_name.partition(".")
     lines = (_line(f.fields or [], rest) if rest else f.line for f in fields if f.name == name)
     return next(filter(None, lines), 0)
 
 
-def _v1_layer(fields: list[Field], path: StrPath) -> tuple[proto.LayerParameter, list[str]]:
+def _v1_layer(fields: list[TextField], path: StrPath) -> tuple[proto.LayerParameter, list[str]]:
     """A fork's V1 layer can have a type and a settings block that only a modern one can hold."""
     net = proto.NetParameter()
     old = net.layers.add()
     types = old.LayerType.keys()
-    stock: list[Field] = []
-    forks: list[Field] = []
+    stock: list[TextField] = []
+    forks: list[TextField] = []
     fork_type = None
     for field in fields:
         if field.name == "type" and field.text not in types and not field.text.isdigit():
@@ -107,7 +107,7 @@ def _v1_layer(fields: list[Field], path: StrPath) -> tuple[proto.LayerParameter,
 
 
 def _fill(
-    message: Any, fields: Iterable[Field], path: StrPath, forks_values: bool = False
+    message: Any, fields: Iterable[TextField], path: StrPath, forks_values: bool = False
 ) -> list[str]:
     """The unknown options that could change a result."""
     return [

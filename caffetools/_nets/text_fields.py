@@ -15,21 +15,21 @@ from caffetools.io._messages import read_prototxt
 _CLOSERS = {"{": "}", "<": ">"}
 
 
-class Field(NamedTuple):
+class TextField(NamedTuple):
     name: str
     line: int
     text: str  # a scalar as it is written
-    fields: list["Field"] | None  # a message's
+    fields: list["TextField"] | None  # a message's
 
 
-def read_fields(path: StrPath) -> list[Field]:
+def read_fields(path: StrPath) -> list[TextField]:
     try:
         return _fields(text_format.Tokenizer(read_prototxt(path).split("\n")), "")
     except text_format.ParseError as error:
         raise FormatError(f"{path}:{error}") from None
 
 
-def _fields(tokens: Any, closer: str) -> list[Field]:
+def _fields(tokens: Any, closer: str) -> list[TextField]:
     fields = []
     while not tokens.TryConsume(closer) if closer else not tokens.AtEnd():
         if tokens.AtEnd():
@@ -47,22 +47,22 @@ def _fields(tokens: Any, closer: str) -> list[Field]:
     return fields
 
 
-def _value(tokens: Any, name: str, line: int) -> Field:
+def _value(tokens: Any, name: str, line: int) -> TextField:
     text = tokens.token
     if not text or text in "}>]:,;":
         raise tokens.ParseError(f"{name} has no value.")
     tokens.NextToken()
     if text in _CLOSERS:
-        return Field(name, line, "", _fields(tokens, _CLOSERS[text]))
+        return TextField(name, line, "", _fields(tokens, _CLOSERS[text]))
     parts = [text]
     while text[0] in "\"'" and tokens.token[:1] in ('"', "'"):  # adjacent strings are one
         parts.append(tokens.token)
         tokens.NextToken()
-    return Field(name, line, " ".join(parts), None)
+    return TextField(name, line, " ".join(parts), None)
 
 
 def fill(
-    message: Any, fields: Iterable[Field], path: StrPath, *, forks_values: bool = False
+    message: Any, fields: Iterable[TextField], path: StrPath, *, forks_values: bool = False
 ) -> list[str]:
     """Set the fields that `message` has, and return the dotted names of the others.
 

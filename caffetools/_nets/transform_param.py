@@ -7,7 +7,7 @@ from caffetools import proto
 from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few, log
 from caffetools._nets.phases import image_layer, is_included
-from caffetools._nets.text_fields import Field, fill, read_fields
+from caffetools._nets.text_fields import TextField, fill, read_fields
 from caffetools.errors import FormatError
 
 Layer: TypeAlias = proto.LayerParameter | proto.V1LayerParameter
@@ -37,7 +37,7 @@ class LayerResize(NamedTuple):
 class _DataLayer(NamedTuple):
     layer: Layer
     unknown: list[str]  # the names of fields that the schema lacks
-    text: list[Field]  # its transform_param, as written
+    text: list[TextField]  # its transform_param, as written
 
 
 def move_old_fields(layer: proto.V1LayerParameter) -> None:
@@ -116,7 +116,7 @@ def read_preprocessing(path: StrPath, phase: str) -> Preprocessing:
     return Preprocessing(settings, size, ignored, layer.image_data_param.root_folder)
 
 
-def _forks_crop(fields: list[Field], path: StrPath) -> dict[str, int]:
+def _forks_crop(fields: list[TextField], path: StrPath) -> dict[str, int]:
     """A rectangle's height and width by their names, which Caffe's own schema lacks."""
     for names in _FORKS_CROPS:
         sides = {name: _side(fields, name, path) for name in names}
@@ -127,7 +127,7 @@ def _forks_crop(fields: list[Field], path: StrPath) -> dict[str, int]:
     return {}
 
 
-def _side(fields: list[Field], name: str, path: StrPath) -> int:
+def _side(fields: list[TextField], name: str, path: StrPath) -> int:
     given = [field for field in fields if field.name == name]
     if len(given) > 1:
         raise FormatError(f"{path}:{given[1].line}: {name} is given twice.")
@@ -136,7 +136,7 @@ def _side(fields: list[Field], name: str, path: StrPath) -> int:
     return int(given[0].text) if given else 0
 
 
-def _data_layer(fields: list[Field], path: StrPath, phase: str) -> _DataLayer:
+def _data_layer(fields: list[TextField], path: StrPath, phase: str) -> _DataLayer:
     layers = [_read_layer(field, path) for field in fields if _is_data_layer(field)]
     if not layers:
         raise FormatError(f"{path} has no data layer. Use the net's training prototxt.")
@@ -169,7 +169,7 @@ def _effect(entry: _DataLayer, path: StrPath) -> tuple[object, ...]:
     return layer_settings(entry.layer), list(crop.values()), files.new_height, files.new_width
 
 
-def _readers(fields: list[Field]) -> list[tuple[str, str]]:
+def _readers(fields: list[TextField]) -> list[tuple[str, str]]:
     """Each layer's type, and the data blob that its first bottom descends from."""
     origins: dict[str, str] = {}
     readers = []
@@ -182,20 +182,20 @@ def _readers(fields: list[Field]) -> list[tuple[str, str]]:
     return readers
 
 
-def _named(fields: list[Field], name: str) -> list[Field]:
+def _named(fields: list[TextField], name: str) -> list[TextField]:
     return [field for field in fields if field.name == name]
 
 
-def _inside(fields: list[Field], name: str) -> list[Field]:
+def _inside(fields: list[TextField], name: str) -> list[TextField]:
     return [inner for field in _named(fields, name) for inner in field.fields or ()]
 
 
-def _texts(blocks: list[Field], name: str) -> list[str]:
+def _texts(blocks: list[TextField], name: str) -> list[str]:
     found = (field for block in blocks for field in _named(block.fields or [], name))
     return [field.text.strip("\"'") for field in found]
 
 
-def _is_data_layer(field: Field) -> bool:
+def _is_data_layer(field: TextField) -> bool:
     if field.name not in ("layer", "layers"):
         return False
     for inner in field.fields or ():
@@ -205,7 +205,7 @@ def _is_data_layer(field: Field) -> bool:
     return any(map(_is_data_layer, field.fields or ()))  # V0 nests its settings
 
 
-def _read_layer(field: Field, path: StrPath) -> _DataLayer:
+def _read_layer(field: TextField, path: StrPath) -> _DataLayer:
     layer = proto.LayerParameter() if field.name == "layer" else proto.V1LayerParameter()
     # A fork's V1 type is a value that the schema lacks.
     unknown = fill(layer, (inner for inner in field.fields or () if inner.name != "type"), path)

@@ -37,7 +37,7 @@ class Annotator(Protocol):
         """Give `made` its value and its doubts. `stamps` gains those of the files read."""
 
 
-class Decoded(NamedTuple):
+class DecodedEntry(NamedTuple):
     """An entry whose pictures are in the form to store, but not yet in a record."""
 
     entries: ImageList
@@ -59,7 +59,7 @@ class FileMaker:
     annotator: Annotator | None = None
     memory: Memory | None = None  # under --update
 
-    def decode(self, entries: ImageList, index: int) -> Decoded | Made:
+    def decode(self, entries: ImageList, index: int) -> DecodedEntry | Made:
         is_single = not entries.masks and not entries.stack_size
         paths = [entries.paths[index]] if is_single else entries.pictures(index)
         notices: list[str] = []
@@ -82,9 +82,9 @@ class FileMaker:
             if recalled:
                 recalled.files.clear()
         nbytes = _stored_bytes(image.content) + len(mask_value) + 5 * entries.vector_size
-        return Decoded(entries, index, image, mask_value, notices, stamps, recalled, nbytes)
+        return DecodedEntry(entries, index, image, mask_value, notices, stamps, recalled, nbytes)
 
-    def finish(self, decoded: Decoded, key: bytes) -> Made:
+    def finish(self, decoded: DecodedEntry, key: bytes) -> Made:
         entries, index, image, target, notices, stamps, recalled, nbytes = decoded
         made = Made(shape=image.shape, damage=image.damage, notices=notices, nbytes=nbytes)
         try:

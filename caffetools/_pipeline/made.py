@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from caffetools._base.types import Buffer, Shape
 from caffetools._formats.chunks import Codec
+from caffetools.io._record_values import serialize_record
 from caffetools.io._records.record import Record
-from caffetools.io._records.serializing import serialize_record
 from caffetools.io._records.wire import parse_record
 
 Content = Record | Buffer  # a Buffer is a database's value

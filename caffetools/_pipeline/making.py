@@ -9,7 +9,7 @@ from caffetools._base.types import Shape
 from caffetools._base.wording import shape_text
 from caffetools._formats.chunks import Chunk
 from caffetools._formats.source import Source
-from caffetools._pipeline.from_files import Decoded, FileMaker
+from caffetools._pipeline.from_files import DecodedEntry, FileMaker
 from caffetools._pipeline.from_records import RecordMaker
 from caffetools._pipeline.made import Made
 
@@ -34,19 +34,19 @@ class Maker:
 
     def make(self, chunk: Chunk, most_bytes: float = math.inf) -> Iterator[Made]:
         """A result for each row, or for as many of the first as `most_bytes` hold."""
-        drafts: Iterable[Decoded | Made] = self._drafts(chunk, most_bytes)
+        drafts: Iterable[DecodedEntry | Made] = self._drafts(chunk, most_bytes)
         if self.files.annotator:
             # Decoding empties the CPU's caches: apart, annotations take a third of the time.
             drafts = list(drafts)
         for key, draft in zip(chunk.keys, drafts, strict=False):
             yield draft if isinstance(draft, Made) else self.files.finish(draft, bytes(key))
 
-    def _drafts(self, chunk: Chunk, most_bytes: float) -> Iterator[Decoded | Made]:
+    def _drafts(self, chunk: Chunk, most_bytes: float) -> Iterator[DecodedEntry | Made]:
         size = 0
         for row, item in enumerate(chunk.items):
             if entry := chunk.codec.listed(item):
                 draft = self.files.decode(*entry)
-                size += draft.nbytes if isinstance(draft, Decoded) else 0
+                size += draft.nbytes if isinstance(draft, DecodedEntry) else 0
                 yield draft
             else:
                 yield self.records.make(chunk, row, with_shape=self.required is not None)

@@ -30,7 +30,7 @@ _ADVICE = {
 _UNMET = "Make the dataset again, or correct what you expect. This shows what it has:"
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     sentence: str
     commands: Sequence[str]
 
@@ -49,10 +49,12 @@ class NextSteps:
         """Whether it is a list with masks or numbers, which need a database of their own."""
         return self._found.targets is not None and not self._call.label_db
 
-    def for_topic(self, topic: str, subject: str) -> Step:
+    def for_topic(self, topic: str, subject: str) -> NextStep:
         if is_stream(self._call.path):
-            return Step("Save the list as a file and inspect that, to get a command for this.", [])
-        remedies: dict[str, Callable[[], Step]] = {
+            return NextStep(
+                "Save the list as a file and inspect that, to get a command for this.", []
+            )
+        remedies: dict[str, Callable[[], NextStep]] = {
             "leak": self._clean,
             "copies": self._clean,
             "bad_records": self._clean,
@@ -69,12 +71,14 @@ class NextSteps:
             "other_numbering": self._renumber_by_name,
             "unpaired_keys": self._compare_keys,
             "unpaired_counts": self._compare_keys,
-            "incomparable": lambda: Step("See why:", [command("inspect", as_argument(subject))]),
+            "incomparable": lambda: NextStep(
+                "See why:", [command("inspect", as_argument(subject))]
+            ),
             "strict": self._allow,
         }
         if topic in remedies:
             return remedies[topic]()
-        return Step(_ADVICE.get(topic, _UNMET), [self._look(topic)])
+        return NextStep(_ADVICE.get(topic, _UNMET), [self._look(topic)])
 
     def listing(self, topic: str) -> str:
         """The command that names all records of a gallery."""
@@ -97,8 +101,8 @@ class NextSteps:
             "no_boxes": f"""{objects} | grep -F '"boxes": []'""",
         }[topic]
 
-    def _copy(self, sentence: str, result: str, *flags: str) -> Step:
-        return Step(sentence, [self._copy_line(part, result, *flags) for part in self._parts])
+    def _copy(self, sentence: str, result: str, *flags: str) -> NextStep:
+        return NextStep(sentence, [self._copy_line(part, result, *flags) for part in self._parts])
 
     def _copy_line(self, part: Invocation, result: str, *flags: str) -> str:
         """Without --max_errors, a bad record would stop it."""
@@ -111,15 +115,17 @@ class NextSteps:
             flags = (*flags, "--max_errors", str(bad))
         return part.rewrite("copy", result, *flags)
 
-    def _exclude(self, sentence: str, result: str, listing: Callable[[Invocation], str]) -> Step:
+    def _exclude(
+        self, sentence: str, result: str, listing: Callable[[Invocation], str]
+    ) -> NextStep:
         lines = []
         for part in self._parts:
             keys = part.new_file(f"{result}.txt")
             lines.append(f"{listing(part)} > {quote(keys)}")
             lines.append(self._copy_line(part, result, "--exclude", keys))
-        return Step(sentence, lines)
+        return NextStep(sentence, lines)
 
-    def _clean(self) -> Step:
+    def _clean(self) -> NextStep:
         """Of two splits with the same image, the earlier loses it: training, and not the test."""
         leaking = {leak.splits[0] for leak in self._report.split_leaks or ()}
         lines = []
@@ -137,34 +143,34 @@ class NextSteps:
             "Write the dataset without its bad records, copies and leaks. Copies whose labels "
             "differ all go. The table of rejects says why each record went."
         )
-        return Step(sentence, lines)
+        return NextStep(sentence, lines)
 
-    def _drop_bad_boxes(self) -> Step:
+    def _drop_bad_boxes(self) -> NextStep:
         sentence = "Correct their annotations and convert again, or leave these records out:"
         return self._exclude(sentence, "no_bad_boxes", lambda part: self._rows("bad_boxes", part))
 
-    def _drop_boxless(self) -> Step:
+    def _drop_boxless(self) -> NextStep:
         if not self._report._classes():
             sentence = "Check the annotations that the list names, and convert again. See a record:"
-            return Step(sentence, [self._call.inspect("--index", "0")])
+            return NextStep(sentence, [self._call.inspect("--index", "0")])
         sentence = "They train as background. If they only lack annotations, leave them out:"
         return self._exclude(sentence, "with_boxes", lambda part: self._rows("no_boxes", part))
 
-    def _drop_misfits(self) -> Step:
+    def _drop_misfits(self) -> NextStep:
         misfits = self._found.misfit_masks
         if len(misfits) > _MOST_KEYS or len(misfits) == self._report.count:
             sentence = "Give each mask its image's size, and convert them together. See the shapes:"
-            return Step(sentence, [self.listing("mask_sizes")])
+            return NextStep(sentence, [self.listing("mask_sizes")])
         keys = " ".join(map(quote, keys_of(self._found.source, np.array(misfits))))
         sentence = "Draw these masks again, or leave the records out:"
         return self._exclude(sentence, "no_misfits", lambda _: f"printf '%s\\n' {keys}")
 
-    def _resize(self) -> Step:
+    def _resize(self) -> NextStep:
         _, height, width = map(str, self._report._usual_shape())
         sentence = "Give all the commonest size. --resize_mode crop or pad would keep proportions."
         return self._copy(sentence, "resized", "--resize_height", height, "--resize_width", width)
 
-    def _recolour(self) -> Step:
+    def _recolour(self) -> NextStep:
         if self._report._usual_shape()[0] == 1:
             return self._copy("Make all gray:", "gray", "--gray")
         if self._report.formats.keys() & {"raw", "float"}:
@@ -173,7 +179,7 @@ class NextSteps:
         sentence = "Set force_color in the data layer, or store all as pixels in colour:"
         return self._copy(sentence, "colour", "--raw")
 
-    def _renumber(self) -> Step:
+    def _renumber(self) -> NextStep:
         table = self._call.new_file("numbers.txt")
         labels = f"{self._call.inspect('--list')} | cut -f2 | grep '[0-9]' | sort -nu"
         sentence = (
@@ -186,14 +192,14 @@ class NextSteps:
             numbering = '{print $1, ($1 < 0 ? "-" : NR - 2)}'
         as_datums = ["--raw"] if self._report.dialects else []  # only a Datum can be relabelled
         copies = self._copy(sentence, "renumbered", "--relabel", table, *as_datums).commands
-        return Step(sentence, [f"{labels} | awk {quote(numbering)} > {quote(table)}", *copies])
+        return NextStep(sentence, [f"{labels} | awk {quote(numbering)} > {quote(table)}", *copies])
 
-    def _renumber_by_name(self) -> Step:
+    def _renumber_by_name(self) -> NextStep:
         return self._copy("Give the classes the file's numbers:", "renamed", *self._call.naming)
 
-    def _compare_keys(self) -> Step:
+    def _compare_keys(self) -> NextStep:
         sentence = "Convert images and labels together, with --label_db. See their keys in pairs:"
-        return Step(sentence, [self._side_by_side("1")])
+        return NextStep(sentence, [self._side_by_side("1")])
 
     def _side_by_side(self, columns: str) -> str:
         call = self._call
@@ -202,11 +208,11 @@ class NextSteps:
         both = call.inspect("--list"), command("inspect", "--list", as_argument(call.label_db))
         return " ".join(["paste", *(f"<({rows} | cut -f{columns})" for rows in both)])
 
-    def _allow(self) -> Step:
+    def _allow(self) -> NextStep:
         call, names = self._call, ",".join(dict.fromkeys(self._report.problem_names))
         checks = *call.comparison(), *call.pairing(), *call.naming
         sentence = "Mend the problems below, or name those that you accept. This accepts them all:"
-        return Step(sentence, [call.inspect("--strict", "--allow", names, *checks)])
+        return NextStep(sentence, [call.inspect("--strict", "--allow", names, *checks)])
 
     def _look(self, topic: str) -> str:
         call = self._call

@@ -26,7 +26,7 @@ class SubDatabases(Exception):
     """Where records should be, the tree has the names of other trees."""
 
 
-class Root(NamedTuple):
+class TreeRoot(NamedTuple):
     page_size: int  # in the root of the free pages' tree alone
     flags: int
     depth: int
@@ -36,8 +36,8 @@ class Root(NamedTuple):
 
 class Meta(NamedTuple):
     header: int  # the length of a page's header: 16 in the 0.9 format, 24 in 1.0
-    free: Root
-    main: Root
+    free: TreeRoot
+    main: TreeRoot
     last_page: int
     transaction: int
 
@@ -56,7 +56,7 @@ def _meta_at(file: Descriptor, offset: int) -> Meta | None:
     header = page.find(LMDB_MAGIC)
     if len(page) < _META_BYTES or header not in (16, 24):
         return None
-    free, main = (Root(*_ROOT.unpack_from(page, header + at)) for at in (24, 72))
+    free, main = (TreeRoot(*_ROOT.unpack_from(page, header + at)) for at in (24, 72))
     if free.page_size.bit_count() != 1 or not 512 <= free.page_size <= 1 << 16:
         return None
     return Meta(header, free, main, *_COMMIT.unpack_from(page, header + 120))

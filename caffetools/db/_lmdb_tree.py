@@ -12,7 +12,16 @@ import numpy as np
 
 from caffetools._base.spans import windows
 from caffetools._base.types import Array
-from caffetools.db._lmdb_pages import BRANCH, LEAF, ON_OVERFLOW, Meta, Nodes, Pages, Root, require
+from caffetools.db._lmdb_pages import (
+    BRANCH,
+    LEAF,
+    ON_OVERFLOW,
+    Meta,
+    Nodes,
+    Pages,
+    TreeRoot,
+    require,
+)
 from caffetools.db._store import Damage, Descriptor, KeyRange, Miscount
 
 _DEEPEST = 32
@@ -29,7 +38,9 @@ class Twig(NamedTuple):
 class Tree:
     """`thorough` adds the first page of each large value, which costs a read for each."""
 
-    def __init__(self, file: Descriptor, meta: Meta, root: Root, *, thorough: bool = False) -> None:
+    def __init__(
+        self, file: Descriptor, meta: Meta, root: TreeRoot, *, thorough: bool = False
+    ) -> None:
         self._pages, self._root, self._thorough = Pages(file, meta), root, thorough
         self._integer_keys = root is meta.free
         self._branches: dict[tuple[int, Any, Any], tuple[list[int], list[Any]]] = {}

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from caffetools import FormatError, proto
+from caffetools.io._record_values import serialize_record
 from caffetools.io._records.record import Box
 from caffetools.io._records.serializing import (
     serialize_annotated,
     serialize_array,
     serialize_blob,
     serialize_encoded,
-    serialize_record,
 )
 from caffetools.io._records.wire import parse_record, parse_with_protobuf, stack_raw, view_raw
 from tests.jobs.samples import image_file

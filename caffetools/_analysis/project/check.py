@@ -17,7 +17,7 @@ from caffetools._analysis.project.definitions import (
     read_solver,
 )
 from caffetools._analysis.project.describing import describe_net
-from caffetools._analysis.project.feed import Reader
+from caffetools._analysis.project.feed import FeedReader
 from caffetools._analysis.project.findings import Findings, place_of
 from caffetools._analysis.project.gradients import check_gradients
 from caffetools._analysis.project.labels import check_boxes, check_labels
@@ -51,7 +51,7 @@ def check_project(
 ) -> ProjectReport:
     findings = Findings()
     with contextlib.ExitStack() as cleanup:
-        reader = Reader(Finder(path, findings), findings, cleanup, verify, progress, jobs)
+        reader = FeedReader(Finder(path, findings), findings, cleanup, verify, progress, jobs)
         if kind == "caffemodel":
             nets = [describe_caffemodel(path, findings)]
         elif kind == "solver":
@@ -64,7 +64,7 @@ def check_project(
     return report
 
 
-def _check_net(path: str, weights: str | None, reader: Reader) -> list[NetReport]:
+def _check_net(path: str, weights: str | None, reader: FeedReader) -> list[NetReport]:
     definition = read_definition(path, reader.findings)
     if not definition:
         return []
@@ -74,7 +74,7 @@ def _check_net(path: str, weights: str | None, reader: Reader) -> list[NetReport
     return _check_nets(phases, models, None, reader)
 
 
-def _check_solver(path: str, weights: str | None, reader: Reader) -> list[NetReport]:
+def _check_solver(path: str, weights: str | None, reader: FeedReader) -> list[NetReport]:
     findings = reader.findings
     parsed = read_solver(path, findings)
     if not parsed:
@@ -96,7 +96,7 @@ def _check_definitions(phases: list[Phase], findings: Findings) -> None:
         check_definition(definition, findings)
 
 
-def _read_caffemodels(lists: Sequence[str], place: str, reader: Reader) -> list[Caffemodel]:
+def _read_caffemodels(lists: Sequence[str], place: str, reader: FeedReader) -> list[Caffemodel]:
     """Caffe takes several with commas between them. A whole text that names a file wins."""
     models = []
     for text in lists:
@@ -114,7 +114,7 @@ def _read_caffemodels(lists: Sequence[str], place: str, reader: Reader) -> list[
 
 
 def _check_nets(
-    phases: list[Phase], models: list[Caffemodel], solver_file: str | None, reader: Reader
+    phases: list[Phase], models: list[Caffemodel], solver_file: str | None, reader: FeedReader
 ) -> list[NetReport]:
     findings, reports = reader.findings, []
     nets = [_build(phase, models, reader) for phase in phases]
@@ -146,7 +146,7 @@ def _check_nets(
     return reports
 
 
-def _build(phase: Phase, models: list[Caffemodel], reader: Reader) -> BuiltNet:
+def _build(phase: Phase, models: list[Caffemodel], reader: FeedReader) -> BuiltNet:
     layers, findings = phase.layers, reader.findings
     feeds = {n: read_feed(layer, phase, reader) for n, layer in enumerate(layers) if is_feed(layer)}
     for layer in layers:

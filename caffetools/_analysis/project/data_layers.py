@@ -3,7 +3,7 @@
 from caffetools import proto
 from caffetools._analysis.project.databases import read_database
 from caffetools._analysis.project.definitions import CAFFES_TYPES, SOURCE_TYPES
-from caffetools._analysis.project.feed import Feed, Reader
+from caffetools._analysis.project.feed import Feed, FeedReader
 from caffetools._analysis.project.findings import Findings, place_of
 from caffetools._analysis.project.hdf5_lists import read_hdf5_list
 from caffetools._analysis.project.image_lists import read_image_list
@@ -21,7 +21,7 @@ def is_feed(layer: proto.LayerParameter) -> bool:
     return layer.type in SOURCE_TYPES or is_forks
 
 
-def read_feed(layer: proto.LayerParameter, phase: Phase, reader: Reader | None) -> Feed:
+def read_feed(layer: proto.LayerParameter, phase: Phase, reader: FeedReader | None) -> Feed:
     """Without a reader no file is opened, and the shapes are those that the layer states."""
     is_training = layer.phase == proto.TRAIN if layer.HasField("phase") else phase.is_training
     feed = Feed(layer, place_of(phase.definition.file, layer), is_training)
@@ -67,7 +67,7 @@ def _settings(layer: proto.LayerParameter) -> proto.DataParameter:
     return homes.get(layer.type, layer.data_param)
 
 
-def _read_source(feed: Feed, reader: Reader) -> None:
+def _read_source(feed: Feed, reader: FeedReader) -> None:
     layer = feed.layer
     if layer.type == "HDF5Data":
         read_hdf5_list(feed, reader)

@@ -5,7 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
-from caffetools._analysis.project.feed import Feed, Reader, Records
+from caffetools._analysis.project.feed import Feed, FeedReader, Surveyed
 from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.survey import is_beyond_caffe
 from caffetools._base.wording import first_few
@@ -20,7 +20,7 @@ from caffetools.io._images.headers import read_header
 _NAMES = {"lmdb": "an LMDB", "leveldb": "a LevelDB"}
 
 
-def read_database(feed: Feed, reader: Reader) -> None:
+def read_database(feed: Feed, reader: FeedReader) -> None:
     """Also for a fork's layer that has a data_param, whose records Caffe's rules do not bind."""
     settings, findings = feed.layer.data_param, reader.findings
     feed.path, feed.batch_size = settings.source, settings.batch_size
@@ -102,7 +102,7 @@ def _check_depth(feed: Feed, source: Source, findings: Findings) -> None:
         findings.fail("image_depth", feed.place, text)
 
 
-def _check_records(place: str, records: Records, findings: Findings) -> None:
+def _check_records(place: str, records: Surveyed, findings: Findings) -> None:
     survey, name = records.survey, records.source.name
     if survey.bad_count:
         causes = first_few([f"{bad.key}: {bad.cause}" for bad in survey.bad[:3]], survey.bad_count)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from caffetools import proto
 from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.project.paths import Finder
-from caffetools._analysis.survey import Depth, Survey, survey_of
+from caffetools._analysis.survey import Survey
+from caffetools._analysis.surveying import Depth, survey_of
 from caffetools._base.types import Array, Progress
 from caffetools._formats.source import Names, Source
 from caffetools._nets.graph import Dims
@@ -17,7 +18,7 @@ from caffetools._nets.graph import Dims
 Values = Callable[[range], Array | None]
 
 
-class Records(NamedTuple):
+class Surveyed(NamedTuple):
     source: Source
     survey: Survey
 
@@ -31,7 +32,7 @@ class Feed:
     batch_size: int = 0
     is_shuffled: bool = False
     count: int | None = None  # None if the source could not be read
-    records: Records | None = None
+    records: Surveyed | None = None
     class_names: Names | None = None
     shapes: dict[str, Dims] = dataclasses.field(default_factory=dict)  # of the tops that are known
     values: dict[str, Values] = dataclasses.field(default_factory=dict)
@@ -43,7 +44,7 @@ class Feed:
 
 
 @dataclasses.dataclass
-class Reader:
+class FeedReader:
     """What the readers of data layers share. Each source is opened and surveyed once."""
 
     finder: Finder
@@ -52,15 +53,15 @@ class Reader:
     verify: bool
     progress: Progress
     jobs: int | None
-    _surveyed: dict[Hashable, Records] = dataclasses.field(default_factory=dict)
+    _surveyed: dict[Hashable, Surveyed] = dataclasses.field(default_factory=dict)
 
-    def survey(self, key: Hashable, open_source: Callable[[], Source]) -> Records:
+    def survey(self, key: Hashable, open_source: Callable[[], Source]) -> Surveyed:
         if key not in self._surveyed:
             source = self.cleanup.enter_context(open_source())
             if self.verify:
                 source.storage.verify()
             depth = Depth(decode=self.verify, shapes=True)
-            self._surveyed[key] = Records(
+            self._surveyed[key] = Surveyed(
                 source, survey_of(source, depth, self.progress, self.jobs)
             )
         return self._surveyed[key]

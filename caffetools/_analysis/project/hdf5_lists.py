@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from caffetools._analysis.project.feed import Feed, Reader
+from caffetools._analysis.project.feed import Feed, FeedReader
 from caffetools._analysis.project.findings import Findings
 from caffetools._base.extras import require
 from caffetools._base.types import Array
@@ -24,7 +24,7 @@ _VALUES_AT_ONCE = 1 << 22
 _LIBRARY_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
-def read_hdf5_list(feed: Feed, reader: Reader) -> None:
+def read_hdf5_list(feed: Feed, reader: FeedReader) -> None:
     settings, findings = feed.layer.hdf5_data_param, reader.findings
     feed.path, feed.batch_size = settings.source, settings.batch_size
     feed.is_shuffled = settings.shuffle
@@ -55,7 +55,7 @@ def read_hdf5_list(feed: Feed, reader: Reader) -> None:
             source.storage.close()
 
 
-def _listed_files(feed: Feed, path: str, reader: Reader) -> list[str]:
+def _listed_files(feed: Feed, path: str, reader: FeedReader) -> list[str]:
     """Caffe splits the list at any white space. Nothing, unless all files are there."""
     content = b""
     if os.path.isfile(path):

@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 
-from caffetools._analysis.project.feed import Feed, Reader
+from caffetools._analysis.project.feed import Feed, FeedReader
 from caffetools._analysis.project.paths import ESCAPE, has_escape, run_from
 from caffetools._base.wording import first_few
 from caffetools._formats.images import FileSource
@@ -14,7 +14,7 @@ from caffetools.io._image_files import Root
 _NUMBER = re.compile(rb"\s*([+-]?\d{1,9})(?!\d)")
 
 
-def read_image_list(feed: Feed, reader: Reader) -> None:
+def read_image_list(feed: Feed, reader: FeedReader) -> None:
     settings, findings = feed.layer.image_data_param, reader.findings
     feed.path, feed.batch_size = settings.source, settings.batch_size
     feed.is_shuffled = settings.shuffle
@@ -65,7 +65,7 @@ def _split(line: bytes) -> tuple[bytes, bytes]:
     return (path, label) if space else (line, line)
 
 
-def _root(feed: Feed, first_line: bytes, reader: Reader) -> str:
+def _root(feed: Feed, first_line: bytes, reader: FeedReader) -> str:
     root: str = feed.layer.image_data_param.root_folder
     first = root + os.fsdecode(_split(first_line)[0])
     folder = None if os.path.exists(first) else reader.finder.elsewhere(first)
@@ -86,7 +86,7 @@ def _entries(name: str, lines: list[bytes], root: str) -> ImageList:
     return entries
 
 
-def _are_all_there(feed: Feed, entries: ImageList, lines: list[bytes], reader: Reader) -> bool:
+def _are_all_there(feed: Feed, entries: ImageList, lines: list[bytes], reader: FeedReader) -> bool:
     root = entries.root.path
     missing = [n for n, path in enumerate(entries.paths) if not os.path.isfile(root + path)]
     if missing:
@@ -120,7 +120,7 @@ def _remedy(entries: ImageList, index: int, line: bytes) -> str:
     return "Check root_folder, or take such lines out of the list."
 
 
-def _check_label_columns(feed: Feed, path: str, lines: list[bytes], reader: Reader) -> None:
+def _check_label_columns(feed: Feed, path: str, lines: list[bytes], reader: FeedReader) -> None:
     """A list of masks has no labels, and needs none."""
     labels = (_split(line)[1] for line in lines if b" " in line)
     odd = next((text for text in labels if not re.fullmatch(rb"[+-]?\d+(\.0*)?\s*", text)), None)

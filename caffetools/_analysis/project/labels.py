@@ -44,7 +44,7 @@ class Flow(NamedTuple):
     channels: int | None = None  # by the last num_output, which also holds past an unknown layer
 
 
-class Scoring(NamedTuple):
+class ScoringLayer(NamedTuple):
     """A loss or an Accuracy layer, with its two bottoms."""
 
     built: BuiltLayer
@@ -56,14 +56,14 @@ class Scoring(NamedTuple):
         return self.built.layer.type in _TAKE_CLASSES
 
 
-def scorings(net: BuiltNet) -> list[Scoring]:
+def scorings(net: BuiltNet) -> list[ScoringLayer]:
     flows: dict[str, Flow] = {}
     found = []
     for built in net.layers:
         layer = built.layer
         given = [flows.get(name, Flow([], False)) for name in layer.bottom]
         if layer.type in _TAKE_TARGETS and len(given) >= 2:
-            found.append(Scoring(built, given[0], given[1]))
+            found.append(ScoringLayer(built, given[0], given[1]))
         flows.update(zip(layer.top, _flows_of_tops(built, given), strict=False))
     return found
 
@@ -148,7 +148,7 @@ def check_boxes(net: BuiltNet, findings: Findings) -> None:
                     findings.fail("label_range", built.place, text)
 
 
-def _classes(scoring: Scoring) -> int | None:
+def _classes(scoring: ScoringLayer) -> int | None:
     layer, scores = scoring.built.layer, scoring.built.bottoms[0]
     homes = {"Accuracy": layer.accuracy_param, "InfogainLoss": layer.infogain_loss_param}
     axis = homes.get(layer.type, layer.softmax_param).axis
@@ -160,7 +160,7 @@ def _classes(scoring: Scoring) -> int | None:
     return math.prod(scores[1:]) if is_flat else int(scores[axis])
 
 
-def _check_range(scoring: Scoring, origin: Origin, values: Array, findings: Findings) -> None:
+def _check_range(scoring: ScoringLayer, origin: Origin, values: Array, findings: Findings) -> None:
     built, source, classes = scoring.built, origin.feed.path, _classes(scoring)
     layer = built.layer
     if classes is None:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from caffetools import proto
-from caffetools._analysis.project.feed import Feed, Reader
+from caffetools._analysis.project.feed import Feed, FeedReader
 from caffetools._analysis.project.findings import Findings
 from caffetools._analysis.survey import NO_LABEL
 from caffetools._base.types import Array
@@ -22,7 +22,7 @@ from caffetools.io._messages import read_proto_binary
 _MOVED_FIELDS = ("scale", "mean_file", "crop_size", "mirror")
 
 
-def check_settings(feed: Feed, reader: Reader) -> None:
+def check_settings(feed: Feed, reader: FeedReader) -> None:
     """What holds whatever the records are. This reads the mean."""
     layer, settings, findings = feed.layer, feed.layer.transform_param, reader.findings
     for home in (layer.data_param, layer.image_data_param):

@@ -20,7 +20,7 @@ _MOST_DESCRIBED = 200  # some files have an array for each image
 _KERAS_OR_MEDMNIST = re.compile(r"(?i)x_(?P<keras>[a-z]+)|(?P<medmnist>[a-z]+)_images")
 
 
-class Form(NamedTuple):
+class ArrayForm(NamedTuple):
     shape: tuple[int, ...]
     dtype: Any
 
@@ -33,7 +33,7 @@ class ArrayFile(ABC):
     names: Sequence[str]
 
     @abstractmethod
-    def form(self, name: str) -> Form | None:
+    def form(self, name: str) -> ArrayForm | None:
         """None unless that is a sound array. It reads no values."""
 
     @abstractmethod
@@ -47,7 +47,7 @@ class ArrayFile(ABC):
     def has(self, name: str) -> bool:
         return name in self.names
 
-    def forms(self) -> dict[str, Form]:
+    def forms(self) -> dict[str, ArrayForm]:
         found = ((name, self.form(name)) for name in self.names[:_MOST_DESCRIBED])
         return {name: form for name, form in found if form and form.shape}
 
@@ -114,7 +114,7 @@ def _label_candidates(
     return fitting + [name for name in asked if name and name not in fitting and arrays.has(name)]
 
 
-def _is_text(form: Form | None) -> bool:
+def _is_text(form: ArrayForm | None) -> bool:
     return bool(form and len(form.shape) == 1 and form.dtype.kind in "SUO")
 
 

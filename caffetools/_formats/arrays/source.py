@@ -35,7 +35,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 @dataclasses.dataclass
-class Part:
+class FilePart:
     """A file's records, or those of one of its splits."""
 
     file: int
@@ -85,7 +85,7 @@ class ArraySource(FileDataset):
     @abstractmethod
     def open_file(self, file: InputFile) -> ArrayFile: ...
 
-    def _survey(self, number: int, image: str, reading: Reading) -> Part:
+    def _survey(self, number: int, image: str, reading: Reading) -> FilePart:
         arrays, read = self.opened(number), self._reader(number)
         layout = layout_of(arrays, image, reading)
         array = arrays.array(image)
@@ -111,7 +111,7 @@ class ArraySource(FileDataset):
                 *(arrays.file.name, image, shape_text(array.shape)),
             )
         names = class_names_in(arrays, layout, 0 if classes is None else classes.max(initial=0))
-        return Part(number, layout, images, labels, classes, names)
+        return FilePart(number, layout, images, labels, classes, names)
 
     def _take_one_hot_as_classes(self) -> bool:
         """Only if all are one-hot: a file of vectors may happen to have such rows alone."""
@@ -139,10 +139,10 @@ class ArraySource(FileDataset):
         except OSError as error:
             raise arrays.file.is_not(arrays.noun, error) from None
 
-    def _planes(self, part: Part, start: int, stop: int) -> Array:
+    def _planes(self, part: FilePart, start: int, stop: int) -> Array:
         return part.images.planes(self._read(part.file, part.layout.image, start, stop))
 
-    def _one_row(self, part: Part, row: int) -> Array:
+    def _one_row(self, part: FilePart, row: int) -> Array:
         """A thread that reads in order gets rows ahead: a call costs as much as many small ones."""
         own_part, start, rows = getattr(self._recent, "block", (None, 0, ()))
         if own_part is not part or not start <= row < start + len(rows):
@@ -152,7 +152,7 @@ class ArraySource(FileDataset):
             self._recent.block = part, start, rows
         return np.array(rows[row - start : row - start + 1])  # a view would keep all alive
 
-    def _locate(self, index: int) -> tuple[Part, int]:
+    def _locate(self, index: int) -> tuple[FilePart, int]:
         number = bisect.bisect(self._starts, index) - 1
         return self.parts[number], index - self._starts[number]
 
@@ -166,7 +166,7 @@ class ArraySource(FileDataset):
             return [f"{self.name} has a grid of labels for each record, which is read as a vector."]
         return []
 
-    def _without_pixels(self, part: Part, row: int) -> Record:
+    def _without_pixels(self, part: FilePart, row: int) -> Record:
         if part.classes is not None:
             return Record(int(part.classes[row]), None, None, more=part.more)
         values = part.labels.values(self._reader(part.file), row)

@@ -11,8 +11,8 @@ from caffetools._formats.label_maps import LabelMap
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._images.codecs import NOT_FOR_CAFFE, decode, encode
 from caffetools.io._images.record_facts import form_of, pending_turn
+from caffetools.io._record_values import serialize_record
 from caffetools.io._records.record import Record
-from caffetools.io._records.serializing import serialize_record
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from caffetools._base.extras import require
-from caffetools._formats.arrays.layout import ArrayFile, Form
+from caffetools._formats.arrays.layout import ArrayFile, ArrayForm
 from caffetools._formats.arrays.source import ArraySource
 from caffetools._formats.files import InputFile
 from caffetools._formats.hdf5.bands import BandedArray, UnpackedBands, has_large_bands
@@ -54,11 +54,11 @@ class _Hdf5File(ArrayFile):
         except _LIBRARY_ERRORS:
             return False
 
-    def form(self, name: str) -> Form | None:
+    def form(self, name: str) -> ArrayForm | None:
         try:
             found = self._root.get(name)
             is_array = isinstance(found, self._h5py.Dataset)
-            return Form(found.shape or (), found.dtype) if is_array else None
+            return ArrayForm(found.shape or (), found.dtype) if is_array else None
         except _LIBRARY_ERRORS:
             return None
 

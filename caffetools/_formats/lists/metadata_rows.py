@@ -29,7 +29,7 @@ _OTHER_TITLE = re.compile(  # what is known to be no label
 _LINES_FOR_TITLES = 1000
 
 
-class Row(NamedTuple):
+class MetadataRow(NamedTuple):
     number: int
     image: str
     label: str  # empty where it has none
@@ -40,20 +40,20 @@ class MetadataFile:
     def __init__(self, path: str, reading: Reading) -> None:
         self.name, self._reading = path, reading
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[MetadataRow]:
         lines = read_lines(self.name, self._reading.list_encoding)
         return self._json_rows(lines) if self.name.lower().endswith("l") else self._csv_rows(lines)
 
-    def _csv_rows(self, lines: Iterator[str]) -> Iterator[Row]:
+    def _csv_rows(self, lines: Iterator[str]) -> Iterator[MetadataRow]:
         wanted = (self._reading.image_column, self._reading.label_column, *PATH_TITLES[:1])
         table = Table(lines, self.name, wanted)
         image, labels, splits = self._columns(table.header)
         for number, cells in table.rows([image, *labels, *splits], lambda row: "." in row[image]):
             table.require_filled(number, cells, [image])
             label = " ".join([cells[column] for column in labels]).strip()
-            yield Row(number, cells[image], label, cells[splits[0]] if splits else "")
+            yield MetadataRow(number, cells[image], label, cells[splits[0]] if splits else "")
 
-    def _json_rows(self, lines: Iterator[str]) -> Iterator[Row]:
+    def _json_rows(self, lines: Iterator[str]) -> Iterator[MetadataRow]:
         objects = self._objects(lines)
         start = list(itertools.islice(objects, _LINES_FOR_TITLES))
         if not start:
@@ -69,7 +69,7 @@ class MetadataFile:
                     raise FormatError(f"it has no '{titles[image]}'")
             except FormatError as error:
                 raise FormatError(f"{self.name}:{number}: {error}.") from None
-            yield Row(number, path, label, split)
+            yield MetadataRow(number, path, label, split)
 
     def _objects(self, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(lines, 1):

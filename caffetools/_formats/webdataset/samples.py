@@ -19,15 +19,15 @@ _MOST_DOTS = 32
 _MAX_JSON_BYTES = 16 << 20
 
 
-class Member(NamedTuple):
+class TarMember(NamedTuple):
     path: bytes
     offset: int
     size: int
 
 
-class Sample(NamedTuple):
+class TarSample(NamedTuple):
     name: bytes
-    members: dict[bytes, Member]  # by field, which is the rest of a member's name
+    members: dict[bytes, TarMember]  # by field, which is the rest of a member's name
     repeats_a_field: bool
 
     def image_field(self) -> bytes | None:
@@ -43,14 +43,14 @@ def _rank(field: bytes) -> tuple[bool, ...]:
     return is_image, is_image and not start, is_image and start == b"input", last == b"npy"
 
 
-def samples_of(members: Iterable[Member]) -> Iterator[Sample]:
+def samples_of(members: Iterable[TarMember]) -> Iterator[TarSample]:
     """A name ends at the first dot in its last part, unless that would join several samples."""
     for name, run in itertools.groupby(members, _up_to_first_dot):
         if name:
             yield from _samples_in_run(name, run)
 
 
-def _samples_in_run(name: bytes, run: Iterator[Member]) -> Iterator[Sample]:
+def _samples_in_run(name: bytes, run: Iterator[TarMember]) -> Iterator[TarSample]:
     """A run may be all of `cat.0.jpg` to `cat.99999.jpg`, so it is looked at in parts."""
     held = list(itertools.islice(run, _MOST_MEMBERS))
     while more := list(itertools.islice(run, _MOST_MEMBERS)):
@@ -65,19 +65,19 @@ def _samples_in_run(name: bytes, run: Iterator[Member]) -> Iterator[Sample]:
         yield _sample(name, held)
 
 
-def _up_to_first_dot(member: Member) -> bytes | None:
+def _up_to_first_dot(member: TarMember) -> bytes | None:
     """None for a hidden file or one with no extension, which belong to no sample."""
     start = member.path.rfind(b"/") + 1
     dot = member.path.find(b".", start)
     return member.path[:dot] if dot > start else None
 
 
-def _sample(name: bytes, members: Sequence[Member]) -> Sample:
+def _sample(name: bytes, members: Sequence[TarMember]) -> TarSample:
     by_field = {member.path[len(name) + 1 :].lower(): member for member in members}
-    return Sample(name, by_field, len(by_field) < len(members))
+    return TarSample(name, by_field, len(by_field) < len(members))
 
 
-def _split_dotted(name: bytes, members: Sequence[Member]) -> list[tuple[bytes, list[Member]]]:
+def _split_dotted(name: bytes, members: Sequence[TarMember]) -> list[tuple[bytes, list[TarMember]]]:
     """`cat.0.jpg` is of the sample `cat.0` if that has its own label, but `a.seg.png` is of `a`."""
     images = [member for member in members if any(_rank(_extension(member)))]
     image_starts = {start for image in images for start in _starts(name, image)}
@@ -91,18 +91,18 @@ def _split_dotted(name: bytes, members: Sequence[Member]) -> list[tuple[bytes, l
         stems = {_starts(name, image)[0] for image in images}
         names = stems if all(re.search(rb"\d", stem[len(name) :]) for stem in stems) else {name}
 
-    def name_of(member: Member) -> bytes:
+    def name_of(member: TarMember) -> bytes:
         starts = _starts(name, member)
         return next((start for start in starts if start in names), starts[0] if names else name)
 
     return [(own, list(run)) for own, run in itertools.groupby(members, name_of)]
 
 
-def _extension(member: Member) -> bytes:
+def _extension(member: TarMember) -> bytes:
     return member.path.rpartition(b".")[2].lower()
 
 
-def _starts(name: bytes, member: Member) -> list[bytes]:
+def _starts(name: bytes, member: TarMember) -> list[bytes]:
     """What its sample could be called, the longest first."""
     starts: list[bytes] = []
     rest = member.path
@@ -112,7 +112,7 @@ def _starts(name: bytes, member: Member) -> list[bytes]:
     return starts
 
 
-def json_fields(read: Read, member: Member) -> dict[str, Any]:
+def json_fields(read: Read, member: TarMember) -> dict[str, Any]:
     """The values that could be labels. Those of an inner object are named as `outer.inner`."""
     try:
         content = json.loads(read(member.offset, min(member.size, _MAX_JSON_BYTES)))

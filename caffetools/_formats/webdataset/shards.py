@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from caffetools._base.types import StrPath
-from caffetools._formats.files import MAX_RECORD_BYTES, Descriptor, InputFile
+from caffetools._formats.files import MAX_RECORD_BYTES, InputFile, SharedFile
 from caffetools._formats.scratch import ScratchFile
-from caffetools._formats.webdataset.samples import Member, json_fields, samples_of
+from caffetools._formats.webdataset.samples import TarMember, json_fields, samples_of
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import STREAM_ERRORS, compression_of
 from caffetools.io._archives.tar import BLOCK, Read, is_tar_header, tar_members
@@ -20,7 +20,7 @@ _FIRST_MEMBERS = 12
 _FIRST_BYTES = 64 << 20  # of a compressed tar, to find those members in
 
 
-def regular_members(read: Read, file: InputFile) -> Iterator[Member]:
+def regular_members(read: Read, file: InputFile) -> Iterator[TarMember]:
     if not is_tar_header(read(0, BLOCK)):
         raise file.is_not("a WebDataset", "it is no tar archive")
     for path, offset, size, is_regular in tar_members(read, file.name):
@@ -30,7 +30,7 @@ def regular_members(read: Read, file: InputFile) -> Iterator[Member]:
                 "If the archive is sound, decompress it to a plain tar."
             )
         if is_regular:
-            yield Member(path, offset, size)
+            yield TarMember(path, offset, size)
 
 
 class _Decompressing:
@@ -66,7 +66,7 @@ class PlainCopies:
     @contextlib.contextmanager
     def first_reading(self, file: InputFile) -> Iterator[Read]:
         """For one walk over all of a shard's members."""
-        read = Descriptor(file).read
+        read = SharedFile(file).read
         if not (compression := compression_of(read(0, BLOCK))):
             yield read
             return
@@ -115,9 +115,9 @@ def is_webdataset(path: StrPath) -> bool:
 
 
 @contextlib.contextmanager
-def _first_members(path: StrPath) -> Iterator[tuple[list[Member], Read]]:
+def _first_members(path: StrPath) -> Iterator[tuple[list[TarMember], Read]]:
     """As far as they are sound. Whatever reads the archive says what is wrong with it."""
-    members: list[Member] = []
+    members: list[TarMember] = []
     with contextlib.ExitStack() as files:
 
         def read(offset: int, count: int) -> bytes:
@@ -137,5 +137,5 @@ def _first_members(path: StrPath) -> Iterator[tuple[list[Member], Read]]:
                 for found in itertools.islice(
                     tar_members(read, "", checks_end=False), _FIRST_MEMBERS
                 ):
-                    members.append(Member(*found[:3]))
+                    members.append(TarMember(*found[:3]))
         yield members, read

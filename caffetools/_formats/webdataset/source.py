@@ -21,8 +21,8 @@ from caffetools._formats.source import Names
 from caffetools._formats.stored_names import MOST_BYTES, agreed_names, names_from_json
 from caffetools._formats.webdataset.samples import (
     NAMES_MEMBER,
-    Member,
-    Sample,
+    TarMember,
+    TarSample,
     json_fields,
     samples_of,
 )
@@ -34,7 +34,7 @@ from caffetools.io._records.record import Record
 
 _MAX_LABEL_BYTES = 1 << 16
 _TEXT_EXTENSIONS = (b"cls", b"cls2", b"class", b"label", b"txt", b"text", b"id", b"index", b"inx")
-_ABSENT = Member(b"", 0, 0)
+_ABSENT = TarMember(b"", 0, 0)
 _opening = threading.Lock()  # a pickled copy decompresses its shards again, one at a time
 
 
@@ -63,7 +63,7 @@ class WebDatasetSource(FileDataset):
 
     def _index_shard(self, file: InputFile, reading: Reading) -> Names | None:
         self._starts.append(len(self))
-        hashes, notes = array("q"), list[Member]()
+        hashes, notes = array("q"), list[TarMember]()
         with self._copies.first_reading(file) as read:
             for sample in samples_of(_setting_aside_names(regular_members(read, file), notes)):
                 if sample.repeats_a_field:
@@ -86,7 +86,7 @@ class WebDatasetSource(FileDataset):
             if hash(sample.name) in repeated:
                 seen.add(sample.name)
 
-    def _choose_fields(self, sample: Sample, read: Read, reading: Reading) -> None:
+    def _choose_fields(self, sample: TarSample, read: Read, reading: Reading) -> None:
         """By the first sample with an image. Until then there may be a README, for one."""
         if not sample.image_field():
             return
@@ -113,7 +113,7 @@ class WebDatasetSource(FileDataset):
         except FormatError:
             return False
 
-    def _add(self, sample: Sample) -> None:
+    def _add(self, sample: TarSample) -> None:
         image_field = self._image_field or sample.image_field() or b""
         fields = [image_field, *(field for field, _ in self._labels)]
         for field in fields:
@@ -142,10 +142,10 @@ class WebDatasetSource(FileDataset):
     def _shard(self, item: int) -> int:
         return bisect.bisect(self._starts, item) - 1
 
-    def _member(self, item: int, number: int) -> Member:
+    def _member(self, item: int, number: int) -> TarMember:
         """The image for 0, and then the labels' files."""
         start = 2 * (item * (1 + len(self._labels)) + number)
-        return Member(b"", self._places[start], self._places[start + 1])
+        return TarMember(b"", self._places[start], self._places[start + 1])
 
     def _label_values(self, item: int) -> list[Any]:
         read, values = self.opened(self._shard(item)), []
@@ -188,7 +188,9 @@ class WebDatasetSource(FileDataset):
         return record._replace(encoded=file)
 
 
-def _setting_aside_names(members: Iterable[Member], notes: list[Member]) -> Iterator[Member]:
+def _setting_aside_names(
+    members: Iterable[TarMember], notes: list[TarMember]
+) -> Iterator[TarMember]:
     for member in members:
         if member.path == NAMES_MEMBER:
             notes.append(member)
@@ -203,7 +205,7 @@ def _two_samples(file: InputFile, name: bytes) -> FormatError:
     )
 
 
-def _label_places(sample: Sample, read: Read) -> dict[str, tuple[bytes, str | None]]:
+def _label_places(sample: TarSample, read: Read) -> dict[str, tuple[bytes, str | None]]:
     """What --label_column can name: a file of text, or a key in a JSON file."""
     places: dict[str, tuple[bytes, str | None]] = {}
     for field, member in sample.members.items():

@@ -16,7 +16,7 @@ class Prepared(NamedTuple):
     labels: Array | None
 
 
-class Feed(NamedTuple):
+class NetInputs(NamedTuple):
     graph: Graph
     total: int
     crops: int  # rows of a batch for each input

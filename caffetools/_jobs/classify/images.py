@@ -2,7 +2,7 @@
 
 from caffetools._base.types import Array
 from caffetools._base.wording import log, shape_text
-from caffetools._jobs.classify.feed import Feed, Prepared, graph_for
+from caffetools._jobs.classify.feed import NetInputs, Prepared, graph_for
 from caffetools._jobs.classify.files import open_images
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._loader.feeding.framing import warn_of_small_crop
@@ -17,7 +17,7 @@ from caffetools.errors import OptionError
 _IMAGES_DIM = (256, 256)
 
 
-def image_feed(options: ClassifyOptions, kind: str, model: Model) -> Feed:
+def image_feed(options: ClassifyOptions, kind: str, model: Model) -> NetInputs:
     graph = graph_for(options, model, tuple(options.images_dim or ()))
     shape = graph.inputs[model.input].shape
     channels, crop = shape[1], shape[2:]
@@ -43,7 +43,7 @@ def image_feed(options: ClassifyOptions, kind: str, model: Model) -> Feed:
 
     starts = range(0, images.total, span)
     names, files_like = images.class_names, images.files_like
-    return Feed(graph, images.total, crops, images.name, names, files_like, starts, prepare)
+    return NetInputs(graph, images.total, crops, images.name, names, files_like, starts, prepare)
 
 
 def _images_dim(options: ClassifyOptions, crop: Dims) -> Dims:

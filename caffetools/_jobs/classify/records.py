@@ -5,7 +5,7 @@ import os
 from caffetools._base.wording import log
 from caffetools._formats.access import first_size, scan
 from caffetools._formats.source import Source
-from caffetools._jobs.classify.feed import Feed, Prepared, graph_for
+from caffetools._jobs.classify.feed import NetInputs, Prepared, graph_for
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._loader.feeding.framing import Framing, warn_of_small_crop
 from caffetools._loader.feeding.normalisation import normalisation_of
@@ -17,7 +17,7 @@ _FOR_IMAGES = ("images_dim", "channel_swap", "force_grayscale", "ext")
 _RESIZE_REMEDY = "`caffetools copy` can resize records."
 
 
-def record_feed(options: ClassifyOptions, model: Model, source: Source) -> Feed:
+def record_feed(options: ClassifyOptions, model: Model, source: Source) -> NetInputs:
     unused = [f"--{name}" for name in _FOR_IMAGES if getattr(options, name)]
     if unused:
         log.warning(
@@ -46,6 +46,6 @@ def record_feed(options: ClassifyOptions, model: Model, source: Source) -> Feed:
         return os.fsdecode(source.title(index))
 
     runs = runs_of(scan(source), graph.images_per_pass)
-    return Feed(
+    return NetInputs(
         graph, len(source), 1, name, source.class_names, source.storage.files_like, runs, prepare
     )

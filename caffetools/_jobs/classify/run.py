@@ -12,7 +12,7 @@ from caffetools._base.types import Array
 from caffetools._base.wording import log
 from caffetools._formats.recognise import open_source, recognise, refuse_unused
 from caffetools._formats.source import Names
-from caffetools._jobs.classify.feed import Feed
+from caffetools._jobs.classify.feed import NetInputs
 from caffetools._jobs.classify.images import image_feed
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._jobs.classify.records import record_feed
@@ -119,7 +119,7 @@ def _class_names(options: ClassifyOptions, own: Names | None, classes: int) -> N
 
 
 def _predict(
-    options: ClassifyOptions, model: Model, feed: Feed, file: BinaryIO, scoring: Scoring
+    options: ClassifyOptions, model: Model, feed: NetInputs, file: BinaryIO, scoring: Scoring
 ) -> None:
     (blob,) = feed.graph.outputs
     are_class_scores = blob in model.net.outputs

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from caffetools._analysis.copies import Group, images_of, incomparable
-from caffetools._analysis.survey import Depth, Survey, survey_of
+from caffetools._analysis.survey import Survey
+from caffetools._analysis.surveying import Depth, survey_of
 from caffetools._analysis.targets import first_other_key, other_count
 from caffetools._base.options import flag
 from caffetools._base.outputs import Outputs

@@ -8,7 +8,8 @@ from caffetools._analysis.examined import Examined
 from caffetools._analysis.expectations import Expectations
 from caffetools._analysis.problems import Problem
 from caffetools._analysis.summary import DatasetReport, summarise
-from caffetools._analysis.survey import Depth, Survey, survey_of
+from caffetools._analysis.survey import Survey
+from caffetools._analysis.surveying import Depth, survey_of
 from caffetools._formats.recognise import open_compared, open_targets
 from caffetools._formats.source import Source
 from caffetools._jobs.inspect.copies import Other, compare, find_identical

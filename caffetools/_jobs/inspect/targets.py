@@ -6,7 +6,8 @@ from caffetools._analysis.contents import commonest_first
 from caffetools._analysis.copies import keys_of
 from caffetools._analysis.examined import Examined
 from caffetools._analysis.problems import Problem
-from caffetools._analysis.survey import Depth, Survey, survey_of
+from caffetools._analysis.survey import Survey
+from caffetools._analysis.surveying import Depth, survey_of
 from caffetools._analysis.targets import first_other_key, other_count
 from caffetools._base.wording import first_few, shape_text
 from caffetools._formats.access import sample_at

@@ -28,7 +28,7 @@ RECORDIO = ".rec"
 _INDEX = ".idx"
 
 
-class Place(NamedTuple):
+class PartFiles(NamedTuple):
     """Where a part goes, from OUT_DIR."""
 
     part: Part
@@ -43,7 +43,8 @@ class OutDir:
         ending = ".txt" if whole.entries is not None else _ending(whole.source)
         labels = None if label_db is None else "_labels" + _ending(label_db)
         self.places = [
-            Place(part, part.name + ending, labels and part.name + labels) for part in options.parts
+            PartFiles(part, part.name + ending, labels and part.name + labels)
+            for part in options.parts
         ]
         self.files = [name for place in self.places for name in place[1:] if name]
         if ending == RECORDIO:

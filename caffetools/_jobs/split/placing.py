@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from caffetools._analysis.groups import identical_groups, join_groups, with_look_alikes
-from caffetools._analysis.survey import Depth, Survey, survey_of
+from caffetools._analysis.survey import Survey
+from caffetools._analysis.surveying import Depth, survey_of
 from caffetools._base.types import Array
 from caffetools._base.wording import log
 from caffetools._formats.source import Source

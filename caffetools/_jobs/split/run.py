@@ -15,7 +15,7 @@ from caffetools._jobs.split.options import SplitOptions
 from caffetools._jobs.split.out_dir import OutDir
 from caffetools._jobs.split.placing import Placement, keys_at, place
 from caffetools._jobs.split.report import ClassCounts, PartReport, SplitReport
-from caffetools._jobs.split.writer import Writer
+from caffetools._jobs.split.writer import PartsWriter
 from caffetools._pipeline.transfer import paired
 from caffetools.db._writer import DATABASE
 from caffetools.errors import FormatError, OptionError
@@ -37,7 +37,7 @@ def split(options: SplitOptions) -> SplitReport:
         outputs = cleanup.enter_context(
             Outputs(*options.inputs, source.storage.files_like, overwrite=True)
         )
-        writer = Writer(whole, label_db, out_dir, outputs, options)
+        writer = PartsWriter(whole, label_db, out_dir, outputs, options)
 
         placement = place(whole, label_db, out_dir.note, options)
         out_dir.check_same_parts(placement.records)

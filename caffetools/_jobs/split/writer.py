@@ -28,7 +28,7 @@ from caffetools._pipeline.loop import from_offset
 from caffetools._pipeline.transfer import write_unchanged
 
 
-class Writer:
+class PartsWriter:
     """It claims every output at once, so that an obstacle shows before the long work."""
 
     def __init__(

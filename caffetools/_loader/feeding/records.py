@@ -40,7 +40,7 @@ def runs_of(chunks: Iterable[Chunk], size: int) -> Iterator[Run]:
         yield Run(start, Chunk(chunk.codec, keys, items))
 
 
-class Crop(NamedTuple):
+class FramedRecord(NamedTuple):
     pixels: Array  # C×H×W, with no mean or scale yet
     label: int
     size: tuple[int, ...]  # the image's height and width before it was framed
@@ -95,7 +95,7 @@ class RecordFeed:
         labels = np.array([crop.label for crop in crops], np.int64)
         return Batch(np.stack([crop.pixels for crop in crops]), labels, [c.size for c in crops])
 
-    def crop_of(self, chunk: Chunk, row: int) -> Crop:
+    def crop_of(self, chunk: Chunk, row: int) -> FramedRecord:
         codec, item = chunk.codec, chunk.items[row]
         try:
             planes, label, damage, decoded = codec.sample(item, self._colour)
@@ -110,7 +110,7 @@ class RecordFeed:
             gray = cv2.cvtColor(pixels.transpose(1, 2, 0), cv2.COLOR_BGR2GRAY)
             pixels = np.broadcast_to(gray, (self.channels, *gray.shape))
         self._check_shape(pixels.shape, chunk, row)
-        return Crop(dense_planes(pixels), label, planes.shape[1:])
+        return FramedRecord(dense_planes(pixels), label, planes.shape[1:])
 
     @property
     def _colour(self) -> Colour:

@@ -24,7 +24,7 @@ _MAY_BE_OVERWRITTEN = (nn.Conv2d, nn.Linear, BatchNorm, AffineBatchNorm, Scale, 
 
 
 @dataclasses.dataclass
-class Member:
+class LayerMember:
     """A layer that has a module."""
 
     layer: proto.LayerParameter
@@ -35,7 +35,7 @@ class Member:
 
 @dataclasses.dataclass
 class Blueprint:
-    members: dict[str, Member]  # by their names in Python
+    members: dict[str, LayerMember]  # by their names in Python
     calls: list[Call]
     inputs: list[str]
 
@@ -86,7 +86,7 @@ def draw_blueprint(
         blobs.update(zip(layer.top, tops, strict=True))
         if part is not None:
             weights = graph.parameters[layer.name] if part.slots else []
-            blueprint.members[names[number]] = Member(layer, part, weights, trained.param)
+            blueprint.members[names[number]] = LayerMember(layer, part, weights, trained.param)
             blueprint.calls += _calls(blueprint, number, names[number], trained.propagate_down)
     return blueprint
 

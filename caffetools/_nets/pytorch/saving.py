@@ -9,13 +9,13 @@ from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._base.wording import log, shape_text
 from caffetools._nets.pytorch.blueprint import Blueprint
-from caffetools._nets.pytorch.state import Place, Sharing, sharing_key
+from caffetools._nets.pytorch.state import BlobPlace, Sharing, sharing_key
 from caffetools.errors import OptionError
 
 
 class SavedLayer(NamedTuple):
     head: bytes  # a LayerParameter with its name, type and wiring. As bytes, it can be pickled
-    blobs: list[Place | Array]  # an array for a blob that the module does not hold
+    blobs: list[BlobPlace | Array]  # an array for a blob that the module does not hold
 
 
 class SavedNet(NamedTuple):
@@ -40,7 +40,7 @@ def plan_layers(
         layer, specs, arrays = by_name[name], by_name[name].param, stored.get(name, [])
         if member := members.get(name):
             layer, specs, arrays = member.layer, member.specs, member.blobs
-        blobs: list[Place | Array] = [
+        blobs: list[BlobPlace | Array] = [
             sharing.owners.get(sharing_key(name, specs, index), array)
             for index, array in enumerate(arrays)
         ]
@@ -58,7 +58,7 @@ def present_layers(
     _check_state(net, saved)
     for head, blobs in saved.layers:
         layer = proto.LayerParameter.FromString(head)
-        arrays = [blob.read(net) if isinstance(blob, Place) else blob for blob in blobs]
+        arrays = [blob.read(net) if isinstance(blob, BlobPlace) else blob for blob in blobs]
         if arrays and arrays[0].shape != blobs[0].shape:
             log.warning(
                 "The weights of '%s' are now %s, not %s. Change the prototxt to match.",
@@ -69,7 +69,7 @@ def present_layers(
 
 def _check_state(net: nn.Module, saved: SavedNet) -> None:
     """Refuse a net whose modules were replaced by some that a caffemodel cannot describe."""
-    places = [blob for layer in saved.layers for blob in layer.blobs if isinstance(blob, Place)]
+    places = [blob for layer in saved.layers for blob in layer.blobs if isinstance(blob, BlobPlace)]
     for place in places:
         tensor = getattr(getattr(net, place.module, None), place.slot.attribute, None)
         if tensor is None or not hasattr(tensor, "is_meta") or tensor.is_meta:

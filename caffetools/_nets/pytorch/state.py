@@ -11,7 +11,7 @@ from torch import nn
 from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._nets.graph import Dims
-from caffetools._nets.pytorch.blueprint import Blueprint, Member
+from caffetools._nets.pytorch.blueprint import Blueprint, LayerMember
 from caffetools._nets.pytorch.part import Slot
 from caffetools.errors import FormatError
 
@@ -20,7 +20,7 @@ _STATISTICS = ("running_mean", "running_var", "count")  # buffers, which no grad
 SharingKey = str | tuple[str, int]
 
 
-class Place(NamedTuple):
+class BlobPlace(NamedTuple):
     """Where one of Caffe's blobs lives in a net."""
 
     module: str
@@ -55,10 +55,10 @@ class Place(NamedTuple):
 class Sharing(NamedTuple):
     """How a net's weights depend on each other, and which of them learn."""
 
-    owners: dict[SharingKey, Place]  # the first place of each blob
+    owners: dict[SharingKey, BlobPlace]  # the first place of each blob
     aliases: dict[str, str]  # modules that are an earlier module again
-    ties: list[tuple[Place, Place]]  # parameters that are an earlier parameter again
-    frozen: list[Place]
+    ties: list[tuple[BlobPlace, BlobPlace]]  # parameters that are an earlier parameter again
+    frozen: list[BlobPlace]
 
 
 def sharing_key(layer: str, specs: Sequence[proto.ParamSpec], index: int) -> SharingKey:
@@ -66,10 +66,10 @@ def sharing_key(layer: str, specs: Sequence[proto.ParamSpec], index: int) -> Sha
     return (specs[index].name if index < len(specs) else "") or (layer, index)
 
 
-def places_of(name: str, member: Member) -> Iterator[tuple[int, Place]]:
+def places_of(name: str, member: LayerMember) -> Iterator[tuple[int, BlobPlace]]:
     for index, (slot, blob) in enumerate(zip(member.part.slots, member.blobs, strict=True)):
         if slot is not None:
-            yield index, Place(name, slot, blob.shape)
+            yield index, BlobPlace(name, slot, blob.shape)
 
 
 def find_sharing(blueprint: Blueprint) -> Sharing:
@@ -115,7 +115,7 @@ def add_modules(net: nn.Module, blueprint: Blueprint, sharing: Sharing) -> None:
         place.tensor(net).requires_grad_(False)
 
 
-def _loaded(name: str, member: Member) -> nn.Module:
+def _loaded(name: str, member: LayerMember) -> nn.Module:
     with torch.device("meta"):  # so that no time goes into weights that are about to be replaced
         module = member.part.build()
     state = module.state_dict()

@@ -12,6 +12,7 @@ from caffetools._formats.images import FileSource
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.recognise import FORMATS, format_named
 from caffetools._formats.source import Names
+from caffetools._pipeline.conversion.caffe_watch import CaffeWatch
 from caffetools._pipeline.conversion.database import (
     ClassNames,
     Conversion,
@@ -22,7 +23,6 @@ from caffetools._pipeline.conversion.database import (
 from caffetools._pipeline.conversion.options import ConvertOptions
 from caffetools._pipeline.conversion.plan import find_any_image, identity_of, make_plan, shard_of
 from caffetools._pipeline.conversion.shards import convert_to_shards
-from caffetools._pipeline.conversion.watch import CaffeWatch
 from caffetools._pipeline.from_files import Annotator, FileMaker
 from caffetools._pipeline.making import Maker
 from caffetools._pipeline.mean_file import check_mean_format

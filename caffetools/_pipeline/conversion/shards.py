@@ -16,6 +16,7 @@ from caffetools._base.types import Progress
 from caffetools._base.wording import log
 from caffetools._formats.database import DatabaseSource
 from caffetools._formats.sink import ErrorLimit, TooManyErrors
+from caffetools._pipeline.conversion.caffe_watch import CaffeWatch
 from caffetools._pipeline.conversion.database import (
     ClassNames,
     Conversion,
@@ -25,7 +26,6 @@ from caffetools._pipeline.conversion.database import (
 )
 from caffetools._pipeline.conversion.options import ConvertOptions
 from caffetools._pipeline.conversion.plan import shard_of
-from caffetools._pipeline.conversion.watch import CaffeWatch
 from caffetools._pipeline.identity import describe_changes
 from caffetools._pipeline.loop import from_offset
 from caffetools._pipeline.mean import Summing, sum_records

@@ -10,8 +10,7 @@ from caffetools import proto
 from caffetools._base.types import Array, Buffer, Shape
 from caffetools._base.wording import shape_text
 from caffetools.errors import FormatError
-from caffetools.io._images.record_facts import form_of
-from caffetools.io._records.record import Box, Record
+from caffetools.io._records.record import Box
 from caffetools.io._records.wire_fields import bytes_field, varint
 
 NO_LABEL = -1  # of the Datum inside a detection record
@@ -29,16 +28,6 @@ def serialize_array(pixels: Array, label: int) -> bytes:
     fields["tag"] = 0x35
     fields["value"] = pixels.ravel()
     return b"".join((serialize_dims(pixels.shape), b"\x28", varint(label), fields.data, b"\x38\0"))
-
-
-def serialize_record(record: Record) -> bytes:
-    """A Datum, or SSD's AnnotatedDatum if the record was one or has boxes."""
-    if record.annotated or record.boxes is not None:
-        content = (record.encoded or b"") if record.pixels is None else record.pixels
-        return serialize_annotated(content, form_of(record).shape, record.boxes, record.label)
-    if record.pixels is None:
-        return serialize_encoded(record.encoded or b"", record.label)
-    return serialize_array(record.pixels, record.label)
 
 
 def serialize_encoded(file: Buffer, label: int) -> bytes:
