@@ -12,12 +12,12 @@ from caffetools.errors import FormatError
 
 Layer: TypeAlias = proto.LayerParameter | proto.V1LayerParameter
 
-_MOVED = ("scale", "mean_file", "crop_size", "mirror")
+MOVED_FIELDS = ("scale", "mean_file", "crop_size", "mirror")
 _SOURCES = ("data_param", "image_data_param", "window_data_param")
 _V0_NAMES = {"scale": "scale", "meanfile": "mean_file", "cropsize": "crop_size", "mirror": "mirror"}
 # They say where the records are and how they are grouped, which changes no tensor.
 _PLUMBING = {"source", "backend", "batch_size", "batchsize", "prefetch"}
-_SETTINGS = {*_MOVED, "mean_value", "force_color", "force_gray"}
+_SETTINGS = {*MOVED_FIELDS, "mean_value", "force_color", "force_gray"}
 _FORKS_CROPS = (("crop_h", "crop_w"), ("crop_height", "crop_width"))
 _IMAGE_FIELDS = {"new_height", "new_width", "is_color", "root_folder"}
 
@@ -42,7 +42,7 @@ class _DataLayer(NamedTuple):
 
 def move_old_fields(layer: proto.V1LayerParameter) -> None:
     """Caffe's upgrade into transform_param. A modern layer gets none: it ignores such fields."""
-    homes = [(getattr(layer, source), {name: name for name in _MOVED}) for source in _SOURCES]
+    homes = [(getattr(layer, source), {name: name for name in MOVED_FIELDS}) for source in _SOURCES]
     for home, names in [*homes, (layer.layer, _V0_NAMES)]:
         for field, value in home.ListFields():
             if field.name in names:

@@ -18,13 +18,13 @@ from caffetools._analysis.project.definitions import (
 )
 from caffetools._analysis.project.describing import describe_net
 from caffetools._analysis.project.feed import FeedReader
+from caffetools._analysis.project.file_kinds import ProjectFile
 from caffetools._analysis.project.findings import Findings, place_of
 from caffetools._analysis.project.gradients import check_gradients
 from caffetools._analysis.project.labels import check_boxes, check_labels
 from caffetools._analysis.project.pairs import check_pairs
 from caffetools._analysis.project.parameters import Caffemodel
 from caffetools._analysis.project.paths import Finder
-from caffetools._analysis.project.recognise import ProjectFile
 from caffetools._analysis.project.report import NetReport, ProjectReport
 from caffetools._analysis.project.sizes import check_other_sizes
 from caffetools._analysis.project.solver import (

@@ -14,6 +14,7 @@ from caffetools._analysis.project.findings import Findings
 from caffetools._base.extras import require
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, shape_text
+from caffetools._formats.hdf5 import H5PY_ERRORS
 from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
 from caffetools._nets.graph import Dims
@@ -21,7 +22,6 @@ from caffetools.errors import CaffeToolsError, FormatError
 
 _MOST_VALUES = 2**31 - 1  # Caffe loads a whole dataset into one blob
 _VALUES_AT_ONCE = 1 << 22
-_LIBRARY_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
 def read_hdf5_list(feed: Feed, reader: FeedReader) -> None:
@@ -116,7 +116,7 @@ def _shapes_in(file: str, tops: list[str]) -> list[Dims]:
             shapes: list[Dims] = [array.shape for array in arrays]
     except FormatError:
         raise
-    except _LIBRARY_ERRORS as error:
+    except H5PY_ERRORS as error:
         raise FormatError(f"{file} is no sound HDF5 file: {error}. Write it again.") from None
     if len({shape[0] for shape in shapes}) > 1 or not shapes[0][0]:
         rows = ", ".join(
@@ -132,7 +132,7 @@ def _whole(file: str, top: str) -> Array:
     try:
         with _open(file) as content:
             return np.ravel(content[top])
-    except _LIBRARY_ERRORS as error:
+    except H5PY_ERRORS as error:
         raise FormatError(f"{file} is no sound HDF5 file: {error}. Write it again.") from None
 
 
@@ -148,6 +148,6 @@ def _distinct_values(files: list[str], top: str, channels: range) -> Array | Non
                     if part.ndim > 1:
                         part = part[:, channels.start : channels.stop]
                     found = np.union1d(found, np.unique(np.trunc(part)))
-    except _LIBRARY_ERRORS:
+    except H5PY_ERRORS:
         return None
     return found

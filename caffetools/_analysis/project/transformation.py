@@ -15,18 +15,17 @@ from caffetools._base.wording import first_few, shape_text
 from caffetools._formats.access import scan
 from caffetools._nets.caffemodel import read_blob
 from caffetools._nets.graph import Dims
+from caffetools._nets.transform_param import MOVED_FIELDS
 from caffetools.errors import FormatError
 from caffetools.io._mean import mean_format, mean_problems
 from caffetools.io._messages import read_proto_binary
-
-_MOVED_FIELDS = ("scale", "mean_file", "crop_size", "mirror")
 
 
 def check_settings(feed: Feed, reader: FeedReader) -> None:
     """What holds whatever the records are. This reads the mean."""
     layer, settings, findings = feed.layer, feed.layer.transform_param, reader.findings
     for home in (layer.data_param, layer.image_data_param):
-        if ignored := [name for name in _MOVED_FIELDS if home.HasField(name)]:
+        if ignored := [name for name in MOVED_FIELDS if home.HasField(name)]:
             text = f"Caffe ignores {', '.join(ignored)} here. Move that to transform_param."
             findings.note("ignored_settings", feed.place, text)
     if not settings.HasField("mean_file"):

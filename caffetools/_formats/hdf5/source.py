@@ -9,6 +9,7 @@ from caffetools._base.extras import require
 from caffetools._formats.arrays.layout import ArrayFile, ArrayForm
 from caffetools._formats.arrays.source import ArraySource
 from caffetools._formats.files import InputFile
+from caffetools._formats.hdf5 import H5PY_ERRORS
 from caffetools._formats.hdf5.bands import BandedArray, UnpackedBands, has_large_bands
 from caffetools._formats.hdf5.listing import listed_files
 from caffetools._formats.hdf5.virtual import missing_part
@@ -23,7 +24,6 @@ CLASS_NAMES = "caffetools_classes"  # an attribute of `label`, so that it goes w
 _NOUN = "an HDF5 file"
 _CACHE = 10_007, 64 << 20, 0.75  # slots, bytes and the usual policy, for compressed chunks
 _MOST_IN_GROUP = 50  # a larger one has an array for each image
-_LIBRARY_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
 
 
 class _Hdf5File(ArrayFile):
@@ -35,7 +35,7 @@ class _Hdf5File(ArrayFile):
         self._arrays: dict[str, Any] = {}
         try:
             self.names = list(self._names())
-        except _LIBRARY_ERRORS as error:
+        except H5PY_ERRORS as error:
             raise file.is_not(_NOUN, error) from None
 
     def _names(self) -> Iterator[str]:
@@ -51,7 +51,7 @@ class _Hdf5File(ArrayFile):
     def has(self, name: str) -> bool:
         try:
             return name in self.names or name in self._root
-        except _LIBRARY_ERRORS:
+        except H5PY_ERRORS:
             return False
 
     def form(self, name: str) -> ArrayForm | None:
@@ -59,14 +59,14 @@ class _Hdf5File(ArrayFile):
             found = self._root.get(name)
             is_array = isinstance(found, self._h5py.Dataset)
             return ArrayForm(found.shape or (), found.dtype) if is_array else None
-        except _LIBRARY_ERRORS:
+        except H5PY_ERRORS:
             return None
 
     def array(self, name: str) -> Any:
         if name not in self._arrays:
             try:
                 self._arrays[name] = self._open_array(name)
-            except _LIBRARY_ERRORS as error:
+            except H5PY_ERRORS as error:
                 raise self.file.is_not(_NOUN, error) from None
         return self._arrays[name]
 
@@ -91,7 +91,7 @@ class _Hdf5File(ArrayFile):
     def own_class_names(self) -> Names | None:
         try:
             stored = self._root["label"].attrs.get(CLASS_NAMES)
-        except _LIBRARY_ERRORS as error:
+        except H5PY_ERRORS as error:
             raise self.file.is_not(_NOUN, error) from None
         return None if stored is None else names_from_json(stored, self.file.name)
 
@@ -153,7 +153,7 @@ def split_files(path: str) -> Iterator[str]:
     with _open(file) as first:
         try:
             count = int(first.attrs.get(FILE_COUNT, 1))
-        except _LIBRARY_ERRORS as error:
+        except H5PY_ERRORS as error:
             raise file.is_not(_NOUN, error) from None
     return (file_name(path, number) for number in range(max(count, 1)))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from caffetools._formats.lists.class_names import read_class_names
-from caffetools._formats.lists.lines import PLAIN_LINE, split_line
+from caffetools._formats.lists.lines import PLAIN_LINE, path_bytes, split_line
 from caffetools.errors import FormatError
 from caffetools.io._image_files import Root
 
@@ -20,7 +20,7 @@ def list_line(path: bytes, label: int | str, root: Root) -> bytes | None:
         return None
 
     def exists(listed: str) -> bool:
-        return root.find(_encode(listed)) is not None
+        return root.find(path_bytes(listed)) is not None
 
     forms = [(name, value), (_quote(name), value), (_quote(name), _quote(value))]
     # A reader drops U+FEFF from the start of a file.
@@ -29,7 +29,7 @@ def list_line(path: bytes, label: int | str, root: Root) -> bytes | None:
         plain = PLAIN_LINE.fullmatch(text)
         reading = plain.groups() if plain else split_line(text, exists)
         if reading and reading[:2] == (name, value):
-            return _encode(text)
+            return path_bytes(text)
     return None
 
 
@@ -42,7 +42,7 @@ def write_class_names(path: Path, names: Mapping[int, str]) -> None:
         (f"{number} {_quote(name)}" for number, name in wanted.items()),
     ]
     for lines in forms:
-        path.write_bytes(_encode("".join(f"{line}\n" for line in lines)))
+        path.write_bytes(path_bytes("".join(f"{line}\n" for line in lines)))
         try:
             if read_class_names(path).names == wanted:
                 return
@@ -53,7 +53,3 @@ def write_class_names(path: Path, names: Mapping[int, str]) -> None:
 
 def _quote(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
-
-
-def _encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from caffetools._analysis.expectations import Expectations
 from caffetools._analysis.problems import PROBLEMS
-from caffetools._analysis.project.recognise import ProjectFile, kind_of_project_file
+from caffetools._analysis.project.file_kinds import ProjectFile, kind_of_project_file
 from caffetools._base.options import flag, whole_numbers
 from caffetools._base.types import Shape, StrPath
 from caffetools._formats.reading import Reading

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from caffetools._analysis.problems import Problem
-from caffetools._analysis.project.recognise import ProjectFile
+from caffetools._analysis.project.file_kinds import ProjectFile
 from caffetools._analysis.summary import DatasetReport
 from caffetools._base.outputs import Outputs, file_kind
 from caffetools._base.types import Array, StrPath

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -147,7 +146,3 @@ def _readable(source: Source, survey: Survey, max_errors: int) -> Array:
         outcome = "Kept" if is_readable[index] else "Left out"
         log.warning("%s: %s. %s.", source.where(index), cause, outcome)
     return is_readable
-
-
-def keys_at(source: Source, indices: Array) -> list[str]:
-    return list(map(os.fsdecode, source.keys(indices.tolist())))

@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 
+from caffetools._analysis.copies import keys_of
 from caffetools._base.outputs import Outputs, check_place
 from caffetools._base.wording import first_few, log
 from caffetools._formats.recognise import open_targets
@@ -13,7 +14,7 @@ from caffetools._jobs.split.dealing import LEFT_OUT
 from caffetools._jobs.split.opening import Whole, open_whole
 from caffetools._jobs.split.options import SplitOptions
 from caffetools._jobs.split.out_dir import OutDir
-from caffetools._jobs.split.placing import Placement, keys_at, place
+from caffetools._jobs.split.placing import Placement, place
 from caffetools._jobs.split.report import ClassCounts, PartReport, SplitReport
 from caffetools._jobs.split.writer import PartsWriter
 from caffetools._pipeline.transfer import paired
@@ -88,7 +89,7 @@ def _report(
     if len(placement.bridges):
         log.warning(
             "Left out, since each belongs with records of two parts: %s.",
-            first_few(keys_at(source, placement.bridges[:5]), len(placement.bridges)),
+            first_few(keys_of(source, placement.bridges[:5]), len(placement.bridges)),
         )
     parts = [
         PartReport(
@@ -104,7 +105,7 @@ def _report(
     return SplitReport(
         count=len(placement.records),
         new=int((placement.is_new & ~is_left_out).sum()),
-        left_out=keys_at(source, np.flatnonzero(is_left_out)),
+        left_out=keys_of(source, np.flatnonzero(is_left_out)),
         parts=parts,
         class_names=dict(names) if names else None,
         small_classes=counts.small_classes(),
