@@ -41,7 +41,7 @@ LABELS = "labels.txt"
 _TARGETS = "targets/"  # the folder of masks and target images
 # A line for the list and each of the other text files: its hash, and its name. Releases up to
 # 0.2.0 wrote no names, and the lines in the order of LIST and BOX_FILES.
-_MARKER = ".caffetools_export"
+MARKER = ".caffetools_export"
 _NUMBERS_AT_END = re.compile(rb"( [-+0-9.e]+)+$")
 
 
@@ -195,11 +195,11 @@ def _shorten(part: str) -> str:
 
 def mark_as_export(folder: Path, others: Sequence[str] = ()) -> None:
     lines = (b"%b %b\n" % (_hash(folder / name), name.encode()) for name in (LIST, *others))
-    (folder / _MARKER).write_bytes(b"".join(lines))
+    (folder / MARKER).write_bytes(b"".join(lines))
 
 
 def _obstacle(stage: Stage) -> str | None:
-    lines = (stage.target / _MARKER).read_bytes().splitlines() or [b""]
+    lines = (stage.target / MARKER).read_bytes().splitlines() or [b""]
     written = {}
     for line, usual_name in zip(lines, (LIST, *BOX_FILES, LABELS), strict=False):
         digest, _, own_name = line.partition(b" ")
@@ -214,7 +214,7 @@ def _obstacle(stage: Stage) -> str | None:
 
 EXPORT = Kind(
     "no export",
-    lambda stage: (stage.target / _MARKER).is_file() and (stage.target / LIST).is_file(),
+    lambda stage: (stage.target / MARKER).is_file() and (stage.target / LIST).is_file(),
     is_dataset=True,
     is_folder=True,
     obstacle=_obstacle,
@@ -228,7 +228,7 @@ def _hash(path: Path) -> bytes:
 
 def _foreign_path(folder: Path, written: Iterable[str]) -> bytes | None:
     """A file, sub-folder or link that the export did not write."""
-    ours = {name.encode() for name in (*written, _MARKER)}
+    ours = {name.encode() for name in (*written, MARKER)}
     with (folder / LIST).open("rb") as lines:
         for line in lines:
             image, _, last_word = line.rstrip(b"\n").rpartition(b" ")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from caffetools._base.types import Progress, no_progress
 from caffetools._base.wording import log
+from caffetools._formats.export import ANNOTATIONS, LIST, MARKER
 from caffetools._formats.images import FileSource, file_source
 from caffetools._formats.label_maps import LabelMap
 from caffetools._formats.lists.class_folders import ClassFolders
@@ -91,6 +92,8 @@ def boxes_in(
 
 
 def _is_laid_out_for_boxes(tree: FileTree, layout: ClassFolders) -> bool:
+    if _is_export(tree) and ANNOTATIONS.encode() in tree.ending_in(b".json"):
+        return True  # its folders are those of the keys, whatever they are called
     folders = [folder.lower().split(b"/") for folder in tree.image_folders]
     is_in_images = all(b"images" in parts for parts in folders)
     has_yolo_config = any(tree.ending_in(*_YOLO_ENDINGS))
@@ -99,6 +102,10 @@ def _is_laid_out_for_boxes(tree: FileTree, layout: ClassFolders) -> bool:
     if len(layout.names) > 1:
         return all(map(split_in, layout.names))  # as COCO's train2017 and val2017
     return bool(layout.splits) or is_in_images or has_yolo_config
+
+
+def _is_export(tree: FileTree) -> bool:
+    return os.path.isfile(os.path.join(tree.name, MARKER))
 
 
 def read_classes(tree: FileTree, reading: Reading) -> FolderDataset:
@@ -126,6 +133,12 @@ def read_classes(tree: FileTree, reading: Reading) -> FolderDataset:
             "`caffetools make_list --anno_type detection` finds them. If a table holds labels, "
             "give that as the source, with --root.",
             tree.name,
+        )
+    if _is_export(tree):
+        log.warning(
+            "%s is read by its folders, but an export's labels are in its %s. For those, give "
+            "that as the source, with --root.",
+            *(tree.name, LIST),
         )
     for cause, paths in tree.left_out.items():
         dataset.leave_out(cause, paths)

@@ -12,7 +12,8 @@ from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools._formats.export import ANNOTATIONS, BOX_LIST, LABEL_MAP, LABELS, LIST, FolderSink
 from caffetools._formats.keys import NotingKeyOrder
-from caffetools._formats.recognise import open_source, open_targets, refuse_unused
+from caffetools._formats.meaning import check_names_of_masks
+from caffetools._formats.recognise import FORMATS, open_source, open_targets, refuse_unused
 from caffetools._formats.sink import ErrorLimit, Writing
 from caffetools._formats.source import Names, Source
 from caffetools._formats.wrappers import Limited, Selected
@@ -26,6 +27,7 @@ from caffetools._pipeline.transfer import maker_for, paired, warn_of_caveats
 from caffetools._pipeline.watch import Watch
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.resize import Resize
+from caffetools.io._records.record import SEVERAL_LABELS
 
 
 @dataclasses.dataclass
@@ -101,9 +103,11 @@ def _open(options: ExportOptions, cleanup: contextlib.ExitStack) -> tuple[Source
     names = source.class_names
     if options.label_db:
         targets = cleanup.enter_context(open_targets(options.label_db, options))
+        if options.class_names and not options.mask_map:
+            check_names_of_masks(targets, options.class_names)
         source, names = paired(source, targets), names or targets.class_names
     if options.mask_map:
-        names = options.mask_names(None)
+        names = options.mask_names
     if options.select or options.exclude:
         source = Selected(source, options.indices_by_key(source))
     return Limited(source, options.limit) if options.limit else source, names
@@ -114,10 +118,20 @@ def _maker(source: Source, options: ExportOptions) -> Maker | None:
     entries = source.image_files
     if options.mask_map and not (options.label_db or (entries and entries.masks)):
         raise OptionError("--mask_map needs lines of `image mask`, or --label_db.")
-    if not options.mask_map and (entries is None or not (entries.masks or entries.has_numbers)):
+    if not options.mask_map and (options.label_db or not _has_own_targets(source)):
         return None
     recipe = Recipe(RecodeOptions(), [source], "files")
     return maker_for(recipe, "files", options.target_recipe(Resize()))
+
+
+def _has_own_targets(source: Source) -> bool:
+    """Masks or numbers in a list, or numbers as the labels in a file."""
+    if (entries := source.image_files) is not None:
+        return bool(entries.masks or entries.has_numbers)
+    known = FORMATS.get(source.storage.format)
+    if not (known and known.holds_numbers):
+        return False
+    return any(SEVERAL_LABELS in chunk.codec.extras(chunk.items) for chunk in source.chunks())
 
 
 def _how_to_rebuild(

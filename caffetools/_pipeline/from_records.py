@@ -1,7 +1,7 @@
 """From a stored record, and its target if it has one, to the record that a copy stores."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,47 +14,54 @@ from caffetools.io._images.record_facts import form_of, is_numbers
 from caffetools.io._records.record import Record, label_values, labelled
 
 
+class _Pair(NamedTuple):
+    record: Record
+    target: Content = b""  # for the second output, if there is one
+    has_mask: bool = False  # or a target image, which is pinned to the record's pixels
+
+
 @dataclasses.dataclass(frozen=True)
 class RecordMaker:
     recipe: Recipe | None = None  # if the images change
     targets: TargetRecipe | None = None  # if a second output takes the masks or numbers
-    masks: TargetRecipe | None = None  # if the records are themselves masks, whose classes change
+    masks: TargetRecipe | None = None  # if the records are themselves masks
     as_values: bool = True  # for a database. Any other output gets Records
 
     def make(self, chunk: Chunk, row: int, *, with_shape: bool) -> Made:
-        made = Made(notices=[])
         try:
-            made.content = self._content(chunk, row, made)
+            made = self._made(chunk, row)
             if with_shape:
                 made.shape = form_of(self._parsed(made.content, chunk, row)).shape
         except FormatError as error:
             return Made(error=str(error))
         return made
 
-    def _content(self, chunk: Chunk, row: int, made: Made) -> Content:
-        """`made` gains the target and the notices."""
+    def _made(self, chunk: Chunk, row: int) -> Made:
         codec, item = chunk.codec, chunk.items[row]
         if not (self.recipe or self.targets or self.masks or chunk.targets):
-            return _unchanged(codec, item) if self.as_values else codec.parse(item)
-        record, has_mask = codec.parse(item), False
-        if chunk.targets:
-            target = _target_record(chunk.targets, row)
-            has_mask = not is_numbers(target, record)
-            if not self.targets:
-                record = _with_numbers(record, target)
-            elif has_mask and (self.targets.resize or self.targets.mask_map):
-                made.target = _recoded_target(self.targets, target, record)
-            else:
-                made.target = _unchanged(chunk.targets.codec, chunk.targets.items[row])
-        elif self.targets:
-            record, made.target = _without_numbers(record)
+            return Made(_unchanged(codec, item) if self.as_values else codec.parse(item))
+        record, target, has_mask = self._pair(codec.parse(item), chunk.targets, row)
         if self.masks:
-            record = self.masks.with_classes(record)
+            record = self.masks.of_lone_mask(record)
+        notices: list[str] = []
+        content: Content = record
         if self.recipe:
-            made.notices = notices = list[str]()
-            return self.recipe.of_record(record, notices, has_mask=has_mask)
-        keeps_bytes = self.as_values and not self.masks and not codec.lost_in_values([item])
-        return codec.value(item) if keeps_bytes else record
+            content = self.recipe.of_record(record, notices, has_mask=has_mask)
+        elif self.as_values and not self.masks and not codec.lost_in_values([item]):
+            content = codec.value(item)  # its very bytes, with the fields that we do not know
+        return Made(content, target=target, notices=notices)
+
+    def _pair(self, record: Record, label_db: Chunk | None, row: int) -> _Pair:
+        """Take the target from --label_db or out of the record, and put it where it is to go."""
+        if label_db is None:
+            return _without_numbers(record) if self.targets else _Pair(record)
+        target = _target_record(label_db, row)
+        if not self.targets:
+            return _Pair(_with_numbers(record, target))
+        has_mask = not is_numbers(target, record)
+        if has_mask and (self.targets.resize or self.targets.mask_map):
+            return _Pair(record, _recoded_target(self.targets, target, record), has_mask)
+        return _Pair(record, _unchanged(label_db.codec, label_db.items[row]), has_mask)
 
     def _parsed(self, content: Content, chunk: Chunk, row: int) -> Record:
         return content if isinstance(content, Record) else chunk.codec.parse(chunk.items[row])
@@ -87,9 +94,9 @@ def _with_numbers(record: Record, target: Record) -> Record:
     return labelled(record, label_values(target_planes_of(target).ravel()))
 
 
-def _without_numbers(record: Record) -> tuple[Record, bytes]:
-    """The record with only its image and label, and the value of the numbers that it held."""
+def _without_numbers(record: Record) -> _Pair:
+    """The record with only its image and label, and the numbers that it held as its target."""
     numbers = record.floats or record.labels or [record.label]
-    more = None if record.floats else record.more
-    value = numbers_record(np.array(numbers, np.float32), record.label)
-    return record._replace(labels=None, floats=None, more=more), value
+    more = None if record.floats else record.more  # which tells of those floats
+    target = numbers_record(np.array(numbers, np.float32), record.label)
+    return _Pair(record._replace(labels=None, floats=None, more=more), target)

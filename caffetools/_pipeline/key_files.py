@@ -28,6 +28,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
 _SPELLED = re.compile(r"\\(?:x[0-9a-f]{2}|u20[0-9a-f]{2}|[tnr])")
 # A line of convert_imageset --rejects, whose number is no key's.
 _REJECTED_LINE = re.compile(r"[0-9]+\t(?![-0-9.]+\t)[^\t\n]+\t[^\t\n]+$")
+_JSON_OBJECT = re.compile(r'[\s\[]*\{\s*("|$)')  # its start, also in an array
 _HEADING_LINES = 3  # a title may come first
 
 
@@ -45,7 +46,7 @@ def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
     """For each entry, the ways to read it. Of a table, the column headed `key` counts."""
     lines = list(read_lines(path, encoding, raw_ends=True))  # a quoted key may hold line breaks
     entries = list(filter(_is_entry, lines))
-    if entries and all(line.lstrip().startswith("{") for line in entries):
+    if any(map(_JSON_OBJECT.match, entries)):
         return [[key] for key in _json_keys(entries, display_name(path))]
     try:
         if entries and all(map(_REJECTED_LINE.match, entries)):
@@ -68,7 +69,7 @@ def _json_keys(lines: list[str], name: str) -> Iterator[str]:
     for line in lines:
         try:
             key = json.loads(line)["key"]
-        except (ValueError, KeyError, RecursionError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             key = None
         if not isinstance(key, str):
             raise FormatError(

@@ -22,6 +22,7 @@ from caffetools.io._images.record_facts import format_of, pixels_by_class
 from caffetools.io._records.record import Record
 
 _FIELDS = [field for field in dataclasses.fields(Recoding) if field.name != "progress"]
+_ENCODING = ("encoded", "encode_type", "quality")
 _LOSSY = ("jpg", "jpeg", "jpe", "jp2", "avif")
 _MASKS_TRIED = 64
 _LOSSES = {  # of stored records, which had survived one conversion
@@ -52,20 +53,31 @@ class RecodeOptions(Recoding):
 class Recipe:
     """A record stays raw or encoded unless a flag, or an output of arrays, says otherwise."""
 
-    def __init__(self, options: RecodeOptions, sources: Sequence[Source], stores: Stores) -> None:
+    def __init__(
+        self,
+        options: RecodeOptions,
+        sources: Sequence[Source],
+        stores: Stores,
+        *,
+        of_masks: bool = False,
+    ) -> None:
+        """`of_masks` says that a TargetRecipe has mapped and resized the records already."""
         flags = {field.name: getattr(options, field.name) for field in _FIELDS}
+        if of_masks:
+            flags = {name: flags[name] for name in _ENCODING} | {"unchanged": True}
         self.recodes = options.recodes
         self._asked = Recoding(**flags)
         self._swaps_channels, self._keeps_boxes = options.swap_channels, stores == "values"
         self._has_files = any(source.image_files is not None for source in sources)
-        if self.recodes and not (options.gray or options.unchanged or self._has_files):
+        if self.recodes and not (self._asked.gray or self._asked.unchanged or self._has_files):
             flags |= _keeping_channels(sources)
         are_stacks = any(source.image_files and source.image_files.stack_size for source in sources)
         to_pixels = options.raw or stores == "pixels" or are_stacks
         self._for_files = Recoding(**{**flags, "encoded": not to_pixels})
-        self._are_masks = bool(options.resize or options.encoded) and all(map(_has_masks, sources))
+        may_blend = bool(options.resize or options.encoded)
+        self._are_masks = of_masks or (may_blend and all(map(_has_masks, sources)))
         asks_to_blend = options.interpolation not in ("linear", "nearest")  # linear is the default
-        self._picks_nearest = self._are_masks and bool(options.resize) and not asks_to_blend
+        self._picks_nearest = self._are_masks and bool(self._asked.resize) and not asks_to_blend
 
     def warn(self, notices: Mapping[str, int]) -> None:
         """Of what the records have lost."""

@@ -40,14 +40,18 @@ class TargetOptions(Reading):
 
     @functools.cached_property
     def mask_table(self) -> MaskMap | None:
-        return read_mask_map(self.mask_map, self.list_encoding) if self.mask_map else None
+        if not self.mask_map:
+            return None
+        table = read_mask_map(self.mask_map, self.list_encoding)
+        return table.numbered_by(self.class_names) if self.class_names else table
 
     def target_recipe(self, resize: Resize) -> "TargetRecipe":
         return TargetRecipe(resize, self.label_images, self.mask_table, self.ignore_label)
 
-    def mask_names(self, own: Names | None) -> Names | None:
-        """The names of the classes in masks, whose dataset had the names `own`."""
-        return self.names_by_label or (self.mask_table.names if self.mask_table else own)
+    @property
+    def mask_names(self) -> Names | None:
+        """The names of the classes in the masks that are made."""
+        return self.names_by_label or (self.mask_table.names if self.mask_table else None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,9 +79,9 @@ class TargetRecipe:
             return target._replace(encoded=codecs.encode(codecs.to_image(planes), "png"))
         return target._replace(pixels=planes, encoded=None)
 
-    def with_classes(self, mask: Record) -> Record:
-        """A mask that comes without its image."""
-        return dataclasses.replace(self, resize=Resize()).of_record(mask, form_of(mask).shape[1:])
+    def of_lone_mask(self, mask: Record) -> Record:
+        """One that comes without its image."""
+        return self.of_record(mask, form_of(mask).shape[1:])
 
     def _stored_classes(self, values: Array) -> Array:
         assert self.mask_map is not None

@@ -7,7 +7,7 @@ import lmdb
 import pytest
 
 import caffetools
-from caffetools import Dataset, FormatError
+from caffetools import Dataset, FormatError, proto
 from tests.jobs.samples import annotated_with, write_files
 from tests.support import raw_datums, records, write_database
 
@@ -149,3 +149,69 @@ def test_boxes_are_renumbered_by_name_and_dropping_a_class_keeps_the_image():
     Path("map.txt").write_text("0 -\n1 -\n")
     caffetools.copy("zero", "dropped", relabel="map.txt")
     assert Dataset("dropped", boxes=True)[0][1]["labels"].tolist() == [2]
+
+
+@pytest.mark.parametrize("append", [False, True])
+def test_a_file_with_the_names_of_only_one_source_is_refused(append):
+    named("pets", "cat", "dog")
+    named("wild", "fox", "owl")
+    paths = ("wild", "pets") if append else (["pets", "wild"], "out")
+    for names in (["fox", "owl"], ["owl", "fox"]):
+        with pytest.raises(FormatError, match="but not 'cat', 'dog'"):
+            caffetools.copy(*paths, append=append, labels_file=labels(*names))
+
+
+def test_joining_other_names_by_number_is_told(caplog):
+    sources = [named("pets", "cat", "dog"), named("wild", "dog", "fox")]
+    caffetools.copy(sources, "out", labels_file=labels("a", "b"))
+    assert meaning("out") == ["a", "b", "a", "b"]
+    assert "joined by number" in caplog.text
+
+
+def test_under_relabel_a_file_names_the_new_classes_of_a_folder_and_of_what_it_joins():
+    write_files("pets", ["cat/0.png", "dog/1.png"])
+    Path("swap.txt").write_text("0 1\n1 0\n")
+    caffetools.copy("pets", "out", relabel="swap.txt")
+    caffetools.copy("pets", "out", relabel="swap.txt", labels_file=labels("a", "b"), append=True)
+    assert meaning("out") == ["b", "a", "b", "a"]
+
+
+def detections():
+    """Boxes of the classes 2 and 5, in folders that look like classes."""
+    write_files("photos", ["day/0.png", "night/1.png"])
+    Path("photos/boxes.csv").write_text(
+        "filename,class,xmin,ymin,xmax,ymax\nday/0.png,nose,1,1,4,4\nnight/1.png,eye,1,1,4,4\n"
+    )
+    Path("map.prototxt").write_text(
+        'item { name: "background" label: 0 } item { name: "nose" label: 2 } '
+        'item { name: "eye" label: 5 }'
+    )
+    caffetools.convert_annoset(
+        "photos", "photos/boxes.csv", "db", anno_type="detection", label_map_file="map.prototxt"
+    )
+    return "db"
+
+
+def box_classes(path):
+    classes = Dataset(path, boxes=True).classes
+    found = (proto.AnnotatedDatum.FromString(value) for _, value in records(path))
+    numbers = [group.group_label for record in found for group in record.annotation_group]
+    return [(number, classes[number]) for number in numbers]
+
+
+def test_no_box_becomes_the_background_by_a_list_of_names():
+    caffetools.copy(detections(), "out", labels_file=labels("eye", "nose"))
+    assert box_classes("out") == [(2, "nose"), (1, "eye")]
+
+
+@pytest.mark.parametrize("labels_file", [None, "out/labels.txt"])
+def test_an_export_of_boxes_reads_back(labels_file):
+    caffetools.export(detections(), "out")
+    caffetools.copy("out", "again", labels_file=labels_file)
+    assert box_classes("again") == [(2, "nose"), (5, "eye")]
+
+
+def test_an_export_that_is_read_as_a_folder_points_to_its_list(caplog):
+    caffetools.export(named("db", "cat", "dog"), "out")
+    caffetools.copy("out", "again")
+    assert "an export's labels are in its list.txt" in caplog.text

@@ -1,3 +1,4 @@
+import json
 import shlex
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import caffetools
 from caffetools import io, proto
 from caffetools._formats.export import file_names
 from caffetools._formats.lists.reading import read_list
@@ -168,3 +170,22 @@ def test_caffe_rebuilds_the_same_values_too(cli, reference, kind):
     write_database("db", KINDS[kind][0])
     reference(*shlex.split(cli("export", "--json", "db", "out").json["rebuild"])[1:])
     cli("diff", "--by_index", "db", "out_rebuilt")
+
+
+@pytest.mark.parametrize("name", ["data.h5", "data.npz", "data.parquet"])
+def test_the_numbers_that_a_file_has_as_labels_go_into_the_list(name):
+    write_files("photos", ["0.png", "1.png"])
+    Path("numbers.txt").write_text("0.png 0.5 2\n1.png -1 0.25\n")
+    caffetools.copy("numbers.txt", name, root="photos", resize_height=8, resize_width=8)
+    assert not caffetools.export(name, "out").caveats
+    lines = Path("out/list.txt").read_text().splitlines()
+    assert [line.split()[1:] for line in lines] == [["0.5", "2.0"], ["-1.0", "0.25"]]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_array_of_keys_is_refused_rather_than_partly_read(indent):
+    write_files("photos", ["0.png", "1.png"])
+    rows = [{"key": "00000000_0.png", "label": 0}, {"key": "00000001_1.png", "label": 0}]
+    Path("keys.json").write_text(json.dumps(rows, indent=indent))
+    with pytest.raises(caffetools.FormatError, match="no JSON object with a key"):
+        caffetools.export("photos", "out", select="keys.json")

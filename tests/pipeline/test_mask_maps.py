@@ -104,3 +104,63 @@ def test_a_bad_table_is_named(table, words):
 def test_a_colour_mask_without_a_table_points_to_one():
     with pytest.raises(FormatError, match="--mask_map"):
         convert("", mask_map=None)
+
+
+TABLE = "road,128,64,128\nsky,70,130,180\na car,0,0,142\n"
+
+
+@pytest.mark.parametrize("row", ["road,,64,128", "road,n/a,64,128", "road,128,64", "road #80408"])
+def test_a_slip_in_the_first_row_is_no_heading(row):
+    with pytest.raises(FormatError, match="table:2: a row has a colour"):
+        convert(f"32 classes\n{row}\nsky,70,130,180\ncar,0,0,142\n", ignore_label=255)
+
+
+def test_a_table_meets_a_labels_file_by_name():
+    Path("names.txt").write_text("a car\nsky\nroad\n")
+    np.testing.assert_array_equal(convert(TABLE, labels_file="names.txt"), 2 - CLASSES)
+    assert Dataset("masks").classes == NAMES[::-1]
+    Path("names.txt").write_text("sky\nroad\n")
+    with pytest.raises(FormatError, match="but not 'a car'"):
+        convert(TABLE, labels_file="names.txt")
+
+
+def test_a_labels_file_cannot_contradict_stored_masks():
+    convert(TABLE)
+    Path("names.txt").write_text("a car\nsky\nroad\n")
+    flags = {"label_db": "masks", "labels_file": "names.txt"}
+    with pytest.raises(FormatError, match="otherwise than the masks"):
+        caffetools.copy("db", "out", label_dest="pair", **flags)
+    with pytest.raises(FormatError, match="otherwise than the masks"):
+        caffetools.export("db", "out", **flags)
+
+
+def lone_masks(**flags):
+    Path("lone.txt").write_text("mask.png 0\n")
+    Path("table").write_text("road,128,64,128\na,1,1,1\nb,2,2,2\nsky,70,130,180\ncar,0,0,142\n")
+    caffetools.copy("lone.txt", "colours", **flags)
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_masks_without_images_are_resized_as_masks(raw):
+    lone_masks(raw=raw)
+    size = {"resize_height": 45, "resize_width": 45, "resize_mode": "pad"}
+    caffetools.copy("colours", "out", mask_map="table", ignore_label=255, **size)
+    mask = Dataset("out")[0][0]
+    assert mask.shape == (1, 45, 45)
+    assert np.unique(mask).tolist() == [0, 3, 4, 255]
+
+
+def test_appended_masks_must_agree_in_their_names():
+    lone_masks()
+    caffetools.copy("colours", "out", mask_map="table")
+    Path("table").write_text(TABLE)
+    with pytest.raises(FormatError, match="would not agree"):
+        caffetools.copy("colours", "out", mask_map="table", append=True)
+
+
+def test_a_table_is_refused_where_there_are_no_masks():
+    Path("table").write_text(TABLE)
+    Path("numbers.txt").write_text("a.png 0.5 2\n")
+    caffetools.copy("numbers.txt", "numbers.npz")
+    with pytest.raises(caffetools.OptionError, match="image mask"):
+        caffetools.copy("numbers.npz", "out", label_dest="pair", mask_map="table")

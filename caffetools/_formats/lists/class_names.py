@@ -30,6 +30,7 @@ class ClassNames:
     def __init__(self, classes: list[Class], other_names: list[Class], file_name: str) -> None:
         self.file_name = file_name
         self.names = dict(classes)
+        self.is_label_map = False  # which gives boxes their numbers as they are to be stored
         self.has_numbered = False  # whether a source has taken a label's number from it
         self._numbers = _by_name(other_names) | _by_name(classes)
 
@@ -51,7 +52,9 @@ def read_class_names(path: StrPath, encoding: str | None = None) -> ClassNames:
     if is_label_map("".join(text)):
         items = parse_label_map("".join(text), name).items
         shown = [(item.label, item.display_name) for item in items]
-        return ClassNames(shown, [(item.label, item.name) for item in items], name)
+        label_map = ClassNames(shown, [(item.label, item.name) for item in items], name)
+        label_map.is_label_map = True
+        return label_map
     stripped = (line.strip().rstrip(",;") for line in text)
     lines = [line for line in stripped if not is_blank(line) and not line.startswith("# ")]
     if not lines:

@@ -68,6 +68,8 @@ class CopyOptions(Selection, RecodeOptions, TargetOptions):
             raise OptionError("--label_images needs --label_dest, where the targets go.")
         if self.label_db and not (self.label_dest or self.output.holds_numbers):
             raise OptionError("--label_db needs --label_dest, where the targets go.")
+        if self.label_db and self.mask_map and not self.label_dest:
+            raise OptionError("--mask_map needs --label_dest, where the masks of --label_db go.")
         for path in self.destinations:
             self._check_destination(os.fspath(path))
         self._check_recoding()
@@ -88,6 +90,12 @@ class CopyOptions(Selection, RecodeOptions, TargetOptions):
     @property
     def takes_targets(self) -> bool:
         return bool(self.label_dest or self.output.holds_numbers)
+
+    @property
+    def copies_lone_masks(self) -> bool:
+        """Whether SOURCE's records are themselves masks."""
+        is_for_masks = self.mask_map or self.ignore_label is not None
+        return bool(is_for_masks and not (self.label_db or self.label_dest))
 
     @property
     def partner(self) -> Literal["mask"] | None:

@@ -114,7 +114,9 @@ def _copy_records(
     rekeys = _renumberings(sources, chosen, sinks, options)
     if (rekeys or sinks[0].stores != "values") and not options.reorders:
         chosen = NotingKeyOrder(chosen)
-    recipe = Recipe(options, sources.parts, options.output.stores)
+    recipe = Recipe(
+        options, sources.parts, options.output.stores, of_masks=options.copies_lone_masks
+    )
     maker = _maker(sources, chosen, recipe, options)
     changes = Changes(maker=maker, relabelling=relabelling, rekeys=rekeys, with_mean=bool(mean))
 
@@ -187,12 +189,12 @@ def _maker(sources: Sources, chosen: Source, recipe: Recipe, options: CopyOption
     if not (sources.has_files or changes_records or options.mean_file):
         return None
     targets = options.target_recipe(options.resize)
-    if options.label_dest:
-        maker = maker_for(recipe, options.output.stores, targets)
-    else:
-        maker = maker_for(
-            recipe, options.output.stores, None, targets if options.mask_map else None
-        )
+    maker = maker_for(
+        recipe,
+        options.output.stores,
+        targets=targets if options.label_dest else None,
+        masks=targets if options.copies_lone_masks else None,
+    )
     if options.mean_file:
         maker = maker.requiring_first_shape(chosen, "--mean_file")
         check_mean_format(options.mean_file, maker)
@@ -207,7 +209,7 @@ def _workers(sources: Sources, maker: Maker | None, options: CopyOptions) -> Wor
 
 
 def _warn_of_sources(sources: Sources, options: CopyOptions) -> None:
-    if options.output.stores == "values" and not options.recodes:
+    if options.output.stores == "values" and not (options.recodes or options.mask_map):
         warn_of_other_shapes([*sources.earlier[:1], *sources.parts])
     if not options.swap_channels:
         warn_of_caveats(sources.whole, options.output.stores)

@@ -11,7 +11,12 @@ from pathlib import Path
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log, shape_text
 from caffetools._formats.joined import Joined
-from caffetools._formats.meaning import Renamed, shared_names
+from caffetools._formats.meaning import (
+    Renamed,
+    check_named_alike,
+    check_names_of_masks,
+    shared_names,
+)
 from caffetools._formats.recognise import open_source, open_targets, refuse_unused
 from caffetools._formats.source import Names, Source
 from caffetools._jobs.copy.options import CopyOptions
@@ -48,14 +53,27 @@ def open_sources(options: CopyOptions, cleanup: contextlib.ExitStack) -> Sources
     earlier = [cleanup.enter_context(source) for source in _open_earlier(options)]
     datasets = group_shards(options.sources, partial=options.partial)
     parts = [cleanup.enter_context(open_source(p, options)) for p in itertools.chain(*datasets)]
-    whole: Source = parts[0] if len(parts) == 1 else Joined(parts)
+    if options.class_names and options.meets_by_name:
+        check_named_alike([*earlier[:1], *parts], options.class_names)
+    whole = parts[0] if len(parts) == 1 else _joined(parts, options)
     label_db = None
     if options.label_db:
         label_db = cleanup.enter_context(open_targets(options.label_db, options))
         whole = paired(whole, label_db)
+        if options.class_names and options.meets_by_name:
+            check_names_of_masks(label_db, options.class_names)
     sources = Sources(parts, whole, len(datasets) == 1, label_db, earlier)
     _check_targets(sources, options)
     return sources
+
+
+def _joined(parts: Sequence[Source], options: CopyOptions) -> Source:
+    try:
+        return Joined(parts)
+    except FormatError as error:
+        if not options.relabel:
+            raise
+        raise FormatError(f"{error} Join them so first, and --relabel the result.") from None
 
 
 def _open_earlier(options: CopyOptions) -> list[Source]:
@@ -102,8 +120,14 @@ def _check_targets(sources: Sources, options: CopyOptions) -> None:
             )
     if options.label_images and not (sources.has_masks or options.label_db):
         raise OptionError("--label_images needs lines of `image target`, or --label_db.")
-    if options.mask_map and sources.has_files and not (sources.has_masks or options.label_db):
-        raise OptionError("--mask_map needs lines of `image mask`, or a database of masks.")
+    has_paired_masks = sources.has_masks or options.label_db
+    if options.mask_map and options.label_dest and not has_paired_masks:
+        raise OptionError(
+            "--mask_map with --label_dest needs lines of `image mask`, or --label_db."
+        )
+    if options.copies_lone_masks and sources.has_files:
+        flag = "--mask_map" if options.mask_map else "--ignore_label"
+        raise OptionError(f"{flag} needs lines of `image mask`, or a database of masks.")
 
 
 def _has_numbers(part: Source) -> bool:
@@ -114,29 +138,34 @@ def _has_numbers(part: Source) -> bool:
 
 
 def class_names(sources: Sources, options: CopyOptions) -> list[Names | None]:
-    """For DEST, and for --label_dest."""
-    earlier, earlier_targets = sources.earlier[:1], sources.earlier[1:]
-    if options.mask_map and not options.label_dest:  # the records are masks themselves
-        return [options.mask_names(None), None]
+    """For DEST, and for --label_dest. Under --append, they must agree with those that are there."""
+    names = _names_of_new_records(sources, options)
+    origins = [sources.whole, sources.whole if sources.label_db is None else sources.label_db]
+    for number, earlier in enumerate(sources.earlier):
+        if number == 0 and sources.has_masks:
+            continue  # the classes are those of pixels, and every label is 0
+        if names[number] and not earlier.class_names and options.names_by_label == names[number]:
+            continue  # --labels_file names the earlier records too
+        added = Renamed(origins[number], names[number] or {})
+        if options.relabel and number == 0:
+            added.name = f"{added.name} under --relabel"
+        names[number] = shared_names([earlier, added])
+    return names
+
+
+def _names_of_new_records(sources: Sources, options: CopyOptions) -> list[Names | None]:
+    if options.mask_map and options.copies_lone_masks:
+        return [options.mask_names, None]
     if sources.has_masks or options.mask_map:
-        return [None, _agreed(options.mask_names(None), earlier_targets, sources.whole)]
-    names = _new_names(options) if options.relabel else sources.whole.class_names
-    names = _agreed(names, earlier, sources.whole)
-    if sources.label_db is None:
-        return [names, None]
-    return [names, _agreed(sources.label_db.class_names, earlier_targets, sources.label_db)]
+        return [None, options.mask_names]
+    of_targets = None if sources.label_db is None else sources.label_db.class_names
+    return [_new_names(options) if options.relabel else sources.whole.class_names, of_targets]
 
 
 def _new_names(options: CopyOptions) -> Names | None:
     """A labels file that has turned a source's words into numbers names the old classes."""
     labels_file = options.class_names
     return labels_file.names if labels_file and not labels_file.has_numbered else None
-
-
-def _agreed(names: Names | None, earlier: Sequence[Source], source: Source) -> Names | None:
-    if not earlier:
-        return names
-    return shared_names([*earlier, Renamed(source, names or {})])
 
 
 def keys_ascend(source: Source) -> bool:

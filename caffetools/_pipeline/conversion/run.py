@@ -78,7 +78,7 @@ def convert(
     _warn_of_file_names(options)
     names = [class_names or options.names_by_label, None]
     if entries.masks:  # the classes are then those of pixels, and every label is 0
-        names = [None, options.mask_names(None)]
+        names = [None, options.mask_names]
     request = _Request(options, entries, annotator, names)
     if options.shards:
         return _convert_to_shards(request)
