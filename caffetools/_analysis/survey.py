@@ -3,7 +3,6 @@
 import dataclasses
 from array import array
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -109,8 +108,3 @@ def is_beyond_caffe(format_name: str) -> bool:
     from caffetools.io._images.codecs import NOT_FOR_CAFFE
 
     return format_name in NOT_FOR_CAFFE
-
-
-def is_vector(shape: Sequence[int]) -> bool:
-    """Whether a label database's record of this shape holds numbers, and no mask or image."""
-    return sum(side > 1 for side in shape) <= 1

@@ -12,7 +12,7 @@ import numpy as np
 from caffetools._analysis.findings import MOST_NAMED
 from caffetools._analysis.fingerprint import block_digest, blocks
 from caffetools._analysis.image_digest import DIGEST_BYTES, image_digest
-from caffetools._analysis.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe, is_vector
+from caffetools._analysis.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
 from caffetools._base.parallel import map_ordered
 from caffetools._base.spans import copies, joined
 from caffetools._base.types import Array, Progress, Shape
@@ -21,7 +21,7 @@ from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.keys import lacks_zeros
 from caffetools._formats.source import Source
 from caffetools.errors import FormatError, ImageError
-from caffetools.io._images.record_facts import Form, form_of, format_of, pending_turn
+from caffetools.io._images.record_facts import Form, form_of, format_of, is_flat, pending_turn
 from caffetools.io._records.record import Record, label_values
 
 _FIRST_BAD_KEYS = 10
@@ -122,7 +122,7 @@ class _BlockSurvey:
         if not stacked:
             return False
         images, labels = stacked
-        if images[0].dtype != np.uint8 or (self._depth.of_targets and is_vector(images[0].shape)):
+        if images[0].dtype != np.uint8 or (self._depth.of_targets and is_flat(images[0].shape)):
             return False
         if not codec.holds_values and codec.extras(items):  # which a database's stack never has
             return False
@@ -165,7 +165,7 @@ class _BlockSurvey:
             self._note_bad(row, damage, is_datum=True)
         if planes is None:
             return _Image(form.shape)
-        if self._depth.of_targets and is_vector(planes.shape):
+        if self._depth.of_targets and is_flat(planes.shape):
             part.contents.count_numbers(label_values(planes.ravel()))
         elif self._may_be_masks and not (damage or record.label) and record.boxes is None:
             self._may_be_masks = part.contents.count_mask(planes, row)

@@ -162,7 +162,7 @@ def _boxes(record: Record) -> _Boxes | None:
 def _target(target: Record, image: Record) -> RecordFile | list[float]:
     """A TIFF holds floats exactly and, unlike an .npy, can be a line's second image."""
     planes = target.pixels
-    if planes is not None and is_numbers(target, image):
+    if planes is not None and is_numbers(target.pixels, image):
         return label_values(planes.ravel())
     if planes is not None and planes.dtype == np.float32 and len(planes) == 1:
         return RecordFile(encode(planes[0], "tiff"), "tiff", "floats", 0)

@@ -12,8 +12,9 @@ from caffetools._formats.reading import Reading
 from caffetools._loader import pytorch
 from caffetools._loader.opening import open_resized
 from caffetools._loader.preparation import Preparation, Transform
-from caffetools._loader.targets import is_vector, read_labels
+from caffetools._loader.targets import read_labels
 from caffetools.errors import FormatError, OptionError
+from caffetools.io._images.record_facts import is_flat
 
 _MOST_CLASSES = 10**7
 
@@ -127,7 +128,7 @@ class Dataset:
         label_db, vectors = self._preparation.label_db, []
         for index in range(len(self)):
             vector = label_db.read(index) if label_db else None
-            if vector is None or not is_vector(vector, (0, 0)):
+            if vector is None or not is_flat(vector.shape):
                 raise OptionError("targets holds labels or vectors. Read masks and boxes by index.")
             vectors.append(vector.copy())
         return np.array(vectors)

@@ -9,7 +9,7 @@ from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
 from caffetools._formats.source import Source
 from caffetools._loader import pytorch
-from caffetools._loader.targets import LabelDatabase, is_vector, moved_boxes, moved_target
+from caffetools._loader.targets import LabelDatabase, moved_boxes, moved_target
 from caffetools._transforms.augmenter import create_augmenter
 from caffetools._transforms.geometry import Size
 from caffetools._transforms.recipe import Recipe, check_switches
@@ -22,6 +22,7 @@ from caffetools.io._images.codecs import (
     turn_back,
 )
 from caffetools.io._images.headers import exif_orientation
+from caffetools.io._images.record_facts import is_numbers
 from caffetools.io._records.record import Record
 
 Transform = Callable[[Any], Any] | Recipe
@@ -106,7 +107,7 @@ class Preparation:
         if source.image_files is None:  # files are turned, as their masks were
             record = record or source.codec.parse(item)
         target = self.label_db.read(index) if self.label_db else self._boxes(index, record)
-        if record and record.encoded and (self.boxes or not is_vector(target, _size(planes))):
+        if record and record.encoded and (self.boxes or not is_numbers(target, _size(planes))):
             planes = self._as_stored(index, planes, exif_orientation(record.encoded))
         return Read(planes, label, damage, decoded, extras, target)
 
@@ -149,7 +150,7 @@ class Preparation:
         view = self.recipe._view(size, words) if self.recipe else None
         if self.boxes:
             return moved_boxes(target, size, view)
-        if self._may_misplace and not is_vector(target, size):
+        if self._may_misplace and not is_numbers(target, size):
             remark = "its mask follows no crop, resize or mirror in this transform. If there is one"
             self._say_once("mask", index, f"{remark}, use {_CARRIERS}")
         return moved_target(target, size, view)
@@ -160,7 +161,7 @@ class Preparation:
         if not self.has_targets:
             return self.image(read.planes, words), read.label
         target, size = self.target(index, read, words), _size(read.planes)
-        if not self._moves_targets or (not self.boxes and is_vector(target, size)):
+        if not self._moves_targets or (not self.boxes and is_numbers(target, size)):
             return self.image(read.planes, words), target
         if not self.boxes and _size(target) != size:
             raise FormatError("its target has another size, so torchvision would misalign them")

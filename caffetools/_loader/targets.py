@@ -18,6 +18,7 @@ from caffetools._transforms import arrays
 from caffetools._transforms.geometry import Size, View, Window
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.codecs import planes_view
+from caffetools.io._images.record_facts import is_numbers
 from caffetools.io._records.record import Box
 
 _KEPT_IN_TAR = 81  # bytes of a name
@@ -100,17 +101,11 @@ def _plain_stem(name: bytes) -> bytes:
     return re.sub(rb"[^\w+=@-]", b"_", name.rpartition(b".")[0] or name)
 
 
-def is_vector(target: Array, image_size: Size) -> bool:
-    """Numbers about the whole image, where a mask or a picture has values for its pixels."""
-    is_flat = sum(side > 1 for side in target.shape) <= 1
-    return is_flat and (target.size == len(target) or target.shape[1:] != image_size)
-
-
 def moved_target(target: Array, image_size: Size, view: View | None) -> Array:
     """A copy of C×H×W values that shows what `view` shows of their image."""
     whole = Window(0, 0, *image_size)
     is_still = not view or view[:4] == (image_size, whole, image_size, False)
-    if not view or is_still or is_vector(target, image_size):
+    if not view or is_still or is_numbers(target, image_size):
         return target.copy()
     factor = target.shape[1] // image_size[0]  # above 1 for super-resolution
     if target.shape[1:] != _times(factor, image_size):

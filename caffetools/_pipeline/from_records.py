@@ -58,7 +58,7 @@ class RecordMaker:
         target = _target_record(label_db, row)
         if not self.targets:
             return _Pair(_with_numbers(record, target))
-        has_mask = not is_numbers(target, record)
+        has_mask = not is_numbers(target.pixels, record)
         if has_mask and (self.targets.resize or self.targets.mask_map):
             return _Pair(record, _recoded_target(self.targets, target, record), has_mask)
         return _Pair(record, _unchanged(label_db.codec, label_db.items[row]), has_mask)
@@ -89,7 +89,7 @@ def _target_record(targets: Chunk, row: int) -> Record:
 
 def _with_numbers(record: Record, target: Record) -> Record:
     """For an output that holds numbers in place of a class."""
-    if not is_numbers(target, record):
+    if not is_numbers(target.pixels, record):
         raise FormatError("its target is a mask or an image, which needs --label_dest")
     return labelled(record, label_values(target_planes_of(target).ravel()))
 

@@ -22,12 +22,15 @@ from caffetools.io._text_files import display_name, read_lines
 
 COLUMNS = ("key", "label", "reason", "detail")
 TABLE = file_kind("no table of rejects", ",".join(COLUMNS).encode() + rb"\r?\n")
+# A line of convert_imageset --rejects, whose number is no key's.
+# An MXNet list has three columns too, but its second is a number.
+_REJECT = r"[0-9]+\t(?![-0-9.]+\t)[^\t\n]+\t[^\t\n]+"
+_REJECTED_LINE = re.compile(_REJECT + "$")
+REJECTS = file_kind("no list of rejects", _REJECT.encode() + b"\n")
 # A spreadsheet would run these as formulas. An apostrophe stops that, so one is doubled.
 _FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
 # How inspect shows what is no text.
 _SPELLED = re.compile(r"\\(?:x[0-9a-f]{2}|u20[0-9a-f]{2}|[tnr])")
-# A line of convert_imageset --rejects, whose number is no key's.
-_REJECTED_LINE = re.compile(r"[0-9]+\t(?![-0-9.]+\t)[^\t\n]+\t[^\t\n]+$")
 _JSON_OBJECT = re.compile(r'[\s\[]*\{\s*("|$)')  # its start, also in an array
 _HEADING_LINES = 3  # a title may come first
 

@@ -5,18 +5,16 @@ import csv
 import io
 from collections.abc import Callable, Iterator, Mapping
 
-from caffetools._base.outputs import Outputs, file_kind
+from caffetools._base.outputs import Outputs
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools._formats.sink import ErrorLimit
 from caffetools._formats.source import Source
+from caffetools._pipeline.key_files import REJECTS
 from caffetools._pipeline.step import Loss
 from caffetools._pipeline.tally import Tally
 from caffetools.errors import CaffeToolsError, FormatError
 from caffetools.io._images.recode import NOTICES, WARNINGS
-
-# An MXNet list has three columns too, but its second is a number.
-REJECTS = file_kind("no list of rejects", rb"[0-9]+\t(?![-0-9.]+\t)[^\t\n]+\t[^\t\n]+\n")
 
 
 class Watch:

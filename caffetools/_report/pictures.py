@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from caffetools._analysis.findings import class_title
-from caffetools._analysis.survey import is_vector
 from caffetools._base.types import Array
 from caffetools._base.wording import counted, first_few
 from caffetools._formats.access import sample_at
@@ -19,7 +18,7 @@ from caffetools._formats.source import Source
 from caffetools._report.colours import mask_colour
 from caffetools._report.drawing import shrink_to_cell
 from caffetools.errors import FormatError
-from caffetools.io._images.record_facts import form_of
+from caffetools.io._images.record_facts import form_of, is_flat
 from caffetools.io._images.viewing import viewable
 from caffetools.io._records.record import Box
 
@@ -64,7 +63,7 @@ def pictures_of(
                 picture = with_mask(picture, mask, alone=masks is source)
             if numbers is not None:
                 values = sample_at(numbers, index, "native").planes
-                if is_vector(values.shape):
+                if is_flat(values.shape):
                     picture = picture._replace(labels=tuple(values.ravel().tolist()))
         yield picture
 

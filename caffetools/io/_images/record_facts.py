@@ -1,5 +1,6 @@
 """What a record is, learned without decoding a JPEG or a PNG."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,19 @@ def pixels_by_class(planes: Array) -> dict[int, int] | None:
     return dict(zip(map(int, classes), map(int, np.bincount(runs, lengths)), strict=True))
 
 
-def is_numbers(target: Record, image: Record) -> bool:
-    """Numbers about the whole image, where a mask or a picture has values for its pixels."""
-    if target.pixels is None or sum(side > 1 for side in target.pixels.shape) > 1:
+def is_flat(shape: Sequence[int]) -> bool:
+    """Whether values of this shape lie along one axis, as a vector's do."""
+    return sum(side > 1 for side in shape) <= 1
+
+
+def is_numbers(target: Array | None, image: Record | tuple[int, int]) -> bool:
+    """Numbers about the whole image, where a mask or a picture has values for its pixels.
+
+    `image` is the target's image, or its height and width. A mask may be a single row too.
+    """
+    if target is None or not is_flat(target.shape):
         return False
-    shape = target.pixels.shape
-    return shape[1:] == (1, 1) or shape[1:] != form_of(image).shape[1:]
+    if target.size == len(target):
+        return True
+    image_size = form_of(image).shape[1:] if isinstance(image, Record) else image
+    return target.shape[1:] != image_size
