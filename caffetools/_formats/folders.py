@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from caffetools._base.types import Progress, no_progress
 from caffetools._base.wording import log
 from caffetools._formats.export import ANNOTATIONS, LIST, MARKER
+from caffetools._formats.folder_layouts.class_folders import ClassFolders
+from caffetools._formats.folder_layouts.folder_dataset import FolderDataset, numbering_file
+from caffetools._formats.folder_layouts.metadata import Metadata, metadata_files
 from caffetools._formats.images import FileSource, file_source
 from caffetools._formats.label_maps import LabelMap
-from caffetools._formats.lists.class_folders import ClassFolders
 from caffetools._formats.lists.file_tree import FileTree
-from caffetools._formats.lists.folder_dataset import FolderDataset, numbering_file
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.lists.metadata import Metadata, metadata_files
 from caffetools._formats.reading import Reading
 from caffetools._formats.source import Names
 from caffetools._formats.splits import split_in

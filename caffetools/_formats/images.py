@@ -9,7 +9,7 @@ from caffetools._base.wording import log
 from caffetools._formats.chunks import Chunk, Codec, Sample
 from caffetools._formats.keys import numbered_key
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.lists.reading import read_list
+from caffetools._formats.lists.list_reader import read_list
 from caffetools._formats.reading import Reading
 from caffetools._formats.source import FormatSource, Names, Source
 from caffetools._formats.splits import split_name

@@ -11,7 +11,7 @@ from caffetools._base.parallel import map_ordered
 from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
 from caffetools._formats.lists.lines import is_blank
-from caffetools._formats.lists.reading import listed_paths
+from caffetools._formats.lists.list_reader import listed_paths
 from caffetools._formats.sink import ErrorLimit
 from caffetools._jobs.job import job
 from caffetools.errors import FormatError

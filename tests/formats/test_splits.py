@@ -9,7 +9,7 @@ import pytest
 import caffetools
 from caffetools import OptionError
 from caffetools._formats.lists.layout import ListLayout
-from caffetools._formats.lists.reading import read_list
+from caffetools._formats.lists.list_reader import read_list
 from tests.support import datums, picture, records
 
 

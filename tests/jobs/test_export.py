@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import caffetools
 from caffetools import io, proto
 from caffetools._formats.export import file_names
-from caffetools._formats.lists.reading import read_list
+from caffetools._formats.lists.list_reader import read_list
 from tests.jobs.samples import annotated, encoded, image_file, write_files, write_keyed
 from tests.support import picture, raw_datums, records, snapshot, write_database
 

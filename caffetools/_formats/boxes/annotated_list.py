@@ -18,7 +18,7 @@ from caffetools._formats.boxes.yolo import YoloNames
 from caffetools._formats.lists.box_columns import is_box_table
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.layout import ListLayout
-from caffetools._formats.lists.reading import read_list
+from caffetools._formats.lists.list_reader import read_list
 from caffetools._formats.reading import Reading
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._image_files import extension_of

@@ -22,9 +22,9 @@ from caffetools._formats.boxes.yolo import (
     label_places,
     orphans,
 )
+from caffetools._formats.folder_layouts.folder_dataset import FolderDataset, warn_of_twins
 from caffetools._formats.label_maps import LabelItem
 from caffetools._formats.lists.file_tree import FileTree, folder_of, rows_by_split
-from caffetools._formats.lists.folder_dataset import FolderDataset, warn_of_twins
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.splits import in_order, split_folders

@@ -11,9 +11,9 @@ from caffetools._base.packed import PackedBytes
 from caffetools._base.types import Array, StrPath
 from caffetools._formats.boxes.annotations import Annotation, Thing, are_shares, parse_number
 from caffetools._formats.boxes.path_index import PathIndex, spelling
+from caffetools._formats.folder_layouts.folder_dataset import number_classes, warn_of_twins
 from caffetools._formats.label_maps import BACKGROUND, LabelItem, LabelMap, with_background
 from caffetools._formats.lists.box_columns import BoxColumns, find_box_columns, open_box_table
-from caffetools._formats.lists.folder_dataset import number_classes, warn_of_twins
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.lines import path_bytes
 from caffetools._formats.lists.tables import Table

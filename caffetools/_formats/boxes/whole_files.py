@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from caffetools._formats.boxes.box_table import BoxTable
 from caffetools._formats.boxes.coco import CocoFile, is_whole_coco
 from caffetools._formats.boxes.files import WholeFile
+from caffetools._formats.folder_layouts.folder_dataset import FolderDataset
 from caffetools._formats.lists.box_columns import is_box_table
 from caffetools._formats.lists.file_tree import FileTree, folder_of
-from caffetools._formats.lists.folder_dataset import FolderDataset
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.splits import split_in
 from caffetools.errors import FormatError

@@ -1,1 +1,1 @@
-"""Image lists, class folders and the files that name classes."""
+"""Image lists and tables, the files under their root, and the files that name classes."""

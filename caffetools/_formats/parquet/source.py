@@ -16,9 +16,9 @@ from caffetools._base.extras import require
 from caffetools._base.wording import first_few
 from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import FileDataset, InputFile
+from caffetools._formats.folder_layouts.folder_dataset import number_classes
 from caffetools._formats.keys import key_at
 from caffetools._formats.label_fields import LabelReader
-from caffetools._formats.lists.folder_dataset import number_classes
 from caffetools._formats.parquet.columns import (
     NOUN,
     choose_columns,

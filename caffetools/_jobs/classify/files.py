@@ -11,9 +11,9 @@ import numpy as np
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log, shape_text
 from caffetools._formats.access import located
+from caffetools._formats.folder_layouts.class_folders import ClassFolders
 from caffetools._formats.folders import read_folder
 from caffetools._formats.images import file_source
-from caffetools._formats.lists.class_folders import ClassFolders
 from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.reading import Reading

@@ -17,7 +17,7 @@ from caffetools._base.types import Progress
 from caffetools._base.wording import first_few
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.lists.reading import read_list
+from caffetools._formats.lists.list_reader import read_list
 from caffetools._jobs.inspect.options import InspectOptions
 from caffetools.errors import CaffeToolsError
 from caffetools.io._archives.roots import is_archive

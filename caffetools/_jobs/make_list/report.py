@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from caffetools._base.reports import Report
 from caffetools._formats.boxes.annotations import label_of
 from caffetools._formats.boxes.box_folder import BoxFolder
+from caffetools._formats.folder_layouts.folder_dataset import UNLABELLED, FolderDataset
 from caffetools._formats.label_maps import LabelMap
-from caffetools._formats.lists.folder_dataset import UNLABELLED, FolderDataset
 from caffetools._formats.source import Splits
 
 

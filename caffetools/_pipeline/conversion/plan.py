@@ -12,7 +12,8 @@ from caffetools._formats.folders import Folder, read_folder
 from caffetools._formats.images import FileSource
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.lists.reading import Partner, read_list
+from caffetools._formats.lists.labeller import Partner
+from caffetools._formats.lists.list_reader import read_list
 from caffetools._pipeline.conversion.options import ConvertOptions
 from caffetools._pipeline.from_files import Annotator
 from caffetools._pipeline.identity import FLAGS, LATER_FLAGS, digest_of

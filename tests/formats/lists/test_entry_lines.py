@@ -6,7 +6,7 @@ import pytest
 
 from caffetools._formats.lists.entry_lines import entry_line
 from caffetools._formats.lists.layout import ListLayout
-from caffetools._formats.lists.reading import read_list
+from caffetools._formats.lists.list_reader import read_list
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,13 @@ import os
 from collections.abc import Collection, Iterable
 
 from caffetools._base.wording import first_few, log
+from caffetools._formats.folder_layouts.folder_dataset import (
+    UNLABELLED,
+    FolderDataset,
+    number_classes,
+)
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.file_tree import FileTree
-from caffetools._formats.lists.folder_dataset import UNLABELLED, FolderDataset, number_classes
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.splits import in_order, split_folders, usual_split
 from caffetools.errors import FormatError

@@ -11,9 +11,8 @@ from caffetools._base.wording import log
 from caffetools._formats.lists.box_columns import starts_box_table
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.file_tree import folder_of, rows_by_split
-from caffetools._formats.lists.image_list import ImageList as ImageList
-from caffetools._formats.lists.labeller import Labeller
-from caffetools._formats.lists.labeller import Partner as Partner
+from caffetools._formats.lists.image_list import ImageList
+from caffetools._formats.lists.labeller import Labeller, Partner
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.lines import (
     IMAGE_NAME_END,

@@ -5,19 +5,19 @@ import posixpath
 from array import array
 
 from caffetools._base.packed import PackedBytes
-from caffetools._formats.lists.class_names import ClassNames
-from caffetools._formats.lists.file_tree import FileTree, absent_from, folder_of, rows_by_split
-from caffetools._formats.lists.folder_dataset import (
+from caffetools._formats.folder_layouts.folder_dataset import (
     UNLABELLED,
     FolderDataset,
     number_classes,
     numbering_file,
     warn_of_twins,
 )
+from caffetools._formats.folder_layouts.metadata_rows import MetadataFile
+from caffetools._formats.lists.class_names import ClassNames
+from caffetools._formats.lists.file_tree import FileTree, absent_from, folder_of, rows_by_split
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.labeller import Labeller
 from caffetools._formats.lists.lines import IMAGE_NAME_END, Line, label_numbers, path_bytes
-from caffetools._formats.lists.metadata_rows import MetadataFile
 from caffetools._formats.reading import Reading
 from caffetools._formats.splits import in_order, is_usual, split_folders, split_name
 from caffetools.errors import FormatError
