@@ -20,7 +20,7 @@ from caffetools._formats.wrappers import Limited, Selected
 from caffetools._jobs.job import job
 from caffetools._pipeline.loop import Changes, Workers, write_records
 from caffetools._pipeline.making import Maker
-from caffetools._pipeline.recoding import Recipe, RecodeOptions
+from caffetools._pipeline.recoding import RecodeOptions, RecordRecipe
 from caffetools._pipeline.selection import KeySelection
 from caffetools._pipeline.targets import TargetOptions
 from caffetools._pipeline.transfer import maker_for, paired, warn_of_caveats
@@ -120,7 +120,7 @@ def _maker(source: Source, options: ExportOptions) -> Maker | None:
         raise OptionError("--mask_map needs lines of `image mask`, or --label_db.")
     if not options.mask_map and (options.label_db or not _has_own_targets(source)):
         return None
-    recipe = Recipe(RecodeOptions(), [source], "files")
+    recipe = RecordRecipe(RecodeOptions(), [source], "files")
     return maker_for(recipe, "files", options.target_recipe(Resize()))
 
 

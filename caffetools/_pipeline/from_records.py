@@ -7,7 +7,7 @@ import numpy as np
 
 from caffetools._formats.chunks import Chunk, Codec
 from caffetools._pipeline.made import Content, Made
-from caffetools._pipeline.recoding import Recipe
+from caffetools._pipeline.recoding import RecordRecipe
 from caffetools._pipeline.targets import TargetRecipe, numbers_record, target_planes_of
 from caffetools.errors import FormatError
 from caffetools.io._images.record_facts import form_of, is_numbers
@@ -22,7 +22,7 @@ class _Pair(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class RecordMaker:
-    recipe: Recipe | None = None  # if the images change
+    recipe: RecordRecipe | None = None  # if the images change
     targets: TargetRecipe | None = None  # if a second output takes the masks or numbers
     masks: TargetRecipe | None = None  # if the records are themselves masks
     as_values: bool = True  # for a database. Any other output gets Records

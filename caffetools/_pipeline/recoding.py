@@ -50,7 +50,7 @@ class RecodeOptions(Recoding):
         return self.raw or self.swap_channels or any(changed)
 
 
-class Recipe:
+class RecordRecipe:
     """A record stays raw or encoded unless a flag, or an output of arrays, says otherwise."""
 
     def __init__(

@@ -13,7 +13,7 @@ from caffetools._pipeline.from_files import FileMaker
 from caffetools._pipeline.from_records import RecordMaker
 from caffetools._pipeline.loop import Changes, Workers, write_records
 from caffetools._pipeline.making import Maker
-from caffetools._pipeline.recoding import Recipe, RecodeOptions
+from caffetools._pipeline.recoding import RecodeOptions, RecordRecipe
 from caffetools._pipeline.targets import TargetRecipe
 from caffetools._pipeline.watch import Watch
 from caffetools.errors import FormatError
@@ -34,7 +34,10 @@ def paired(images: Source, targets: Source) -> Paired:
 
 
 def maker_for(
-    recipe: Recipe, stores: Stores, targets: TargetRecipe | None, masks: TargetRecipe | None = None
+    recipe: RecordRecipe,
+    stores: Stores,
+    targets: TargetRecipe | None,
+    masks: TargetRecipe | None = None,
 ) -> Maker:
     as_values = stores == "values"
     records = RecordMaker(recipe if recipe.recodes else None, targets, masks, as_values)
@@ -53,7 +56,7 @@ def write_unchanged(
     stores, maker = sinks[0].stores, None
     warn_of_caveats(source, stores)
     if source.image_files is not None:
-        recipe = Recipe(RecodeOptions(), [source], stores)
+        recipe = RecordRecipe(RecodeOptions(), [source], stores)
         maker = maker_for(recipe, stores, TargetRecipe() if len(sinks) > 1 else None)
     ordered = NotingKeyOrder(source)
     changes, watch = Changes(maker=maker), Watch(source.where)

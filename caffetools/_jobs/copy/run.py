@@ -25,7 +25,7 @@ from caffetools._pipeline.loop import Changes, Workers, write_records
 from caffetools._pipeline.making import Maker
 from caffetools._pipeline.mean_file import check_mean_format, write_mean
 from caffetools._pipeline.notices import Noticed
-from caffetools._pipeline.recoding import Recipe
+from caffetools._pipeline.recoding import RecordRecipe
 from caffetools._pipeline.relabelling import read_relabelling
 from caffetools._pipeline.resumable import ResumableOutputs
 from caffetools._pipeline.transfer import maker_for, warn_of_caveats
@@ -114,7 +114,7 @@ def _copy_records(
     rekeys = _renumberings(sources, chosen, sinks, options)
     if (rekeys or sinks[0].stores != "values") and not options.reorders:
         chosen = NotingKeyOrder(chosen)
-    recipe = Recipe(
+    recipe = RecordRecipe(
         options, sources.parts, options.output.stores, of_masks=options.copies_lone_masks
     )
     maker = _maker(sources, chosen, recipe, options)
@@ -182,7 +182,9 @@ def _renumberings(
     return list(map(Renumbering, last_keys))
 
 
-def _maker(sources: Sources, chosen: Source, recipe: Recipe, options: CopyOptions) -> Maker | None:
+def _maker(
+    sources: Sources, chosen: Source, recipe: RecordRecipe, options: CopyOptions
+) -> Maker | None:
     """None if stored records, and their targets, can go to the outputs as they are."""
     moves_numbers = bool(options.label_db) != bool(options.label_dest)
     changes_records = recipe.recodes or options.mask_map or moves_numbers

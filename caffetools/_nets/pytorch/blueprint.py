@@ -14,7 +14,7 @@ from caffetools._nets.pytorch.calls import Call, count_readers, needed_for
 from caffetools._nets.pytorch.modules.arithmetic import Bias, Scale, Sum
 from caffetools._nets.pytorch.modules.normalising import AffineBatchNorm, BatchNorm
 from caffetools._nets.pytorch.names import python_names
-from caffetools._nets.pytorch.part import Part
+from caffetools._nets.pytorch.part import ModulePart
 from caffetools._nets.pytorch.translate import part_for
 from caffetools.errors import FormatError
 
@@ -28,7 +28,7 @@ class LayerMember:
     """A layer that has a module."""
 
     layer: proto.LayerParameter
-    part: Part
+    part: ModulePart
     blobs: list[Array]
     specs: Sequence[proto.ParamSpec]  # of the blobs in training, as far as the prototxt gives them
 
@@ -61,7 +61,7 @@ class Blueprint:
         return dataclasses.replace(self, members=members)
 
 
-def _can_overwrite(part: Part) -> bool:
+def _can_overwrite(part: ModulePart) -> bool:
     return part.kind is nn.ReLU or (part.kind is nn.LeakyReLU and part.arguments[0] > 0)
 
 
@@ -111,7 +111,7 @@ def _calls(blueprint: Blueprint, number: int, name: str, propagates: Sequence[bo
     return calls
 
 
-def _batch_norm_before(blueprint: Blueprint, part: Part) -> str | None:
+def _batch_norm_before(blueprint: Blueprint, part: ModulePart) -> str | None:
     """For a Scale that learns a factor for each channel, the BatchNorm just before it."""
     if part.kind is not Scale or not blueprint.calls:
         return None

@@ -17,7 +17,7 @@ class Slot(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Part:
+class ModulePart:
     """The arguments are numbers, tuples and words of our own, and never text from a prototxt."""
 
     kind: type[nn.Module]
@@ -31,17 +31,17 @@ class Part:
     def build(self) -> nn.Module:
         return self.kind(*self.arguments, **self.options)
 
-    def holding(self, *slots: Slot | str | None) -> "Part":
+    def holding(self, *slots: Slot | str | None) -> "ModulePart":
         made = tuple(Slot(slot) if isinstance(slot, str) else slot for slot in slots)
         return dataclasses.replace(self, slots=made)
 
 
-def part(kind: type[nn.Module], *arguments: Any, **options: Any) -> Part:
+def part(kind: type[nn.Module], *arguments: Any, **options: Any) -> ModulePart:
     """Options that have their default are left out, as a person would write the call."""
     parameters = inspect.signature(kind).parameters
     options = {name: _plain(value) for name, value in options.items()}
     stated = {name: value for name, value in options.items() if value != parameters[name].default}
-    return Part(kind, _plain(arguments), stated)
+    return ModulePart(kind, _plain(arguments), stated)
 
 
 def _plain(value: Any) -> Any:

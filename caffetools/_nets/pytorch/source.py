@@ -13,7 +13,7 @@ from torch import nn
 from caffetools._nets.pytorch.calls import Call, join_batch_norms
 from caffetools._nets.pytorch.convert import Converted
 from caffetools._nets.pytorch.names import python_names
-from caffetools._nets.pytorch.part import Part
+from caffetools._nets.pytorch.part import ModulePart
 
 MODEL_FILE, WEIGHTS_FILE = "model.py", "weights.pt"
 
@@ -67,7 +67,7 @@ def _constructor(converted: Converted) -> Iterator[str]:
         yield f"        self.{place.path}.requires_grad_(False)"
 
 
-def _construction(name: str, part: Part) -> list[str]:
+def _construction(name: str, part: ModulePart) -> list[str]:
     kind = f"nn.{part.kind.__name__}" if _is_stock(part.kind) else part.kind.__name__
     options = [_option(option, value) for option, value in part.options.items()]
     return _wrapped(f"self.{name} = {kind}(", [*map(_literal, part.arguments), *options], ")")

@@ -10,7 +10,7 @@ from caffetools._nets.layers import regions, windows
 from caffetools._nets.layers.shapes import concat_axis, permute_order
 from caffetools._nets.pytorch import builders
 from caffetools._nets.pytorch.modules import arithmetic, losses, resizing, shapes
-from caffetools._nets.pytorch.part import Part, part
+from caffetools._nets.pytorch.part import ModulePart, part
 from caffetools._nets.translate import translation_of
 from caffetools.errors import FormatError
 
@@ -19,7 +19,7 @@ DETECTORS = ("DetectionOutput", "Yolov3DetectionOutput")
 _WITHOUT_MODULE = (*DETECTORS, "Accuracy", "ContinuationIndicator", "Silence")
 
 
-def part_for(view: LayerView, in_training: LayerView, as_in_darknet: bool) -> Part | None:
+def part_for(view: LayerView, in_training: LayerView, as_in_darknet: bool) -> ModulePart | None:
     """`in_training` is the layer as the TRAIN phase has it."""
     layer = view.layer
     if layer.type in _WITHOUT_MODULE:
@@ -38,7 +38,7 @@ def part_for(view: LayerView, in_training: LayerView, as_in_darknet: bool) -> Pa
     return _PARTS[layer.type](view)
 
 
-_PARTS: dict[str, Callable[[LayerView], Part]] = {
+_PARTS: dict[str, Callable[[LayerView], ModulePart]] = {
     "AbsVal": lambda view: part(arithmetic.Abs),
     "ArgMax": builders.argmax,
     "Axpy": lambda view: part(arithmetic.Axpy),

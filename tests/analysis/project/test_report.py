@@ -12,13 +12,14 @@ import pytest
 
 import caffetools
 from caffetools import db, io, proto
-from tests.analysis.project import projects
-from tests.analysis.project.projects import SHAPE, data, edit, labelled, net, sound
+from tests.analysis.project import changes
+from tests.analysis.project.changes import SHAPE, data, edit, labelled, net
+from tests.analysis.project.projects import sound
 from tests.jobs.scenes import detection, scene
 from tests.nets.tiny import TinyNet
 from tests.support import picture, raw_datums, write_database
 
-DEPLOY = 'input: "data" input_dim: [2, 3, 8, 8]' + projects.CONVOLUTION
+DEPLOY = 'input: "data" input_dim: [2, 3, 8, 8]' + changes.CONVOLUTION
 SSD = """
 layer { name: "data" type: "AnnotatedData" top: "data" top: "label"
         transform_param { resize_param { height: 8 width: 8 } distort_param { hue_prob: 0.5 } }
@@ -37,7 +38,7 @@ def rows(report, *fields, net=0):
 
 
 def test_a_solver_is_described_with_its_nets_data_and_weights(cli):
-    flags = sound(projects.weights(fc=None, old_fc=[(9, 48), (9,)])).write()
+    flags = sound(changes.weights(fc=None, old_fc=[(9, 48), (9,)])).write()
     assert cli("inspect", "solver.prototxt", *flags).out.splitlines()[:14] == [
         "solver.prototxt: a solver of 2 nets",
         "net.prototxt: the TRAIN net, 6 layers",
@@ -101,7 +102,7 @@ def test_a_path_of_another_machine_is_looked_for_here(cli):
 
 
 def test_the_remedy_for_a_snapshot_folder_works(cli):
-    sound(projects.solver("snapshots/", "-new folder/")).write()
+    sound(changes.solver("snapshots/", "-new folder/")).write()
     remedy = cli("inspect", "solver.prototxt", status=1).err.partition("Make it: ")[2]
     subprocess.run(shlex.split(remedy), check=True)
     cli("inspect", "solver.prototxt")
@@ -159,7 +160,7 @@ def test_other_class_names(cli):
 
 
 def test_masks_that_are_cropped_or_ordered_apart(cli):
-    sound(projects.segmenter(), projects.transform("crop_size: 6"), net("_db", "_named")).write()
+    sound(changes.segmenter(), changes.transform("crop_size: 6"), net("_db", "_named")).write()
     for name, channels, order in (("train_named", 3, "abcd"), ("masks_named", 1, "acbd")):
         value = io.array_to_datum(np.zeros((channels, 8, 8), np.uint8)).SerializeToString()
         with db.Writer(name) as writer:
