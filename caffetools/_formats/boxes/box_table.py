@@ -31,7 +31,7 @@ class BoxTable:
         self.name = display_name(path)
         self._classes: dict[str, int] = {}
         self._kinds = array("i")  # each row's place in `_classes`
-        self._numbers = array("d")  # four for each row
+        self._numbers = array("f")  # four for each row, as precise as a record's
         self._sizes = array("f")  # two for each row, or none
         self._split_names: dict[str, int] = {}
         self._split_of = array("I")  # each row's place in `_split_names`, or none
@@ -47,7 +47,10 @@ class BoxTable:
         self.digest = hashlib.sha256(repr((self._form, self._names)).encode()).hexdigest()
         for part in (paths.content, paths.offsets, self._kinds, self._numbers, self._sizes):
             self.digest += hashlib.sha256(part).hexdigest()
-        self._group(paths, lines)
+        firsts = self._group(_first_rows(paths))
+        self.lines = array("I", (lines[row] for row in firsts.data))
+        self._index = PathIndex(paths[row] for row in firsts.data)
+        self.paths = self._index.paths
 
     def _read(
         self, table: Table, columns: BoxColumns, suffix: str
@@ -95,20 +98,17 @@ class BoxTable:
             )
         return is_relative
 
-    def _group(self, paths: PackedBytes, lines: Sequence[int]) -> None:
-        """Find the images, in the order in which they are first named, and the rows of each."""
-        first_rows = _first_rows(paths)
+    def _group(self, first_rows: Array) -> Array:
+        """Find the rows and the split of each image, and return the first row of each."""
         firsts = np.unique(first_rows)
         self._rows = np.argsort(first_rows, kind="stable").astype(np.uint32)
         self._ends = np.searchsorted(first_rows[self._rows], firsts, "right").astype(np.uint32)
-        self.lines = array("I", (lines[row] for row in firsts.data))
-        self._index = PathIndex(paths[row] for row in firsts.data)
-        self.paths = self._index.paths
         self.splits: dict[str, Sequence[int]] = {}
         if any(map(is_usual, self._split_names)):
             split_of = np.array(self._split_of)[firsts]
             for name, place in in_order(self._split_names).items():
                 self.splits[name or "none"] = array("I", np.flatnonzero(split_of == place).data)
+        return firsts
 
     def label_items(self) -> list[LabelItem]:
         """Numbered from 1 in the order of the names, unless the classes are labels already."""
@@ -152,5 +152,9 @@ def _first_rows(paths: PackedBytes) -> Array:
     for path in paths:
         digests += hashlib.blake2b(path, digest_size=16).digest()
     keys = np.frombuffer(digests, "S16")
-    _, firsts, images = np.unique(keys, return_index=True, return_inverse=True)
-    return firsts.astype(np.uint32)[images]
+    order = np.argsort(keys, kind="stable").astype(np.uint32)
+    keys.sort()  # in place: np.unique would hold three copies
+    starts = np.concatenate([[True], keys[1:] != keys[:-1]])
+    first_rows = np.empty_like(order)
+    first_rows[order] = order[starts][np.cumsum(starts, dtype=np.uint32) - 1]
+    return first_rows

@@ -55,13 +55,14 @@ def add_images(tree: FileTree, files: dict[bytes, WholeFile], dataset: FolderDat
                 "Give one of them to convert_annoset as its LIST."
             )
         rows, start = _image_rows(tree, path, file), len(entries)
-        own_splits = [split or ""] * len(rows)
+        own_splits = [split or ""] * len(rows) if file.splits else []
         for name, places in file.splits.items():
             for place in places:
                 own_splits[place] = name
         for place, row in enumerate(rows):
             if row >= 0:
-                splits.setdefault(own_splits[place], array("I")).append(len(entries))
+                name = own_splits[place] if own_splits else split or ""
+                splits.setdefault(name, array("I")).append(len(entries))
                 entries.add(tree.images[row], NO_LABEL)
                 entries.annotations.append(path)
                 used[row] = True
