@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from caffetools._base.types import Array
+from caffetools._base.types import Array, Buffer
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._pipeline.made import Content, Made
 from caffetools._pipeline.tally import stamp_of
@@ -70,21 +70,19 @@ class FileMaker:
                 image, mask_value, notices = recalled.image, recalled.mask_record, recalled.notices
             else:
                 files = recalled.files if recalled else entries.read(paths, stamps)
-                count = entries.stack_size + 1
-                image = self._image(files[:count], paths[:count], notices)
+                image = self.recode(files[0], paths[0], notices)
+                if count := entries.stack_size:
+                    image = self._stacked(image, files[1 : count + 1], paths[: count + 1], notices)
                 mask_value = self._mask(files[-1], image, notices) if entries.masks else b""
             if image.damage and not self.keeps_damaged:
                 raise ImageError(image.damage)
         except FormatError as error:
             return self._skipped(entries, index, str(error), stamps)
-        if self.annotator:  # it waits for its annotation, and its files are not needed again
-            image = image._replace(file=b"")
-            if recalled:
-                recalled.files.clear()
-        nbytes = _stored_bytes(image.content) + len(mask_value) + 5 * entries.vector_size
+        held = len(image.file) + len(mask_value) + 5 * entries.vector_size
+        nbytes = held + (0 if image.content is image.file else _stored_bytes(image.content))
         return DecodedEntry(entries, index, image, mask_value, notices, stamps, recalled, nbytes)
 
-    def finish(self, decoded: DecodedEntry, key: bytes) -> Made:
+    def finish(self, decoded: DecodedEntry, key: Buffer) -> Made:
         entries, index, image, target, notices, stamps, recalled, nbytes = decoded
         made = Made(shape=image.shape, damage=image.damage, notices=notices, nbytes=nbytes)
         try:
@@ -103,16 +101,15 @@ class FileMaker:
         if recalled:
             assert isinstance(made.content, bytes), "only a database is updated"
             made.is_reused = recalled.image is not None
-            made.memo = recalled.memo(key, made.content, target, image, notices)
+            made.memo = recalled.memo(bytes(key), made.content, target, image, notices)
         return made
 
-    def _image(self, files: list[bytes], paths: list[bytes], notices: list[str]) -> Recoded:
-        """An entry's image, or the channels of its several images in one."""
-        first = self.recode(files[0], paths[0], notices)
-        if len(files) == 1:
-            return first
+    def _stacked(
+        self, first: Recoded, others: list[bytes], paths: list[bytes], notices: list[str]
+    ) -> Recoded:
+        """The channels of an entry's several images in one."""
         images, damage = [first], first.damage
-        for file, path in zip(files[1:], paths[1:], strict=True):
+        for file, path in zip(others, paths[1:], strict=True):
             try:
                 image = self.recode(file, path, notices)
             except FormatError as error:

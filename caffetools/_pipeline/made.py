@@ -33,6 +33,9 @@ class Made:
 class Ready(Codec):
     """Its items are the `content` or the `target` of made records."""
 
+    def __init__(self, *, holds_values: bool = False) -> None:
+        self.holds_values = holds_values
+
     def parse(self, item: Content) -> Record:
         return item if isinstance(item, Record) else parse_record(item)
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from caffetools._base.types import Shape
@@ -32,26 +31,25 @@ class Maker:
     records: RecordMaker = dataclasses.field(default_factory=RecordMaker)
     required: RequiredShape | None = None
 
-    def make(self, chunk: Chunk, most_bytes: float = math.inf) -> Iterator[Made]:
+    def make(self, chunk: Chunk, most_bytes: float = math.inf) -> list[Made]:
         """A result for each row, or for as many of the first as `most_bytes` hold."""
-        drafts: Iterable[DecodedEntry | Made] = self._drafts(chunk, most_bytes)
-        if self.files.annotator:
-            # Decoding empties the CPU's caches: apart, annotations take a third of the time.
-            drafts = list(drafts)
-        for key, draft in zip(chunk.keys, drafts, strict=False):
-            yield draft if isinstance(draft, Made) else self.files.finish(draft, bytes(key))
+        # Decoding empties the CPU's caches, so the rest is quicker in a run of its own.
+        drafts = zip(chunk.keys, self._drafts(chunk, most_bytes), strict=False)
+        finish = self.files.finish
+        return [made if isinstance(made, Made) else finish(made, key) for key, made in drafts]
 
-    def _drafts(self, chunk: Chunk, most_bytes: float) -> Iterator[DecodedEntry | Made]:
+    def _drafts(self, chunk: Chunk, most_bytes: float) -> list[DecodedEntry | Made]:
+        drafts: list[DecodedEntry | Made] = []
         size = 0
-        for row, item in enumerate(chunk.items):
-            if entry := chunk.codec.listed(item):
-                draft = self.files.decode(*entry)
-                size += draft.nbytes if isinstance(draft, DecodedEntry) else 0
-                yield draft
+        for row, entry in enumerate(list(map(chunk.codec.listed, chunk.items))):
+            if entry:
+                drafts.append(self.files.decode(*entry))
             else:
-                yield self.records.make(chunk, row, with_shape=self.required is not None)
+                drafts.append(self.records.make(chunk, row, with_shape=self.required is not None))
+            size += drafts[-1].nbytes
             if size >= most_bytes:
-                return
+                break
+        return drafts
 
     def requiring_first_shape(self, source: Source, flag: str) -> "Maker":
         """The same, but every record must have the shape of the first that can be made."""

@@ -14,6 +14,7 @@ from caffetools._pipeline.making import Maker
 from caffetools._pipeline.tally import Tally
 from caffetools.errors import FormatError
 from caffetools.io._images.codecs import dense_planes
+from caffetools.io._records.record import Record
 
 
 class Encoder(NamedTuple):
@@ -123,7 +124,9 @@ def _make(maker: Maker, chunk: Chunk, first_place: int, most_bytes: float, step:
     keys = [chunk.keys[row] for row in rows]
     target_keys = [chunk.targets.keys[row] for row in rows] if chunk.targets else keys
     targets = Chunk(Ready(), target_keys, [made.target for made in records])
-    return Chunk(Ready(), keys, [made.content for made in records], targets)
+    contents = [made.content for made in records]
+    are_values = Record not in set(map(type, contents))
+    return Chunk(Ready(holds_values=are_values), keys, contents, targets)
 
 
 def _first_loss(name: str, encoder: Encoder, chunk: Chunk, places: Sequence[int]) -> Loss:
