@@ -93,3 +93,13 @@ def dask_client(tmp_path_factory):
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """xdist cannot pass on a captured log that names a file whose name is not UTF-8."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report

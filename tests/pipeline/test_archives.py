@@ -130,8 +130,7 @@ def test_a_truncated_archive_is_named_and_leaves_no_output(convert, kind):
 
 
 @pytest.mark.parametrize("kind", ["a.tar.gz", "deflated.zip", "nested.tar"])
-def test_damage_is_an_error_of_ours_and_a_checksum_lets_none_through(kind, caplog):
-    caplog.set_level("ERROR")  # xdist cannot report a warning that holds a damaged name
+def test_damage_is_an_error_of_ours_and_a_checksum_lets_none_through(kind):
     content, chance = Path(pack(kind)).read_bytes(), random.Random(kind)
     for number in range(150):
         damaged = bytearray(content)
@@ -144,8 +143,7 @@ def test_damage_is_an_error_of_ours_and_a_checksum_lets_none_through(kind, caplo
 
 
 @pytest.mark.parametrize("zip64", [False, True])
-def test_no_flipped_bit_in_a_zips_directory_drops_or_renames_a_member(monkeypatch, zip64, caplog):
-    caplog.set_level("ERROR")
+def test_no_flipped_bit_in_a_zips_directory_drops_or_renames_a_member(monkeypatch, zip64):
     if zip64:
         monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 1)
     names = [b"n01/a.png", b"n02/a.png"]
