@@ -19,6 +19,7 @@ from caffetools._pipeline.watch import Watch
 from caffetools.errors import DatabaseError, FormatError
 
 _MOST_THREADS = 4
+_FEWEST_FILES = 200
 _FILES_SAMPLED = 16
 _PHOTO_BYTES = 32 << 10
 
@@ -166,9 +167,11 @@ def _needs_processes(files: Source, jobs: int | None) -> bool:
 
     Decoding releases it, so a few threads do well on photos. Small images keep taking it.
     """
+    if len(files) < _FEWEST_FILES:  # forking would take longer than it saves
+        return False
     if resolve_jobs(jobs) > _MOST_THREADS:
         return True
-    sample = files.take(range(0, len(files), max(1, len(files) // _FILES_SAMPLED)))
+    sample = files.take(range(0, len(files), len(files) // _FILES_SAMPLED))
     entries = filter(None, map(sample.codec.listed, sample.items))
     sizes = [listing.root.stamp(listing.paths[index])[0] for listing, index in entries]
     return sum(sizes) < len(sizes) * _PHOTO_BYTES

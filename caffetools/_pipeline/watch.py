@@ -53,9 +53,11 @@ class Watch:
         for name in sorted(losses.keys() - self.losses.keys()):
             place, label = losses[name]
             which = f", here {label}" if "labels" in name and label is not None else ""
+            are_numbers = "labels" in name or "float_data" in name
+            remedy = " `copy --label_dest` writes such numbers apart." if are_numbers else ""
             self.losses[name] = (
                 f"{self.where(place)} has {name}, which the output leaves out, as in any "
-                f"other record. It keeps the image and one whole label{which}."
+                f"other record. It keeps the image and one whole label{which}.{remedy}"
             )
             log.warning("%s", self.losses[name])
 
