@@ -19,6 +19,13 @@ hypothesis.settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "dask_client" in item.fixturenames:
+            item.add_marker("slow")
+
+
 def pytest_runtest_setup(item):
     stop = pytest.fail if os.environ.get("REQUIRE_REFERENCE_TOOLS") else pytest.skip
     for tool in ("caffe", "mxnet", "opencv_contrib"):

@@ -83,7 +83,10 @@ def examples(page):
 
 def with_marks(page):
     needs_torch = re.search(r"^import torch", page.read_text("utf-8"), re.M)
-    return pytest.param(page, id=page.name, marks=[pytest.mark.torch] if needs_torch else [])
+    marks = [pytest.mark.torch] if needs_torch else []
+    if page.name != "README.md":  # each example starts a process
+        marks.append(pytest.mark.slow)
+    return pytest.param(page, id=page.name, marks=marks)
 
 
 @pytest.mark.parametrize("page", [with_marks(page) for page in PAGES if examples(page)])

@@ -84,6 +84,8 @@ def test_a_signal_after_publishing_is_no_failure():
     script = """
 import shutil, signal
 from caffetools._cli.main import main
+
+pytestmark = pytest.mark.slow
 remove = shutil.rmtree
 shutil.rmtree = lambda path: (signal.raise_signal(signal.SIGTERM), remove(path))
 main()"""

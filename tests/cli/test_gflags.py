@@ -112,6 +112,7 @@ def test_minloglevel_quiets_all_but_the_failure():
     assert (done.returncode, PREFIX.sub("", done.stderr)) == (1, "absent does not exist.\n")
 
 
+@pytest.mark.slow
 def test_the_recipes_in_scripts_work():
     cv2.imwrite("a.png", picture(0))
     for name in ("train.txt", "val.txt"):

@@ -65,6 +65,7 @@ def test_the_helps_line_for_completion_works(cli):
         ("caffetools inspect tr", "file,tr"),
     ],
 )
+@pytest.mark.slow
 def test_shell_completion(words, expected):
     request = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
     environment = {**os.environ, **request, "_CAFFETOOLS_COMPLETE": "bash_complete"}

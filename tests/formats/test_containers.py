@@ -65,6 +65,7 @@ def test_caffe_reads_from_split_hdf5_what_it_reads_from_the_database(reference, 
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.slow
 def test_webdataset_reads_our_shards():
     from webdataset import WebDataset
 
@@ -86,6 +87,7 @@ def test_we_read_webdatasets_own(cli):
     assert cli("copy", "a.tar", "back").err.count("has further files") == 1
 
 
+@pytest.mark.slow
 def test_hugging_face_shows_images_and_we_read_its_own(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", "home")

@@ -47,6 +47,7 @@ def test_class_names_come_back(cli, name, names, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.slow
 def test_the_formats_own_readers_pass_over_the_names():
     from webdataset import WebDataset
 

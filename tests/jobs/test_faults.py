@@ -95,6 +95,7 @@ def test_copy_replaces_only_a_database_and_only_when_told(cli, backend):
         ("export", "--overwrite"),
     ],
 )
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_old_output(cli, command):
     write_database("db", raw_datums(3, (3, 300, 300)))
     cli(command[0], "--limit=1", "db", "out")
@@ -108,6 +109,7 @@ def test_a_full_disk_leaves_the_old_output(cli, command):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.parametrize("command", [("copy", "--shuffle", "--backend=leveldb"), ("export",)])
+@pytest.mark.slow
 def test_a_stopped_run_leaves_the_old_output_and_the_next_works(cli, command, stop):
     write_database("db", [raw_datums(1, (1, 2, 2))[0].SerializeToString()] * 60_000)
     cli(*command, "--limit=1", "db", "out")

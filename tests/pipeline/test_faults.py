@@ -11,7 +11,7 @@ import pytest
 from tests.pipeline.running import conversion, wait_for_checkpoint, write_long_list
 from tests.support import picture, records, run_program, snapshot, under_limits
 
-pytestmark = pytest.mark.usefixtures("images")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("images")]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])

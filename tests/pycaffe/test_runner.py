@@ -44,6 +44,7 @@ def test_python2_keeps_its_meaning_and_no_file_changes():
     assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
 
 
+@pytest.mark.slow
 def test_python2_without_the_flag_gets_the_command_that_works():
     Path("my script.py").write_text("import helper")
     Path("helper.py").write_text("\nprint 1 / 2")

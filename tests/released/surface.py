@@ -1,5 +1,6 @@
 """The public surface of the caffetools that is imported, in the form of surface.json."""
 
+import functools
 import importlib
 import inspect
 import json
@@ -197,6 +198,7 @@ def signatures():
     }
 
 
+@functools.cache
 def commands():
     """Arguments go by position and flags by spelling: users never see Click's own names."""
 
