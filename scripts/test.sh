@@ -7,6 +7,15 @@ install_project '[dev]'
 cd "$project"
 ruff check
 ruff format --check
-mypy
 lint-imports --no-logo
-pytest --numprocesses auto --dist loadfile "$@"
+
+# mypy keeps one core busy, so the tests need not wait for it. Its findings come last.
+findings=$(mktemp)
+trap 'rm -f "$findings"' EXIT
+mypy >"$findings" 2>&1 &
+type_check=$!
+status=0
+pytest --numprocesses auto --dist loadfile "$@" || status=$?
+wait "$type_check" || status=$?
+cat "$findings"
+exit "$status"

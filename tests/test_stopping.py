@@ -17,6 +17,8 @@ from caffetools._base.parallel import map_ordered
 from tests.pipeline.running import conversion, wait_for_checkpoint, write_long_list
 from tests.support import picture, raw_datums, records, run_program, write_database
 
+pytestmark = pytest.mark.slow
+
 APPEND = ("copy", "--append", "--renumber", "db", "all")
 
 
@@ -84,8 +86,6 @@ def test_a_signal_after_publishing_is_no_failure():
     script = """
 import shutil, signal
 from caffetools._cli.main import main
-
-pytestmark = pytest.mark.slow
 remove = shutil.rmtree
 shutil.rmtree = lambda path: (signal.raise_signal(signal.SIGTERM), remove(path))
 main()"""

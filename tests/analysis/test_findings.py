@@ -99,7 +99,12 @@ def test_disjoint_from_warns_when_it_cannot_fail(cli):
 
 
 def test_a_report_counts_all_but_names_only_so_many(cli, monkeypatch):
-    modules = "_analysis.survey", "_analysis.copies", "_jobs.inspect.copies", "_jobs.inspect.files"
+    modules = (
+        "_analysis.surveying",
+        "_analysis.copies",
+        "_jobs.inspect.copies",
+        "_jobs.inspect.files",
+    )
     for module in modules:
         monkeypatch.setattr(f"caffetools.{module}.MOST_NAMED", 2)
     write_database("db", [*raw_datums(3) * 2, *[b"text"] * 3])

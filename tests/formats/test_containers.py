@@ -76,6 +76,7 @@ def test_webdataset_reads_our_shards():
     assert_holds("a-{000..002}.tar")
 
 
+@pytest.mark.slow
 def test_we_read_webdatasets_own(cli):
     from webdataset import TarWriter
 
