@@ -14,7 +14,7 @@ from caffetools._formats.chunks import Chunk, parsed_extras
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.names_note import read_names, write_names
 from caffetools._formats.reading import Reading
-from caffetools._formats.sink import Rows, Sink, Writing
+from caffetools._formats.sink import ResumableSink, Rows, Writing
 from caffetools._formats.source import FormatSource, Names, Source, Stores
 from caffetools.db._numbering import Keys, Scan
 from caffetools.db._reader import Reader, ReaderViews
@@ -170,7 +170,7 @@ def refuse_crnn(source: Source, done: str) -> None:
         raise FormatError(f"{source.name} is {_CRNN}, so it cannot be {done}.")
 
 
-class DatabaseSink(Sink):
+class DatabaseSink(ResumableSink):
     """It holds views of its source's pages until `finish`."""
 
     def __init__(

@@ -43,7 +43,7 @@ class Writing(NamedTuple):
     class_names: Mapping[int, str] | None = None
     shard_size: int | None = None
     earlier: Source | None = None  # under --append, the records that come first
-    resumes: bool = False  # what an interrupted run has built stays, for `Sink.resume`
+    resumes: bool = False  # what an interrupted run has built stays, for `ResumableSink.resume`
 
 
 @dataclasses.dataclass
@@ -90,13 +90,17 @@ class Sink(ABC):
     def write(self, chunk: Rows, encoded: Any) -> None:
         """Store sound rows, in order and on one thread."""
 
-    def checkpoint(self) -> str:
-        """If its format `resumes`: make all so far durable, and tell how far that is."""
-        raise NotImplementedError
-
-    def resume(self, position: str, written: int) -> None:
-        """In place of `begin`: return to a checkpoint, up to which `written` records had come."""
-        raise NotImplementedError
-
     @abstractmethod
     def finish(self) -> None: ...
+
+
+class ResumableSink(Sink):
+    """The Sink of a format that `resumes`."""
+
+    @abstractmethod
+    def checkpoint(self) -> str:
+        """Make all so far durable, and tell how far that is."""
+
+    @abstractmethod
+    def resume(self, position: str, written: int) -> None:
+        """In place of `begin`: return to a checkpoint, up to which `written` records had come."""

@@ -9,7 +9,7 @@ from caffetools._base.parallel import CHUNK_BYTES, map_ordered, map_spans, resol
 from caffetools._base.types import Buffer, Progress, no_progress
 from caffetools._formats.chunks import Chunk
 from caffetools._formats.relabelled import Relabelling
-from caffetools._formats.sink import Rows, Sink
+from caffetools._formats.sink import ResumableSink, Rows, Sink
 from caffetools._formats.source import Source
 from caffetools._pipeline.checkpoint import Checkpoint
 from caffetools._pipeline.making import Maker
@@ -125,6 +125,7 @@ def from_offset(progress: Progress, offset: int, total: int) -> Progress:
 def _start(sinks: Sequence[Sink], state: Checkpoint, count: int | None) -> None:
     for number, sink in enumerate(sinks):
         if state.positions:
+            assert isinstance(sink, ResumableSink), "only such a sink has left a checkpoint"
             sink.resume(state.positions[number], state.tally.written)
         else:
             sink.begin(count)

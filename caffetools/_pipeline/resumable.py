@@ -11,7 +11,7 @@ from caffetools._base.outputs import Input, Kind, Outputs
 from caffetools._base.staging import Stage, sync
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
-from caffetools._formats.sink import Sink
+from caffetools._formats.sink import ResumableSink, Sink
 from caffetools._formats.source import Source
 from caffetools._pipeline.checkpoint import (
     Checkpoint,
@@ -86,7 +86,9 @@ class ResumableOutputs(Outputs):
         self._memos += memos
         if not self._stages or time.monotonic() <= self._due:
             return
-        self.state.positions = [sink.checkpoint() for sink in sinks]
+        self.state.positions = [
+            sink.checkpoint() for sink in sinks if isinstance(sink, ResumableSink)
+        ]
         if self._memos:
             self._save_memos()
             sync(self._memo_file)

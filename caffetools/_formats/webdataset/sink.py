@@ -14,7 +14,7 @@ from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import DATASET_FILE, OutputFile, RecordFile, known_files
 from caffetools._formats.keys import without_number
 from caffetools._formats.patterns import has_number, is_pattern, numbered_files, numbered_name
-from caffetools._formats.sink import Rows, Sink, Writing
+from caffetools._formats.sink import ResumableSink, Rows, Writing
 from caffetools._formats.stored_names import names_as_json
 from caffetools._formats.webdataset.samples import NAMES_MEMBER
 from caffetools._formats.webdataset.shards import has_label_files
@@ -29,7 +29,7 @@ _AFTER_CHECKSUM = b"0".ljust(101, b"\0") + b"ustar\x0000".ljust(255, b"\0")
 _REST_OF_CHECKSUM = sum(b" " * 8 + _AFTER_CHECKSUM)  # its own field counts as spaces
 
 
-class WebDatasetSink(Sink):
+class WebDatasetSink(ResumableSink):
     """Each shard starts with the class names, so that any of them can be read on its own."""
 
     format = "webdataset"
