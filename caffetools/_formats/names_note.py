@@ -4,7 +4,6 @@ Caffe's records have no place for names. Other programs can change the records a
 so it holds their count and a hash of a sample, and counts only while those fit.
 """
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -89,6 +88,8 @@ def _names_of_part(views: ReaderViews, number: int) -> Names | None:
 
 
 def _sample_hash(views: ReaderViews, keys: list[bytes]) -> str:
+    import hashlib  # slow to load, and most databases have no note
+
     digest = hashlib.sha256()
     for value in views.get_many(keys):
         content = value or b""

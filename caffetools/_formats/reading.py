@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 
 from caffetools._base.options import flag
 from caffetools._base.types import StrPath
-from caffetools._formats.lists.class_names import ClassNames, read_class_names
+from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.source import Names
 from caffetools._formats.splits import choose_split
@@ -46,7 +46,11 @@ class Reading(ListLayout):
 
     @functools.cached_property
     def class_names(self) -> ClassNames | None:
-        return read_class_names(self.labels_file, self.list_encoding) if self.labels_file else None
+        if not self.labels_file:
+            return None
+        from caffetools._formats.lists.labels_file import read_class_names
+
+        return read_class_names(self.labels_file, self.list_encoding)
 
     @property
     def names_by_label(self) -> Names | None:

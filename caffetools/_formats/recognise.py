@@ -14,9 +14,6 @@ from caffetools._base.outputs import Outputs, is_stream
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
 from caffetools._formats.database import DatabaseSink
-from caffetools._formats.hdf5.listing import is_hdf5_list
-from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
-from caffetools._formats.parquet.repository import is_repository
 from caffetools._formats.patterns import is_pattern, refuse_part_of_half_replaced
 from caffetools._formats.reading import Reading
 from caffetools._formats.sink import Sink, Writing
@@ -25,8 +22,7 @@ from caffetools._formats.splits import may_overlap
 from caffetools._formats.wrappers import Limited, Selected
 from caffetools.db._detect import holds_databases, is_database
 from caffetools.errors import CaffeToolsError, DatabaseError, FormatError, OptionError
-from caffetools.io._archives.roots import is_archive
-from caffetools.io._file_kinds import kind_of_file
+from caffetools.io._file_kinds import IMAGE_EXTENSIONS, kind_of_file
 
 if TYPE_CHECKING:
     from caffetools.io._images.resize import Resize
@@ -137,14 +133,23 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
     if is_stream(path):
         return "list"
     refuse_url(path)
-    named = format_named(path)
     if _TAR_NAME.search(os.fspath(path)) and is_pattern(os.fspath(path)):
         return "webdataset"
+    if os.path.exists(path) and (is_database(path) or holds_databases(Path(path))):
+        return "database"
+    return _format_of_files(path, list_encoding)
+
+
+def _format_of_files(path: StrPath, list_encoding: str | None) -> str:
+    """Apart, so that a command on a database does not wait for these modules."""
+    from caffetools._formats.hdf5.listing import is_hdf5_list
+    from caffetools._formats.parquet.repository import is_repository
+    from caffetools.io._archives.roots import is_archive
+
+    named = format_named(path)
     if not os.path.exists(path) and not is_archive(path):
         refuse_part_of_half_replaced(os.fspath(path))
         raise CaffeToolsError(f"{path} does not exist.")
-    if is_database(path) or holds_databases(Path(path)):
-        return "database"
     if os.path.isdir(path):
         return "parquet folder" if is_repository(path) else "folder"
     if named in (None, "webdataset") and is_archive(path):

@@ -2,6 +2,10 @@
 
 import re
 
+IMAGE_EXTENSIONS = (
+    *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "dib", "tif", "tiff", "webp", "gif", "avif"),
+    *("jp2", "ppm", "pgm", "pbm", "pnm", "pam", "pfm", "ras", "sr", "hdr", "exr"),
+)
 WEIGHTS = "a net's weights (a .caffemodel)"
 
 _NUMBER = rb"[\x80-\xff]{0,4}[\x00-\x7f]"

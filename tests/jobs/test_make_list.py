@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from caffetools._formats.lists.class_names import read_class_names
+from caffetools._formats.lists.labels_file import read_class_names
 from caffetools._formats.lists.list_reader import read_list
 from tests.jobs.samples import write_files
 from tests.support import snapshot

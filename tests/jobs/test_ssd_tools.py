@@ -3,7 +3,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from caffetools._formats.lists.class_names import read_class_names
+from caffetools._formats.lists.labels_file import read_class_names
 from tests.support import picture, run_program, turned_jpeg
 
 

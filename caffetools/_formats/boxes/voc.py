@@ -15,9 +15,9 @@ from caffetools._base.wording import first_few, log
 from caffetools._formats.boxes.path_index import PathIndex
 from caffetools._formats.lists.file_tree import FileTree, folder_of
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.splits import is_usual, split_name
 from caffetools.errors import FormatError
+from caffetools.io._file_kinds import IMAGE_EXTENSIONS
 
 _MASKS = re.compile(rb"(?:^|/)Segmentation(?:Class|Object)(?:Aug)?/")  # they share the stems
 _SET = re.compile(rb"(?P<year>(?:.*/)?)ImageSets/(?P<main>Main/)?(?P<name>[^/]+)\.txt", re.I)

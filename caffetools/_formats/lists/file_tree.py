@@ -13,9 +13,10 @@ import numpy as np
 
 from caffetools._base.packed import PackedBytes
 from caffetools._base.types import Progress, StrPath, no_progress
-from caffetools._formats.lists.lines import IMAGE_EXTENSIONS, path_bytes
+from caffetools._formats.lists.lines import path_bytes
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import ArchiveRoot, open_root
+from caffetools.io._file_kinds import IMAGE_EXTENSIONS
 from caffetools.io._image_files import Root
 
 _EXTENSIONS = tuple(f".{extension}".encode() for extension in IMAGE_EXTENSIONS)

@@ -9,9 +9,10 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 
 from caffetools._base.packed import PackedBytes
-from caffetools._formats.lists.lines import IMAGE_EXTENSIONS, split_stack
+from caffetools._formats.lists.lines import split_stack
 from caffetools.errors import ImageError
 from caffetools.io._archives.roots import ArchiveRoot
+from caffetools.io._file_kinds import IMAGE_EXTENSIONS
 from caffetools.io._image_files import MISSING, Root, Stamp
 
 _SUFFIXES = tuple(

@@ -8,10 +8,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-IMAGE_EXTENSIONS = (
-    *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "dib", "tif", "tiff", "webp", "gif", "avif"),
-    *("jp2", "ppm", "pgm", "pbm", "pnm", "pam", "pfm", "ras", "sr", "hdr", "exr"),
-)
+from caffetools.io._file_kinds import IMAGE_EXTENSIONS
+
 _EXTENSION = rf"\.(?i:{'|'.join(IMAGE_EXTENSIONS)}|npy)"
 
 PLAIN_LINE = re.compile(rf"([^\s#\"'\ufeff][^\t\0]*{_EXTENSION}) (-?[0-9]{{1,9}})\n?")

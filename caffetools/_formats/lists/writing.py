@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from caffetools._formats.lists.class_names import read_class_names
+from caffetools._formats.lists.labels_file import read_class_names
 from caffetools._formats.lists.lines import PLAIN_LINE, path_bytes, split_line
 from caffetools.errors import FormatError
 from caffetools.io._image_files import Root

@@ -9,9 +9,9 @@ from pathlib import PurePath
 from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few
 from caffetools._formats.keys import numeric_order
-from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.splits import in_order, split_name, usual_split
 from caffetools.errors import FormatError
+from caffetools.io._file_kinds import IMAGE_EXTENSIONS
 
 _SHARD = re.compile(r"(?P<name>.+)-(?P<number>[0-9]{5,6})-of-(?P<count>[0-9]{5,6})\b.*")
 _MOST_LEVELS = 4

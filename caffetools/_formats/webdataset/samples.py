@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools.errors import FormatError
 from caffetools.io._archives.tar import Read
+from caffetools.io._file_kinds import IMAGE_EXTENSIONS
 
 NAMES_MEMBER = b"__classes__"  # WebDataset's readers pass over a name of this form
 _IMAGES = frozenset(extension.encode() for extension in IMAGE_EXTENSIONS)

@@ -15,7 +15,6 @@ from caffetools._formats.folder_layouts.class_folders import ClassFolders
 from caffetools._formats.folders import read_folder
 from caffetools._formats.images import file_source
 from caffetools._formats.lists.file_tree import FileTree
-from caffetools._formats.lists.lines import IMAGE_EXTENSIONS
 from caffetools._formats.reading import Reading
 from caffetools._formats.recognise import open_source
 from caffetools._formats.source import Names, Source
@@ -23,6 +22,7 @@ from caffetools._formats.wrappers import Limited
 from caffetools._jobs.classify.options import ClassifyOptions
 from caffetools._transforms.pycaffe_images import load_image
 from caffetools.errors import FormatError, ImageError
+from caffetools.io._file_kinds import IMAGE_EXTENSIONS
 from caffetools.io._image_files import extension_of
 from caffetools.io._images.npy import NPY_MAGIC
 

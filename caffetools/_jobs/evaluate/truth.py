@@ -5,8 +5,8 @@ from typing import BinaryIO
 from caffetools._analysis.contents import IGNORED
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
-from caffetools._formats.lists.class_names import read_class_names
 from caffetools._formats.lists.image_list import ImageList
+from caffetools._formats.lists.labels_file import read_class_names
 from caffetools._formats.source import Source
 from caffetools._jobs.evaluate.classes import ClassJudge
 from caffetools._jobs.evaluate.detections import DetectionJudge

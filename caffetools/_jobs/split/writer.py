@@ -8,9 +8,9 @@ from caffetools._base.outputs import ANY_FILE, Outputs
 from caffetools._base.types import Array, Progress
 from caffetools._base.wording import first_few, log
 from caffetools._formats.label_maps import serialize_label_map
-from caffetools._formats.lists.class_names import read_class_names
 from caffetools._formats.lists.entry_lines import lines_of
 from caffetools._formats.lists.image_list import ImageList
+from caffetools._formats.lists.labels_file import read_class_names
 from caffetools._formats.lists.writing import write_class_names
 from caffetools._formats.pairs import Paired
 from caffetools._formats.recognise import open_dataset_sink

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caffetools import FormatError
-from caffetools._formats.lists.class_names import read_class_names
+from caffetools._formats.lists.labels_file import read_class_names
 from caffetools._formats.lists.list_reader import read_list
 
 CLEAN = [(0, b"a.jpg", 3), (1, b"b.jpg", 17)]
