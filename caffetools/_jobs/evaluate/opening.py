@@ -4,8 +4,7 @@ import os
 
 from caffetools._formats.boxes.annotated_list import ends_in_annotations, read_annotated_list
 from caffetools._formats.boxes.source import BoxSource
-from caffetools._formats.lists.class_names import given_label_map
-from caffetools._formats.lists.labels_file import read_class_names
+from caffetools._formats.lists.labels_file import given_label_map, read_class_names
 from caffetools._formats.meaning import named_by
 from caffetools._formats.recognise import open_source, recognise
 from caffetools._formats.source import Source

@@ -12,8 +12,8 @@ from caffetools._formats.boxes.box_folder import BoxFolder, find_boxes
 from caffetools._formats.folder_layouts.folder_dataset import FolderDataset
 from caffetools._formats.folders import boxes_in, read_classes
 from caffetools._formats.label_maps import LabelMap, serialize_label_map
-from caffetools._formats.lists.class_names import given_label_map
 from caffetools._formats.lists.file_tree import FileTree
+from caffetools._formats.lists.labels_file import given_label_map
 from caffetools._formats.lists.writing import write_class_names
 from caffetools._formats.source import Splits
 from caffetools._formats.splits import choose_split
