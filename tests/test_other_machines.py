@@ -16,6 +16,8 @@ from caffetools._base.machine import usable_cores
 from caffetools._base.parallel import map_ordered
 from tests.support import picture, raw_datums, records, run_program, under_limits, write_database
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("in_libc", [True, False])
 def test_workers_need_no_memfd_create(monkeypatch, in_libc):

@@ -103,6 +103,7 @@ def outcome(read, keys):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DAMAGE_SEEDS", "2"))))
+@pytest.mark.slow
 def test_no_damaged_page_kills_the_reader_or_loses_a_record_in_silence(seed):
     keys = [key for key, _ in edited_database(seed, count=200)]
     content, draw, noticed = Path("db/data.mdb").read_bytes(), random.Random(seed), 0

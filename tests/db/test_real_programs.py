@@ -17,6 +17,8 @@ from caffetools import DatabaseError, OptionError, proto
 from caffetools.db import Reader, Writer
 from tests.support import records
 
+pytestmark = pytest.mark.slow
+
 OLD = [(b"%08d" % index, b"old" * 100) for index in range(300)]
 NEW = [(key, b"new" * 100) for key, _ in OLD]
 

@@ -59,6 +59,7 @@ def states_during(work, monkeypatch):
 
 @pytest.mark.parametrize("name", ["t-%03d.tar", "t.h5"])
 @pytest.mark.parametrize(("old", "new"), [(6, 3), (2, 5), (0, 4)])
+@pytest.mark.slow
 def test_a_killed_run_leaves_a_set_whole_or_refused_and_the_next_recovers(
     name, old, new, monkeypatch
 ):

@@ -9,7 +9,7 @@ import pytest
 from tests.pipeline.running import conversion, wait_for_checkpoint, write_long_list
 from tests.support import datums, records
 
-pytestmark = pytest.mark.usefixtures("images")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("images")]
 
 CHECKPOINT = Path(".db.partial/checkpoint")
 
@@ -32,7 +32,6 @@ def kill_after_a_checkpoint(*flags, delay=0):
     return json.loads(CHECKPOINT.read_bytes().partition(b"\n")[0])
 
 
-@pytest.mark.slow
 def test_runs_killed_at_random_add_up_to_an_unbroken_one(convert, backend):
     write_long_list(3000, label="{0}.5")
     flags = ["--backend", backend, "--shuffle", "--resume", *companions("db")]

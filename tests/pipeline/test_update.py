@@ -54,6 +54,7 @@ def counts(done):
         ("{n}.bmp 1", {"stack": True, "gray": True}),
     ],
 )
+@pytest.mark.slow
 def test_random_edits_give_what_a_fresh_run_gives(label, flags):
     chance = random.Random(label)
     for number in range(6):
@@ -171,6 +172,7 @@ def test_a_run_with_nothing_to_do_still_judges_and_writes_its_companions(convert
     assert NOTE.name not in os.listdir("copied")
 
 
+@pytest.mark.slow
 def test_a_killed_update_leaves_the_old_database_and_resumes(convert):
     convert("--update")
     old = snapshot("db")
