@@ -25,6 +25,7 @@ class Storage(ABC):
     format: str  # lmdb, leveldb, list, folder, ...
     rows_at_once = 64  # so that a chunk is worth a task, and fits in memory
     gives_views = False  # of mapped pages, so holding many items takes no memory
+    has_only_pixels = False  # known without reading: none of its records is an image file
     has_labels = True  # False for one image alone. A list's `image_files` tell for themselves
     numbers_its_classes = False  # by their sorted names, since nothing states a label
     lists_target_files = False  # a list whose lines name a mask or an annotation too

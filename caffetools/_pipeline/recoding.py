@@ -11,7 +11,6 @@ import numpy as np
 from caffetools._base.options import flag
 from caffetools._base.types import Array
 from caffetools._base.wording import log, shape_text
-from caffetools._formats.recognise import FORMATS
 from caffetools._formats.source import Source, Stores
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._images import codecs
@@ -214,11 +213,10 @@ def _keeping_channels(sources: Sequence[Source]) -> dict[str, bool]:
 
 
 def _headers(source: Source) -> Iterator[Header]:
-    """Those of the encoded records."""
-    holds_pixels = (
-        source.storage.format in FORMATS and FORMATS[source.storage.format].stores == "pixels"
-    )
-    for chunk in () if holds_pixels else source.chunks():
+    """The image header of each encoded record."""
+    if source.storage.has_only_pixels:
+        return
+    for chunk in source.chunks():
         if chunk.codec.stack(chunk.items):  # all are raw
             continue
         for record in chunk.each(chunk.codec.parse):

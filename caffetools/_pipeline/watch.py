@@ -15,6 +15,7 @@ from caffetools._pipeline.step import Loss
 from caffetools._pipeline.tally import Tally
 from caffetools.errors import CaffeToolsError, FormatError
 from caffetools.io._images.recode import NOTICES, WARNINGS
+from caffetools.io._records.record import NUMBER_EXTRAS, SEVERAL_LABELS
 
 
 class Watch:
@@ -52,9 +53,10 @@ class Watch:
         """Warn once of each kind of thing that records hold and an output does not."""
         for name in sorted(losses.keys() - self.losses.keys()):
             place, label = losses[name]
-            which = f", here {label}" if "labels" in name and label is not None else ""
-            are_numbers = "labels" in name or "float_data" in name
-            remedy = " `copy --label_dest` writes such numbers apart." if are_numbers else ""
+            which = f", here {label}" if name == SEVERAL_LABELS and label is not None else ""
+            remedy = ""
+            if name in NUMBER_EXTRAS:
+                remedy = " `copy --label_dest` writes such numbers apart."
             self.losses[name] = (
                 f"{self.where(place)} has {name}, which the output leaves out, as in any "
                 f"other record. It keeps the image and one whole label{which}.{remedy}"

@@ -100,3 +100,21 @@ def test_several_labels_are_named_and_commas_join_them(cli, save):
     assert "has the labels fine_labels, size_labels" in cli("copy", name, "db").err
     assert not cli("copy", "--label_column=size_labels,fine_labels", name, "b.npz").err
     assert np.load("b.npz")["label"].tolist() == [[0.5, label] for label in LABELS]
+
+
+def test_resized_image_files_keep_their_channels_and_depth_as_from_a_database(cli):
+    with h5py.File("a.h5", "w") as file:
+        rows = file.create_dataset("data", (5,), h5py.vlen_dtype(np.uint8))
+        for row, planes in enumerate(PLANES):
+            rows[row] = cv2.imencode(".png", planes[0] * np.uint16(257))[1].ravel()
+        file["label"] = LABELS
+    cli("copy", "a.h5", "db")
+    cli("copy", "--resize_short=3", "db", "from_db")
+    cli("copy", "--resize_short=3", "a.h5", "from_file")
+    assert datums("from_file") == datums("from_db")
+
+
+def test_label_dest_is_not_advised_for_a_further_array_that_it_would_not_write(cli, save):
+    warning = cli("copy", save(data=PLANES, label=LABELS, soft_labels=np.ones((5, 2))), "db").err
+    assert "further arrays (soft_labels)" in warning
+    assert "--label_dest" not in warning

@@ -79,6 +79,7 @@ class ArraySource(FileDataset):
             self.splits = dict(zip(images, ranges, strict=True))
         self._is_one_hot = self._take_one_hot_as_classes()
         self.class_names = self._class_names()
+        self.has_only_pixels = not any(part.images.are_files for part in self.parts)
         largest = max(part.images.row_size for part in self.parts)
         self.rows_at_once = min(max(_CHUNK_BYTES // largest, 1), 2048)
 

@@ -14,7 +14,10 @@ from caffetools.errors import FormatError
 IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}|II\*\0|MM\0\*", re.DOTALL
 )
-SEVERAL_LABELS = "several or fractional labels"  # one of `Record.extras`
+# The two of `Record.extras` that are numbers, which `copy --label_dest` can write apart.
+SEVERAL_LABELS = "several or fractional labels"
+FLOATS_BESIDE_IMAGE = "float_data beside the image"
+NUMBER_EXTRAS = frozenset([SEVERAL_LABELS, FLOATS_BESIDE_IMAGE])
 _WIDE_TYPES = {2: "uint16 or float16", 4: "float32 or int32", 8: "float64 or int64"}
 
 
@@ -58,7 +61,7 @@ def datum_record(datum: "proto.Datum") -> Record:
     size = len(data) or len(datum.float_data)
     if not size or (datum.encoded and not data):
         raise FormatError("not a Datum: it holds no image data")
-    more = "float_data beside the image" if data and datum.float_data else None
+    more = FLOATS_BESIDE_IMAGE if data and datum.float_data else None
     floats = tuple(datum.float_data) if more else None
     if datum.encoded:
         return Record(datum.label, None, data, more=more, floats=floats)
