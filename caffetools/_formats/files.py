@@ -1,7 +1,6 @@
 """What the formats that keep a dataset in plain files share."""
 
 import dataclasses
-import functools
 import io
 import os
 import sys
@@ -93,6 +92,7 @@ class FileDataset(FormatSource):
     def __init__(self, name: str, paths: Iterable[str]) -> None:
         self.name = name
         self.files = list(map(InputFile, paths))
+        self.file_names = [file.name for file in self.files]
         self._open: dict[tuple[int, int], Any] = {}
 
     def open_file(self, file: InputFile) -> Any:
@@ -116,14 +116,6 @@ class FileDataset(FormatSource):
     @property
     def size_on_disk(self) -> int:
         return sum(file.size for file in self.files)
-
-    def files_like(self, path: str) -> Iterable[str]:
-        name = self._names_by_real_path.get(os.path.realpath(path))
-        return [name] if name else []
-
-    @functools.cached_property
-    def _names_by_real_path(self) -> dict[str, str]:
-        return {os.path.realpath(file.name): file.name for file in self.files}
 
     def keys(self, indices: Sequence[int]) -> list[bytes]:
         return [b"%0*d" % (DIGITS, index) for index in indices]

@@ -25,6 +25,8 @@ class Joined(FormatSource):
         self.parts = parts
         self.name, self.format = parts[0].name, parts[0].storage.format
         self.class_names = shared_names(parts)
+        self.file_names = [name for part in parts for name in part.storage.file_names]
+        self._without_file_names = [part for part in parts if not part.storage.file_names]
         self.gives_views = all(part.storage.gives_views for part in parts)
         self.rows_at_once = min(_ROWS, *(part.storage.rows_at_once for part in parts))
 
@@ -57,7 +59,10 @@ class Joined(FormatSource):
         return self.take([index]).where(0)
 
     def files_like(self, path: str) -> Iterable[str]:
-        return (file for part in self.parts for file in part.storage.files_like(path))
+        """One look-up serves all the shards that a shell's `*` has named."""
+        yield from super().files_like(path)
+        for part in self._without_file_names:
+            yield from part.storage.files_like(path)
 
     def caveats(self, output: Stores) -> list[str]:
         return [caveat for part in self.parts for caveat in part.storage.caveats(output)]

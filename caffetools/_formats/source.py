@@ -1,5 +1,6 @@
 """Reading: a Source hands out a dataset's records, in order or by index."""
 
+import functools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ class Storage(ABC):
     """The files that hold a dataset. Wrappers of a source share its storage."""
 
     format: str  # lmdb, leveldb, list, folder, ...
+    file_names: Sequence[str] = ()  # of the plain files that hold its records, such as shards
     rows_at_once = 64  # so that a chunk is worth a task, and fits in memory
     gives_views = False  # of mapped pages, so holding many items takes no memory
     has_only_pixels = False  # known without reading: none of its records is an image file
@@ -40,7 +42,14 @@ class Storage(ABC):
 
     def files_like(self, path: str) -> Iterable[str]:
         """The files that it reads and that may be `path`."""
-        return ()
+        if not self.file_names:
+            return []
+        name = self._names_by_real_path.get(os.path.realpath(path))
+        return [name] if name else []
+
+    @functools.cached_property
+    def _names_by_real_path(self) -> dict[str, str]:
+        return {os.path.realpath(name): name for name in self.file_names}
 
     def caveats(self, output: Stores) -> list[str]:
         """What to warn of when the records go into a format of that kind."""

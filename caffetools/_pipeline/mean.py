@@ -67,8 +67,8 @@ def sum_records(
 
             cluster = cleanup.enter_context(contextlib.closing(Cluster(scheduler)))
             tasks = list(map(source.portable, source.pieces(4 * cluster.threads())))
-            files = getattr(source.storage, "files", ())  # a pattern of shards is itself no file
-            an_input = nearest_on_disk(files[0].name if files else source.name).absolute()
+            names = source.storage.file_names or [source.name]  # a pattern of shards is no file
+            an_input = nearest_on_disk(names[0]).absolute()
             parts = cluster.map(work, tasks, must_see=[an_input])
         else:
             pieces = source.pieces(_piece_count(source, summing))

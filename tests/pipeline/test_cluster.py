@@ -10,6 +10,7 @@ import pytest
 
 from caffetools._pipeline.cluster import Cluster
 from caffetools.errors import CaffeToolsError
+from tests.formats.box_samples import put, voc
 from tests.pipeline.running import wait_until, write_long_list
 from tests.support import raw_datums, records, write_database
 
@@ -78,6 +79,13 @@ def test_the_mean_of_a_source_whose_name_is_no_file(images, cli, scheduler):
     for source in ("part-%03d.tar", "packed.zip/images"):
         cli("compute_image_mean", *scheduler, source, "mean")
         assert Path("mean").read_bytes() == Path("local").read_bytes()
+
+
+def test_the_mean_of_a_folder_with_boxes(cli, scheduler):
+    put({"voc/JPEGImages/a.jpg": None, "voc/Annotations/a.xml": voc("cat")})
+    cli("compute_image_mean", "voc", "local")
+    cli("compute_image_mean", *scheduler, "voc", "mean")
+    assert Path("mean").read_bytes() == Path("local").read_bytes()
 
 
 def test_a_workers_error_arrives_as_ours(cli, scheduler):
