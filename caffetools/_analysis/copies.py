@@ -66,7 +66,7 @@ def group_images(
 def conflicts_in(source: Source, survey: Survey, ours: Grouping, labels: Source | None) -> Array:
     """For each image, whether the labels of its group differ. `ours` is the first Grouping."""
     indices, groups = ours
-    own = np.frombuffer(survey.labels, np.int64)[indices]
+    own = survey.label_array()[indices]
     conflicts = np.zeros(len(groups), bool)
     conflicts[groups[own != own[groups]]] = True
     later = np.flatnonzero((groups != np.arange(len(groups))) & ~conflicts[groups])

@@ -114,7 +114,7 @@ def summarise(
     formats: Counter[str] = Counter()
     for form, count in survey.forms.items():
         formats[form.format] += count
-    labels = np.frombuffer(survey.labels, np.int64)
+    labels = survey.label_array()
     labels = labels[labels != NO_LABEL]
     is_database = source.codec.holds_values
     contents, files = survey.contents, source.image_files

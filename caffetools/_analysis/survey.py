@@ -56,6 +56,9 @@ class Survey:
             shapes[form.shape] += count
         return shapes
 
+    def label_array(self) -> Array:
+        return np.frombuffer(self.labels, np.int64)
+
     def shape_array(self) -> Array:
         """N×3."""
         return np.frombuffer(self.dimensions, np.int32).reshape(-1, 3)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from caffetools._base.types import Array
+from caffetools._base.wording import log
 from caffetools._formats.access import scan
 from caffetools._formats.source import Source
 from caffetools.errors import FormatError
@@ -36,6 +37,14 @@ def other_count(source: Source, count: int, labels: Source) -> str | None:
         f"{source.name} has {count:,} records and {labels.name} has {len(labels):,}, "
         "so images and labels do not pair up."
     )
+
+
+def check_pairing(images: Source, labels: Source) -> None:
+    """Refuse two datasets of different counts, and warn if their keys differ."""
+    if mismatch := other_count(images, len(images), labels):
+        raise FormatError(mismatch)
+    if mismatch := first_other_key(images, labels):
+        log.warning("%s", mismatch)
 
 
 def disagreeing(source: Source, firsts: Array, others: Array) -> Array:

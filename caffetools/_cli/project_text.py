@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from caffetools._analysis.project.report import DataRow, LayerRow, NetReport, ProjectReport
 from caffetools._base.wording import counted, first_few, shape_text, text_width
 from caffetools._cli.console import section
+from caffetools._cli.inspect_text import problem_lines
 
 _TEXT_COLUMNS = 3  # the others hold numbers, and stand to the right
 
@@ -16,7 +17,7 @@ def project_lines(path: str, report: ProjectReport) -> Iterator[str]:
     for net in report.nets:
         yield from _net_lines(net, report.nets[0])
     yield from section("unchecked", report.limits)
-    yield from section("problems", report.problems or ["none"])
+    yield from problem_lines(report.problems)
     if report.kind != "caffemodel":
         yield from section("failures", [str(len(report.failures) or "none")])
 

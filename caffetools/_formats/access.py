@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from caffetools._base.types import Progress, no_progress
 from caffetools._formats.chunks import Chunk, Sample
 from caffetools._formats.source import Source
-from caffetools.errors import FormatError
+from caffetools.errors import DatabaseError, FormatError
 
 if TYPE_CHECKING:
     from caffetools.io._images.codecs import Colour
@@ -20,6 +20,12 @@ def scan(source: Source, progress: Progress = no_progress) -> Iterator[Chunk]:
         done += len(chunk)
         yield chunk
     progress(done, total)
+
+
+def require_all_read(name: str, stated: int | None, read: int) -> None:
+    """After a pass over a dataset, whose count may be known beforehand."""
+    if stated not in (None, read):
+        raise DatabaseError(f"{name} is damaged: {read:,} of its {stated:,} records read.")
 
 
 def sample_at(source: Source, index: int, colour: "Colour") -> Sample:

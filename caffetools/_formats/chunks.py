@@ -95,6 +95,10 @@ class Chunk:
     def where(self, row: int) -> str:
         return self.codec.place(bytes(self.keys[row]), self.items[row])
 
+    def located(self, error: FormatError, row: int) -> FormatError:
+        """A codec's error, which holds the cause alone, as a message that names the record."""
+        return type(error)(f"{self.where(row)}: {str(error).rstrip('.')}.")
+
     def select(self, rows: Sequence[int]) -> "Chunk":
         keys, items = [self.keys[row] for row in rows], [self.items[row] for row in rows]
         return Chunk(self.codec, keys, items, self.targets and self.targets.select(rows))

@@ -1,6 +1,5 @@
 """A new folder of image files with their list, and telling it from a user's own photos."""
 
-import hashlib
 import math
 import os
 import re
@@ -16,7 +15,7 @@ from caffetools._base.staging import Stage
 from caffetools._base.types import Buffer, StrPath
 from caffetools._formats.boxes.coco import CocoWriter
 from caffetools._formats.chunks import Chunk
-from caffetools._formats.files import RecordFile, as_file
+from caffetools._formats.files import RecordFile, as_file, sha256_of
 from caffetools._formats.keys import without_number
 from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.lines import IMAGE_NAME_END
@@ -194,8 +193,8 @@ def _shorten(part: str) -> str:
 
 
 def mark_as_export(folder: Path, others: Sequence[str] = ()) -> None:
-    lines = (b"%b %b\n" % (_hash(folder / name), name.encode()) for name in (LIST, *others))
-    (folder / MARKER).write_bytes(b"".join(lines))
+    lines = (f"{sha256_of(folder / name)} {name}\n" for name in (LIST, *others))
+    (folder / MARKER).write_bytes("".join(lines).encode())
 
 
 def _obstacle(stage: Stage) -> str | None:
@@ -205,7 +204,7 @@ def _obstacle(stage: Stage) -> str | None:
         digest, _, own_name = line.partition(b" ")
         written[os.fsdecode(own_name) or usual_name] = digest
     for name, expected in written.items():
-        if (stage.target / name).is_file() and _hash(stage.target / name) != expected:
+        if (stage.target / name).is_file() and sha256_of(stage.target / name).encode() != expected:
             return (
                 f"The {name} in {stage.name} was edited after the export, so it is never replaced."
             )
@@ -219,11 +218,6 @@ EXPORT = Kind(
     is_folder=True,
     obstacle=_obstacle,
 )
-
-
-def _hash(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode()
 
 
 def _foreign_path(folder: Path, written: Iterable[str]) -> bytes | None:

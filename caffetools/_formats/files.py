@@ -1,10 +1,12 @@
 """What the formats that keep a dataset in plain files share."""
 
 import dataclasses
+import hashlib
 import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +43,9 @@ class InputFile:
             raise DatabaseError(f"{self.name} has changed since it was opened.")
         return self._path
 
+    def open(self) -> "SharedFile":
+        return SharedFile(os.open(self.path(), os.O_RDONLY))
+
     def is_not(self, noun: str, cause: object, own: str | None = None) -> FormatError:
         """The error for a file that its reader refuses. A sound one looks like `own`."""
         with open(self._path, "rb") as file:
@@ -55,20 +60,20 @@ class InputFile:
 class SharedFile:
     """Reads at an offset, so threads and forks may share it. Its last user closes it."""
 
-    _number = -1
+    _descriptor = -1  # for `__del__`, should a subclass fail to open its file
 
-    def __init__(self, file: InputFile) -> None:
-        self._number = os.open(file.path(), os.O_RDONLY)
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
 
     def read(self, offset: int, count: int) -> bytes:
-        return os.pread(self._number, count, offset)
+        return os.pread(self._descriptor, count, offset)
 
     def fileno(self) -> int:
-        return self._number
+        return self._descriptor
 
     def __del__(self, close: Any = os.close) -> None:
-        if self._number >= 0:
-            close(self._number)
+        if self._descriptor >= 0:
+            close(self._descriptor)
 
 
 class OutputFile(io.FileIO):
@@ -96,7 +101,7 @@ class FileDataset(FormatSource):
         self._open: dict[tuple[int, int], Any] = {}
 
     def open_file(self, file: InputFile) -> Any:
-        return SharedFile(file)
+        return file.open()
 
     def opened(self, number: int) -> Any:
         """What `open_file` gave in this process."""
@@ -122,6 +127,11 @@ class FileDataset(FormatSource):
 
     def extras(self, items: Sequence[Any]) -> set[str]:
         return parsed_extras(self.parse, items)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class RecordFile(NamedTuple):

@@ -10,7 +10,7 @@ from caffetools._formats.folder_layouts.class_folders import ClassFolders
 from caffetools._formats.folder_layouts.folder_dataset import FolderDataset, numbering_file
 from caffetools._formats.folder_layouts.metadata import Metadata, metadata_files
 from caffetools._formats.images import FileSource, file_source
-from caffetools._formats.label_maps import LabelMap
+from caffetools._formats.label_maps import LabelMap, display_names
 from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.reading import Reading
@@ -33,7 +33,7 @@ class Folder(NamedTuple):
     @property
     def class_names(self) -> Names | None:
         if self.boxes:
-            return {item.label: item.display_name for item in self.boxes.items or ()} or None
+            return display_names(self.boxes.items or ()) or None
         if self.dataset.given:
             return self.dataset.given.names
         return {label: _as_text(name) for label, name in self.dataset.names.items()} or None
@@ -70,8 +70,9 @@ def _box_source(boxes: "BoxFolder", entries: ImageList, names: Names | None) -> 
     from caffetools._formats.boxes.source import BoxSource
 
     entries.root = entries.root.pinned()
-    return BoxSource(
-        *(entries, range(len(entries)), entries.positions, "folder"),
+    return BoxSource.in_list_order(
+        entries,
+        format="folder",
         class_names=names,
         files=boxes.files,
         label_map=LabelMap(boxes.items, entries.name) if boxes.items else None,

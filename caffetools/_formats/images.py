@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 from caffetools._base.wording import log
 from caffetools._formats.chunks import Chunk, Codec, Sample
@@ -45,6 +45,10 @@ class FileSource(FormatSource):
     format: str = "list"
     offset: int = 0  # where a part starts in the whole
     class_names: Names | None = None
+
+    @classmethod
+    def in_list_order(cls, entries: ImageList, **fields: Any) -> Self:
+        return cls(entries, range(len(entries)), entries.positions, **fields)
 
     def __post_init__(self) -> None:
         self.name, self.image_files = self.entries.name, self.entries
@@ -213,4 +217,4 @@ def open_image(path: str, reading: Reading) -> FileSource:
 
 def file_source(entries: ImageList, kind: str, names: Names | None = None) -> FileSource:
     entries.root = entries.root.pinned()  # training frameworks change the working folder
-    return FileSource(entries, range(len(entries)), entries.positions, kind, class_names=names)
+    return FileSource.in_list_order(entries, format=kind, class_names=names)

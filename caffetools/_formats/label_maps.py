@@ -120,6 +120,11 @@ def serialize_label_map(items: Iterable[LabelItem]) -> bytes:
     return text_format.MessageToString(message, as_utf8=True).encode()
 
 
+def display_names(items: Iterable[LabelItem]) -> dict[int, str]:
+    """The class names that a label map gives a dataset, by label."""
+    return {item.label: item.display_name for item in items}
+
+
 def with_background(names: Iterable[str]) -> list[LabelItem]:
     """Classes numbered from 1, as SSD needs them."""
     return [BACKGROUND, *(LabelItem(name, label, name) for label, name in enumerate(names, 1))]

@@ -7,10 +7,8 @@ import numpy as np
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.source import FormatSource, Source
 from caffetools.errors import ImageError
-from caffetools.io._images.codecs import decode, turn
-from caffetools.io._images.headers import exif_orientation
-from caffetools.io._images.masks import class_numbers
-from caffetools.io._images.tiff import is_tiff
+from caffetools.io._images.codecs import decode
+from caffetools.io._images.masks import upright_class_numbers
 from caffetools.io._records.record import Record
 
 
@@ -31,18 +29,16 @@ class _ListedTargets(FormatSource):
         return 0
 
     def parse(self, item: int) -> Record:
-        entries, index = self._entries, item
-        if size := entries.vector_size:
-            numbers = np.array(entries.vectors[index * size : (index + 1) * size], np.float32)
-            return Record(0, numbers.reshape(size, 1, 1), None)
-        file = entries.root.read(entries.masks[index])
+        entries = self._entries
+        if entries.vector_size:
+            return Record(0, np.array(entries.numbers(item), np.float32).reshape(-1, 1, 1), None)
+        file = entries.root.read(entries.masks[item])
         try:
-            mask = class_numbers(file, [])
+            return Record(0, upright_class_numbers(file), None)
         except ImageError:
             if damage := decode(file, "native").damage:
                 raise ImageError(damage) from None
             return Record(0, None, file)  # a target in colour
-        return Record(0, turn(mask, 0 if is_tiff(file) else exif_orientation(file))[None], None)
 
 
 def listed_targets(source: Source) -> Source | None:

@@ -120,7 +120,7 @@ class NpzSource(ArraySource):
 class _StoredRows:
     """An array in a file, read by rows. Mapped, all that was read would count as memory."""
 
-    def __init__(self, file: SharedFile | ScratchFile, offset: int, form: ArrayForm) -> None:
+    def __init__(self, file: SharedFile, offset: int, form: ArrayForm) -> None:
         self._file, self._offset = file, offset
         self.shape, self.dtype = form
         self._row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
@@ -180,11 +180,10 @@ class _NpzFile(ArrayFile):
             raise ValueError(f"the size of {info.filename} does not fit its shape")
         if not size:
             return np.empty(*form)
-        file: SharedFile | ScratchFile
         if info.compress_type == zipfile.ZIP_STORED:
             while self._checks and member.read(_PIECE_BYTES):
                 pass  # at the end, zipfile compares the checksum
-            file = SharedFile(self.file)
+            file = self.file.open()
             lengths = _LOCAL_HEADER.unpack(file.read(info.header_offset, _LOCAL_HEADER.size))
             start += info.header_offset + _LOCAL_HEADER.size + sum(lengths)
         else:

@@ -1,11 +1,11 @@
 """convert_mnist_siamese_data: random pairs of digits, labelled by whether they are the same."""
 
 import dataclasses
-import os
 
 import numpy as np
 
 from caffetools._base.options import flag
+from caffetools._base.shuffling import new_seed
 from caffetools._formats.classic import IdxFile, mnist_batches
 from caffetools._jobs.job import job
 from caffetools._pipeline.mnist import MnistOptions, MnistReport, write_batches
@@ -30,7 +30,7 @@ def convert_mnist_siamese_data(options: SiameseOptions) -> SiameseReport:
     """Make as many random pairs as there are images, each a record of two channels."""
     with IdxFile(options.images, 3) as images, IdxFile(options.labels, 1) as labels:
         pixels, classes = map(np.concatenate, zip(*mnist_batches(images, labels), strict=True))
-    seed = int.from_bytes(os.urandom(4)) if options.seed is None else options.seed
+    seed = new_seed() if options.seed is None else options.seed
     pairs = np.random.RandomState(seed).randint(images.count, size=(images.count, 2), dtype="i8")
     same = (classes[pairs[:, 0]] == classes[pairs[:, 1]]).astype(np.uint8)
     spans = (slice(n, n + _PAIRS_AT_ONCE) for n in range(0, images.count, _PAIRS_AT_ONCE))

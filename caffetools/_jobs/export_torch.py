@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from caffetools._base.extras import require
 from caffetools._base.options import Options, flag, whole_numbers
-from caffetools._base.outputs import Kind, Outputs, check_place
+from caffetools._base.outputs import ANY_FILE, Outputs, check_place
 from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
 from caffetools._jobs.job import job
 from caffetools.errors import CaffeToolsError
 
 # People edit the source and tune the weights, so not even our own files are replaced unasked.
-_EDITABLE = Kind("no file", lambda stage: True, is_dataset=True)
+_EDITABLE = dataclasses.replace(ANY_FILE, is_dataset=True)
 
 
 @dataclasses.dataclass

@@ -97,11 +97,14 @@ def fit(blobs: Sequence[Array], shapes: Sequence[tuple[int, ...]], origin: str) 
     if found == list(shapes):
         return list(blobs)
     if len(found) != len(shapes) or not all(map(_is_alike, found, shapes)):
-        needs, has = (
-            " and ".join(shape_text(shape) or "1" for shape in group) for group in (shapes, found)
-        )
+        needs, has = shapes_text(shapes), shapes_text(found)
         raise FormatError(f"it needs weights of {needs}, but {origin} has {has}")
     return [blob.reshape(shape) for blob, shape in zip(blobs, shapes, strict=True)]
+
+
+def shapes_text(shapes: Sequence[tuple[int, ...]]) -> str:
+    """A layer's blobs, as in `20×1×5×5 and 20`."""
+    return " and ".join(shape_text(shape) or "1" for shape in shapes) or "none"
 
 
 def _is_alike(first: tuple[int, ...], second: tuple[int, ...]) -> bool:

@@ -30,6 +30,7 @@ class Cluster:
     def __init__(self, address: str) -> None:
         self._address = address
         self._topic = f"caffetools-{uuid.uuid4()}"
+        self._tasks_ahead, self._counted_at = 0, -math.inf
         try:
             _dask.comm.get_address_host(address)  # the client would wait on an unknown scheme
             self._client = _dask.Client(address, set_as_default=False)
@@ -38,6 +39,24 @@ class Cluster:
 
     def threads(self) -> int:
         return max(1, int(sum(self._client.nthreads().values())))
+
+    def _most_running(self) -> int:
+        """A few tasks a thread, since each is pickled at once and its result waits in memory."""
+        if time.monotonic() > self._counted_at + _REPORT_SECONDS:  # workers come and go
+            self._tasks_ahead = _TASKS_A_THREAD * self.threads()
+            self._counted_at = time.monotonic()
+        return self._tasks_ahead
+
+    def _submit(
+        self,
+        work: Callable[[Task, Progress], Result],
+        task: Task,
+        index: int,
+        must_see: Sequence[Path],
+    ) -> Any:
+        # Dask looks for its own graphs inside tuples and lists, but not in an object.
+        call = _Call(work, task, index, self._topic, must_see)
+        return self._client.submit(call, key=f"{self._topic}-{index}")
 
     def map(
         self,
@@ -54,16 +73,10 @@ class Cluster:
             self._check_workers()
             waiting, running = deque(enumerate(tasks)), set[Any]()
             finished = _dask.as_completed(loop=self._client.loop)
-            most, counted = 0, -math.inf
             while waiting or running:
-                if time.monotonic() > counted + _REPORT_SECONDS:  # workers come and go
-                    most, counted = _TASKS_A_THREAD * self.threads(), time.monotonic()
-                # A few at a time, since each is pickled at once and its result waits in memory.
-                while waiting and len(running) < max(most, _FEWEST_TASKS):
+                while waiting and len(running) < max(self._most_running(), _FEWEST_TASKS):
                     index, task = waiting.popleft()
-                    # Dask looks for its own graphs inside tuples and lists, but not in an object.
-                    call = _Call(work, task, index, self._topic, must_see)
-                    future = self._client.submit(call, key=f"{self._topic}-{index}")
+                    future = self._submit(work, task, index, must_see)
                     running.add(future)
                     finished.add(future)
                 if not finished.has_ready():
@@ -81,13 +94,9 @@ class Cluster:
         with self._explaining_failures():
             self._check_workers()
             running: deque[Any] = deque()
-            most, counted = 0, -math.inf
             for index, (task, must_see) in enumerate(tasks):
-                if time.monotonic() > counted + _REPORT_SECONDS:
-                    most, counted = _TASKS_A_THREAD * self.threads(), time.monotonic()
-                call = _Call(work, task, index, self._topic, must_see)
-                running.append(self._client.submit(call, key=f"{self._topic}-{index}"))
-                while len(running) >= most:
+                running.append(self._submit(work, task, index, must_see))
+                while len(running) >= self._most_running():
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

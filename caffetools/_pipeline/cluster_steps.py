@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from caffetools._base.types import Buffer, Progress
-from caffetools._formats.chunks import Chunk, Codec
+from caffetools._formats.chunks import Chunk
 from caffetools._formats.images import FileSource
 from caffetools._pipeline.cluster import Cluster
 from caffetools._pipeline.made import Content, Ready
@@ -51,13 +51,11 @@ def _portable_runs(chunk: Chunk, place: int) -> Iterator[tuple[tuple[Chunk, int]
         run = chunk.select(range(start, stop))
         if first := listed[start]:
             entries = first[0].select(entry[1] for entry in listed[start:stop] if entry)
-            files: Codec = FileSource(entries, range(len(run)), entries.positions)
             found = entries.root.find(entries.paths[0])
             must_see = [nearest_on_disk(os.fsdecode(found)).absolute()] if found else []
-            yield (
-                (Chunk(files, list(map(bytes, run.keys)), range(len(run))), place + start),
-                must_see,
-            )
+            keys = list(map(bytes, run.keys))
+            files = Chunk(FileSource.in_list_order(entries), keys, range(len(run)))
+            yield (files, place + start), must_see
         else:
             yield (_owned(run), place + start), []
 

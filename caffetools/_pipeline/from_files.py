@@ -155,5 +155,4 @@ def _stored_bytes(image: Array | bytes) -> int:
 
 
 def _numbers(entries: ImageList, index: int) -> Array:
-    size = entries.vector_size
-    return np.array(entries.vectors[index * size : (index + 1) * size], np.float32)
+    return np.array(entries.numbers(index), np.float32)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from caffetools._base.parallel import CHUNK_BYTES, map_ordered, map_spans, resolve_jobs
 from caffetools._base.types import Buffer, Progress, no_progress
+from caffetools._formats.access import require_all_read
 from caffetools._formats.chunks import Chunk
 from caffetools._formats.relabelled import Relabelling
 from caffetools._formats.sink import ResumableSink, Rows, Sink
@@ -16,7 +17,7 @@ from caffetools._pipeline.making import Maker
 from caffetools._pipeline.resumable import ResumableOutputs
 from caffetools._pipeline.step import Encoder, Step, Work
 from caffetools._pipeline.watch import Watch
-from caffetools.errors import DatabaseError, FormatError
+from caffetools.errors import FormatError
 
 _MOST_THREADS = 4
 _FEWEST_FILES = 200
@@ -103,11 +104,7 @@ def write_records(
             if resumable:
                 resumable.save_if_due(sinks, step.memos)
             progress(state.tally.done, source.free_size)
-    if source.free_size not in (None, state.tally.done):
-        raise DatabaseError(
-            f"{source.name} is damaged: {state.tally.done:,} of its {source.free_size:,} "
-            "records read."
-        )
+    require_all_read(source.name, source.free_size, state.tally.done)
     return state
 
 

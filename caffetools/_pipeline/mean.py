@@ -12,10 +12,11 @@ from caffetools._analysis.pixel_sums import ChannelSums, PixelSums, add_to_both
 from caffetools._base.parallel import map_ordered
 from caffetools._base.types import Batch, Progress, Shape, no_progress
 from caffetools._base.wording import log, shape_text
+from caffetools._formats.access import require_all_read
 from caffetools._formats.chunks import Chunk
 from caffetools._formats.sink import ErrorLimit
 from caffetools._formats.source import Source
-from caffetools.errors import DatabaseError, FormatError
+from caffetools.errors import FormatError
 from caffetools.io._image_files import nearest_on_disk
 from caffetools.io._images.codecs import Colour, dense_planes
 
@@ -87,10 +88,7 @@ def sum_records(
             total.merge(part)
             log_processed(before, total.channels.count, 10_000)
             progress(total.channels.count + len(total.skipped), source.free_size)
-    if source.free_size not in (None, read := total.channels.count + len(total.skipped)):
-        raise DatabaseError(
-            f"{source.name} is damaged: {read:,} of its {source.free_size:,} records read."
-        )
+    require_all_read(source.name, source.free_size, total.channels.count + len(total.skipped))
     return total
 
 

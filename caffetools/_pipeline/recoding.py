@@ -10,7 +10,7 @@ import numpy as np
 
 from caffetools._base.options import flag
 from caffetools._base.types import Array
-from caffetools._base.wording import log, shape_text
+from caffetools._base.wording import counted, log, shape_text
 from caffetools._formats.source import Source, Stores
 from caffetools.errors import FormatError, ImageError, OptionError
 from caffetools.io._images import codecs
@@ -93,7 +93,7 @@ class RecordRecipe:
             )
         for name, text in _LOSSES.items():
             if not self._has_files and (count := notices.get(name)):
-                log.warning("%s", text.format(f"{count:,} image{'' if count == 1 else 's'}"))
+                log.warning("%s", text.format(counted(count, "image")))
 
     def of_file(self, file: bytes, path: bytes, notices: list[str]) -> Recoded:
         """As convert_imageset does it. Only --encoded takes the type from the file's name."""

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 import re
 from array import array
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from caffetools._base.options import flag, whole_numbers
+from caffetools._base.shuffling import new_seed, shuffled_indices
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import first_few, log
 from caffetools._formats.access import scan
@@ -96,7 +96,7 @@ class Selection(KeySelection):
         """The one given, that of the run which this one resumes, or a new one."""
         if not self.shuffle or self.seed is not None:
             return self.seed
-        seed = int.from_bytes(os.urandom(4)) if earlier is None else earlier
+        seed = new_seed() if earlier is None else earlier
         if any(self.bounds):
             log.warning("To copy the other part of this split, pass --seed %d.", seed)
         return seed
@@ -119,8 +119,7 @@ class Selection(KeySelection):
             order = _by_key_numbers(parts)
             indices = order[np.isin(order, indices)]
         if self.shuffle:
-            # RandomState's stream is frozen, so a seed means the same split in every NumPy.
-            indices = indices[np.random.RandomState(seed).permutation(len(indices))]
+            indices = indices[shuffled_indices(len(indices), seed)]
         return Selected(source, indices[self._span(len(indices))][: self.limit])
 
     def _span(self, count: int) -> slice:

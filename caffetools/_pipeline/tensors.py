@@ -5,11 +5,10 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import numpy as np
-
 from caffetools._base.options import flag
 from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
+from caffetools._base.shuffling import new_seed, shuffled_indices
 from caffetools._base.types import Batch, StrPath
 from caffetools._formats.chunks import Chunk, Codec
 from caffetools._formats.keys import DIGITS, Renumbering, numbered_key
@@ -50,7 +49,7 @@ class TensorOptions(Reading):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.shuffle and self.seed is None:  # the report gives it, to repeat the run
-            self.seed = int.from_bytes(os.urandom(4))
+            self.seed = new_seed()
 
 
 @dataclasses.dataclass
@@ -122,8 +121,7 @@ def _open_chosen(options: TensorOptions, resize: Resize | None, limit: int | Non
         return open_source(options.source, options, resize=resize, limit=limit)
     source = open_source(options.source, options, resize=resize)
     source.prepare_random_access()
-    # The order that `copy --shuffle` gives for this seed.
-    return Selected(source, np.random.RandomState(options.seed).permutation(len(source))[:limit])
+    return Selected(source, shuffled_indices(len(source), options.seed)[:limit])
 
 
 class _Results(Codec):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from caffetools._analysis.targets import first_other_key, other_count
+from caffetools._analysis.targets import check_pairing
 from caffetools._base.types import Progress
 from caffetools._base.wording import log
 from caffetools._formats.keys import NotingKeyOrder
@@ -15,7 +15,6 @@ from caffetools._pipeline.loop import Changes, Workers, write_records
 from caffetools._pipeline.making import Maker
 from caffetools._pipeline.recoding import RecodeOptions, RecordRecipe
 from caffetools._pipeline.targets import TargetRecipe
-from caffetools._pipeline.watch import Watch
 from caffetools.errors import FormatError
 
 
@@ -26,10 +25,7 @@ def paired(images: Source, targets: Source) -> Paired:
             f"--label_db is a database, but {targets.name} gives image files. A list of "
             "`image mask` lines pairs files."
         )
-    if mismatch := other_count(images, len(images), targets):
-        raise FormatError(mismatch)
-    if mismatch := first_other_key(images, targets):
-        log.warning("%s", mismatch)
+    check_pairing(images, targets)
     return Paired(images, targets)
 
 
@@ -58,8 +54,7 @@ def write_unchanged(
     if source.image_files is not None:
         recipe = RecordRecipe(RecodeOptions(), [source], stores)
         maker = maker_for(recipe, stores, TargetRecipe() if len(sinks) > 1 else None)
-    ordered = NotingKeyOrder(source)
-    changes, watch = Changes(maker=maker), Watch(source.where)
-    write_records(ordered, sinks, changes, Workers(jobs=jobs), watch=watch, progress=progress)
+    changes, workers = Changes(maker=maker), Workers(jobs=jobs)
+    write_records(NotingKeyOrder(source), sinks, changes, workers, progress=progress)
     for sink in sinks:
         sink.finish()

@@ -63,12 +63,12 @@ class Invocation:
         return self.new_file(result + (extension[0] if extension else ""))
 
 
-def reading_flags(reading: Reading) -> list[str]:
-    """Those that were given, so that another command reads the same records."""
+def reading_flags(reading: Reading, but: str = "") -> list[str]:
+    """The reading flags that were given, so that another command reads the same records."""
     words = []
     for field in dataclasses.fields(Reading):
         value = getattr(reading, field.name)
-        if field.name != "progress" and value != field.default:
+        if field.name not in ("progress", but) and value != field.default:
             words += [f"--{field.name}"] if value is True else [f"--{field.name}", str(value)]
     return words
 

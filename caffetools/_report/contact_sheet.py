@@ -17,7 +17,7 @@ _UNDECODABLE = np.full((8, 8), 128, np.uint8)
 
 def sample_across_classes(survey: Survey, count: int) -> list[int]:
     """Ascending indices: as many of each class as of any other, spread evenly within it."""
-    labels = np.frombuffer(survey.labels, np.int64)
+    labels = survey.label_array()
     # Records that are no Datum have the highest label.
     order = np.argsort(labels, kind="stable")[: len(labels) - survey.not_datums]
     _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)

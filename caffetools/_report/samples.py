@@ -61,7 +61,7 @@ def _examples(found: Examined) -> dict[str, list[int]]:
     indices = images_of(found.survey)
     if report.several_labels or report._has_target_images:  # which are no classes
         return {"": indices[spread(len(indices), EXAMPLES)].tolist()}
-    labels = np.frombuffer(found.survey.labels, np.int64)[indices]
+    labels = found.survey.label_array()[indices]
     order = np.argsort(labels, kind="stable")
     classes, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
     return {

@@ -119,12 +119,10 @@ def check_leak(training: BuiltNet, test: BuiltNet, verify: bool, findings: Findi
         findings.limit(f"{ours.path} and {theirs.path} are not compared for a leak.")
         return
     trained, tested = group_images([ours.records.survey, theirs.records.survey], similar=False)
-    leaked = np.count_nonzero(np.isin(tested.groups, trained.groups))
-    if leaked:
-        here, there = (indices[:3] for indices in shared_images(tested, trained))
-        keys = zip(
-            keys_of(theirs.records.source, here), keys_of(ours.records.source, there), strict=True
-        )
+    here, there = shared_images(tested, trained)
+    if leaked := len(here):
+        test_keys = keys_of(theirs.records.source, here[:3])
+        keys = zip(test_keys, keys_of(ours.records.source, there[:3]), strict=True)
         text = (
             f"{leaked:,} of the records of {theirs.path} are in the training data {ours.path} too "
             f"({', '.join(f'{a} = {b}' for a, b in keys)}). "

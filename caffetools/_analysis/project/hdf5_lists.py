@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -97,27 +98,29 @@ def _read_files(feed: Feed, files: list[str], findings: Findings) -> None:
             feed.labels[top] = np.concatenate([_whole(file, top) for file in files])
 
 
-def _open(file: str) -> Any:
-    return require("h5py", "hdf5").File(file, "r")
-
-
-def _shapes_in(file: str, tops: list[str]) -> list[Dims]:
+@contextlib.contextmanager
+def _opened(file: str) -> Iterator[Any]:
     try:
-        with _open(file) as content:
-            arrays = [content.get(top) for top in tops]
-            for top, array in zip(tops, arrays, strict=True):
-                if not getattr(array, "shape", None):
-                    raise FormatError(
-                        f"{file} has no dataset `{top}`, only {first_few(list(content))}. "
-                        "Name each top after its dataset."
-                    )
-                if array.dtype.kind not in "iuf":
-                    raise FormatError(f"`{top}` in {file} holds no numbers. Store it as float32.")
-            shapes: list[Dims] = [array.shape for array in arrays]
+        with require("h5py", "hdf5").File(file, "r") as content:
+            yield content
     except FormatError:
         raise
     except H5PY_ERRORS as error:
         raise FormatError(f"{file} is no sound HDF5 file: {error}. Write it again.") from None
+
+
+def _shapes_in(file: str, tops: list[str]) -> list[Dims]:
+    with _opened(file) as content:
+        arrays = [content.get(top) for top in tops]
+        for top, array in zip(tops, arrays, strict=True):
+            if not getattr(array, "shape", None):
+                raise FormatError(
+                    f"{file} has no dataset `{top}`, only {first_few(list(content))}. "
+                    "Name each top after its dataset."
+                )
+            if array.dtype.kind not in "iuf":
+                raise FormatError(f"`{top}` in {file} holds no numbers. Store it as float32.")
+        shapes: list[Dims] = [array.shape for array in arrays]
     if len({shape[0] for shape in shapes}) > 1 or not shapes[0][0]:
         rows = ", ".join(
             f"{shape[0]:,} in `{top}`" for top, shape in zip(tops, shapes, strict=True)
@@ -129,18 +132,15 @@ def _shapes_in(file: str, tops: list[str]) -> list[Dims]:
 
 
 def _whole(file: str, top: str) -> Array:
-    try:
-        with _open(file) as content:
-            return np.ravel(content[top])
-    except H5PY_ERRORS as error:
-        raise FormatError(f"{file} is no sound HDF5 file: {error}. Write it again.") from None
+    with _opened(file) as content:
+        return np.ravel(content[top])
 
 
 def _distinct_values(files: list[str], top: str, channels: range) -> Array | None:
     found: Array = np.empty(0)
     try:
         for file in files:
-            with _open(file) as content:
+            with _opened(file) as content:
                 array = content[top]
                 rows = max(1, _VALUES_AT_ONCE * len(array) // max(array.size, 1))
                 for start in range(0, len(array), rows):
@@ -148,6 +148,6 @@ def _distinct_values(files: list[str], top: str, channels: range) -> Array | Non
                     if part.ndim > 1:
                         part = part[:, channels.start : channels.stop]
                     found = np.union1d(found, np.unique(np.trunc(part)))
-    except H5PY_ERRORS:
+    except FormatError:
         return None
     return found

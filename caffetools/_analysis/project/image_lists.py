@@ -39,7 +39,7 @@ def read_image_list(feed: Feed, reader: FeedReader) -> None:
     if settings.rand_skip > len(entries):
         text = f"its rand_skip can pass the end of the {len(entries):,} images. Lower it."
         findings.fail("rand_skip", feed.place, text)
-    source = FileSource(entries, range(len(entries)), entries.positions)
+    source = FileSource.in_list_order(entries)
     feed.records = reader.survey((os.path.realpath(path), entries.root.path), lambda: source)
     feed.count, survey = len(entries), feed.records.survey
     if any(form.format in ("raw", "float") for form in survey.forms):

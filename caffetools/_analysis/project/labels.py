@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffetools import proto
+from caffetools._analysis.contents import IGNORED
 from caffetools._analysis.findings import histogram, label_problems
 from caffetools._analysis.project.building import BuiltLayer, BuiltNet
 from caffetools._analysis.project.feed import Feed
@@ -25,7 +26,6 @@ _TAKE_CLASSES = (
     "MultinomialLogisticLoss",
 )
 _TAKE_TARGETS = (*_TAKE_CLASSES, "EuclideanLoss", "SigmoidCrossEntropyLoss")
-_MASK_IGNORED = 255
 
 
 class Origin(NamedTuple):
@@ -179,7 +179,7 @@ def _check_range(scoring: ScoringLayer, origin: Origin, values: Array, findings:
     outside = labels[~((labels >= 0) & (labels < classes))].tolist()
     if not outside:
         return
-    if can_ignore and outside in ([-1], [_MASK_IGNORED]):
+    if can_ignore and outside in ([-1], [IGNORED]):
         remedy = f"If it means no class, add `{home} {{ ignore_label: {outside[0]:.0f} }}`."
     elif outside == [classes] and labels[0] == 1:
         remedy = f"Number the classes from 0, or raise num_output to {classes + 1}."

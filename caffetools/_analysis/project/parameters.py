@@ -15,15 +15,12 @@ from caffetools._analysis.project.solver import is_loss
 from caffetools._base.wording import first_few, shape_text
 from caffetools._nets.caffemodel import StoredLayer
 from caffetools._nets.graph import Dims
+from caffetools._nets.weights import shapes_text
 
 
 class Caffemodel(NamedTuple):
     path: str
     layers: list[StoredLayer]
-
-
-def shapes_text(shapes: Sequence[Dims]) -> str:
-    return " and ".join(shape_text(shape) or "1" for shape in shapes) or "none"
 
 
 def _by_name(net: BuiltNet) -> dict[str, int]:

@@ -8,11 +8,10 @@ import numpy as np
 from caffetools._analysis.project.building import BuiltNet, build
 from caffetools._analysis.project.feed import Feed
 from caffetools._analysis.project.findings import Findings
-from caffetools._analysis.project.parameters import shapes_text
 from caffetools._analysis.project.transformation import cropped
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.weights import Weights
+from caffetools._nets.weights import Weights, shapes_text
 
 _MOST_LAYERS = 20_000  # over all trials, which bounds the time to a few seconds
 

@@ -60,7 +60,7 @@ def transform_records(feed: Feed, findings: Findings) -> None:
     """Check each record's shape against the layer, and work out the tops."""
     assert feed.records is not None
     layer, survey = feed.layer, feed.records.survey
-    labels = np.frombuffer(survey.labels, np.int64)
+    labels = survey.label_array()
     if len(layer.top) > 1:
         feed.labels[layer.top[1]] = labels = labels[labels != NO_LABEL]
         feed.values[layer.top[1]] = lambda channels: np.unique(labels)

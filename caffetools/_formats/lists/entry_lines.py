@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.lists.writing import list_line
+from caffetools._formats.lists.writing import in_quotes, list_line
 from caffetools.errors import FormatError
 
 _NEEDS_QUOTES = re.compile(r"""[\s,;|"']|^#""")
@@ -41,9 +41,9 @@ def _target(entries: ImageList, index: int) -> str:
         return os.fsdecode(entries.annotations[index])
     if entries.masks:
         return os.fsdecode(entries.masks[index])
-    size = entries.vector_size
-    if size and not entries.labels[index]:  # a class is exact there, and rounded among the floats
-        return " ".join(map(_number, entries.vectors[index * size : (index + 1) * size]))
+    # A class is exact in `labels`, and may be rounded among the floats.
+    if entries.vector_size and not entries.labels[index]:
+        return " ".join(map(_number, entries.numbers(index)))
     return str(entries.labels[index]) if entries.has_labels else ""
 
 
@@ -53,4 +53,4 @@ def _number(value: float) -> str:
 
 
 def _quoted(path: str) -> str:
-    return '"' + path.replace('"', '""') + '"' if _NEEDS_QUOTES.search(path) else path
+    return in_quotes(path) if _NEEDS_QUOTES.search(path) else path

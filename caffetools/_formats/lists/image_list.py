@@ -59,6 +59,10 @@ class ImageList:
         """Whether some label is a fraction or several numbers, which `labels` cannot hold."""
         return self.vector_size > 1 or not all(map(float.is_integer, self.vectors))
 
+    def numbers(self, index: int) -> "array[float]":
+        """An entry's part of `vectors`."""
+        return self.vectors[index * self.vector_size : (index + 1) * self.vector_size]
+
     def where(self, index: int) -> str:
         """LIST:LINE and the path, to begin a message with."""
         return f"{self.name}:{self.lines[index]}: {os.fsdecode(self.paths[index])}"
@@ -157,7 +161,7 @@ class ImageList:
     def select(self, indices: Iterable[int]) -> "ImageList":
         """Some of the entries, in a list that a process in another folder can use."""
         part = ImageList(self.name, self.root.pinned())
-        size = part.vector_size = self.vector_size
+        part.vector_size = self.vector_size
         part.stack_size, part.has_labels = self.stack_size, self.has_labels
         for index in indices:
             part.paths.append(self.paths[index])
@@ -168,7 +172,7 @@ class ImageList:
             part.labels.append(self.labels[index])
             part.lines += self.lines[index : index + 1]  # a folder's entries have none
             part.positions.append(self.positions[index])
-            part.vectors += self.vectors[index * size : (index + 1) * size]
+            part.vectors += self.numbers(index)
             if self.masks:
                 part.masks.append(self.masks[index])
         return part

@@ -22,7 +22,7 @@ def list_line(path: bytes, label: int | str, root: Root) -> bytes | None:
     def exists(listed: str) -> bool:
         return root.find(path_bytes(listed)) is not None
 
-    forms = [(name, value), (_quote(name), value), (_quote(name), _quote(value))]
+    forms = [(name, value), (in_quotes(name), value), (in_quotes(name), in_quotes(value))]
     # A reader drops U+FEFF from the start of a file.
     for form in forms[1:] if name.startswith("\ufeff") else forms:
         text = " ".join(form) + "\n"
@@ -39,7 +39,7 @@ def write_class_names(path: Path, names: Mapping[int, str]) -> None:
     forms: list[Iterable[str]] = [
         wanted.values(),
         (f"{number} {name}" for number, name in wanted.items()),
-        (f"{number} {_quote(name)}" for number, name in wanted.items()),
+        (f"{number} {in_quotes(name)}" for number, name in wanted.items()),
     ]
     for lines in forms:
         path.write_bytes(path_bytes("".join(f"{line}\n" for line in lines)))
@@ -51,5 +51,5 @@ def write_class_names(path: Path, names: Mapping[int, str]) -> None:
     raise FormatError("The class names cannot be written one a line. Give them plainer names.")
 
 
-def _quote(text: str) -> str:
+def in_quotes(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from caffetools._base.types import StrPath
-from caffetools._formats.files import MAX_RECORD_BYTES, InputFile, SharedFile
+from caffetools._formats.files import MAX_RECORD_BYTES, InputFile
 from caffetools._formats.scratch import ScratchFile
 from caffetools._formats.webdataset.samples import TarMember, json_fields, samples_of
 from caffetools.errors import FormatError
@@ -66,7 +66,7 @@ class PlainCopies:
     @contextlib.contextmanager
     def first_reading(self, file: InputFile) -> Iterator[Read]:
         """For one walk over all of a shard's members."""
-        read = SharedFile(file).read
+        read = file.open().read
         if not (compression := compression_of(read(0, BLOCK))):
             yield read
             return

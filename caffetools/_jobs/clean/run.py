@@ -10,7 +10,7 @@ from typing import BinaryIO
 from caffetools._analysis.copies import Group, images_of, incomparable
 from caffetools._analysis.survey import Survey
 from caffetools._analysis.surveying import Depth, survey_of
-from caffetools._analysis.targets import first_other_key, other_count
+from caffetools._analysis.targets import check_pairing
 from caffetools._base.options import flag
 from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
@@ -174,10 +174,7 @@ def _judge(sources: list[Source], labels: Source | None, options: CleanOptions) 
             database.storage.verify()
             refuse_crnn(database, "cleaned")
     if labels is not None:
-        if mismatch := other_count(source, len(source), labels):
-            raise FormatError(mismatch)
-        if mismatch := first_other_key(source, labels):
-            log.warning("%s", mismatch)
+        check_pairing(source, labels)
     depth = Depth(decode=True, most_bad=sys.maxsize)
     compared = depth._replace(likenesses=bytearray() if options.similar else None)
     surveys = [survey_of(each, compared, progress, jobs) for each in sources]

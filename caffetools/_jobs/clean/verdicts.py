@@ -11,6 +11,7 @@ from caffetools._analysis.copies import (
     group_images,
     keys_of,
     repeats_in,
+    shared_images,
 )
 from caffetools._analysis.survey import NO_LABEL, Survey
 from caffetools._base.types import Array
@@ -60,10 +61,8 @@ class Verdicts:
         while len(kept := self.kept()) not in (0, before):
             ours, *others = group_images(self._surveys, similar=similar, among=kept)
             for number, theirs in enumerate(others, 1):
-                groups, first = np.unique(theirs.groups, return_index=True)
-                leaks = np.flatnonzero(np.isin(ours.groups, groups))
-                twins = theirs.indices[first[groups.searchsorted(ours.groups[leaks])]]
-                self.reject(kept[leaks], "leak", twins, number)
+                leaks, twins = shared_images(ours, theirs)
+                self.reject(leaks, "leak", twins, number)
             self._reject_repeats(ours, labels)
             before = len(kept if similar else self.kept())
 

@@ -1,6 +1,5 @@
 """The workers' part: an image and its annotation file to an AnnotatedDatum."""
 
-import hashlib
 from collections.abc import Sequence
 
 from caffetools._base.types import Shape
@@ -9,6 +8,7 @@ from caffetools._formats.boxes.files import AnnotationFiles, annotation_place
 from caffetools._formats.label_maps import LabelMap
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._jobs.convert_annoset.options import AnnosetOptions
+from caffetools._pipeline.identity import digest_of
 from caffetools._pipeline.made import Made
 from caffetools.errors import FormatError
 from caffetools.io._image_files import Stamp
@@ -31,7 +31,7 @@ class BoxAnnotator:
         self._drops_unknown = options.drop_unknown
         self._label_map, self._files = label_map, files
         facts = label_map and label_map.items, files.digest if files else ""
-        self.digest = hashlib.sha256(repr(facts).encode()).hexdigest()
+        self.digest = digest_of(facts)
 
     def annotate(
         self, made: Made, entries: ImageList, index: int, image: Recoded, stamps: list[Stamp]

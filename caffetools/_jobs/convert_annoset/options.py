@@ -33,7 +33,6 @@ class AnnosetOptions(ConvertOptions):
     max_dim: int = flag(0, "Shrink images whose longer side would be above N.")
 
     unlisted = (
-        "channels_last",
         *("label_db", "label_images", "mask_map", "ignore_label"),
         *("labels_file", "stack", "resize_mode", "channels_last"),
     )

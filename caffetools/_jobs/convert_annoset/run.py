@@ -1,5 +1,6 @@
 """convert_annoset, from its list and label map to convert_imageset's pipeline."""
 
+from caffetools._formats.label_maps import display_names
 from caffetools._jobs.convert_annoset.annotator import BoxAnnotator
 from caffetools._jobs.convert_annoset.inputs import choose_label_map, read_annotated
 from caffetools._jobs.convert_annoset.options import AnnosetOptions
@@ -15,5 +16,5 @@ def convert_annoset(options: AnnosetOptions) -> ConvertReport:
         return convert(options, read_entries(options), BoxAnnotator(options, None, None))
     entries, files = read_annotated(options)
     label_map = choose_label_map(files, options)
-    names = {item.label: item.display_name for item in label_map.items} if label_map else None
+    names = display_names(label_map.items) if label_map else None
     return convert(options, entries, BoxAnnotator(options, label_map, files), names)

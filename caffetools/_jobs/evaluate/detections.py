@@ -83,7 +83,7 @@ class DetectionJudge(Judge[list[_Image]]):
         try:
             boxes = chunk.codec.parse(chunk.items[row]).boxes
         except FormatError as error:
-            raise type(error)(f"{chunk.where(row)}: {error}.") from None
+            raise chunk.located(error, row) from None
         if boxes is None:
             raise FormatError(
                 f"{chunk.where(row)} has no boxes, but {self.predictor.model.path} is a detector. "

@@ -83,7 +83,7 @@ class MaskJudge(Judge[list[_Findings]]):
                 mask = self._true_mask(run.start + row)
                 truth = self._framed(mask, batch.sizes[row], scores.shape[2:])
             except FormatError as error:
-                raise type(error)(f"{run.chunk.where(row)}: {str(error).rstrip('.')}.") from None
+                raise run.chunk.located(error, row) from None
             yield _aligned(truth, scores[row])
 
     def _framed(self, mask: Array, image_size: tuple[int, ...], output: tuple[int, ...]) -> Array:

@@ -4,6 +4,7 @@ import os
 
 from caffetools._formats.boxes.annotated_list import ends_in_annotations, read_annotated_list
 from caffetools._formats.boxes.source import BoxSource
+from caffetools._formats.label_maps import display_names
 from caffetools._formats.lists.labels_file import given_label_map, read_class_names
 from caffetools._formats.meaning import named_by
 from caffetools._formats.recognise import open_source, recognise
@@ -37,12 +38,9 @@ def _open_detection_list(model: Model, options: EvaluateOptions) -> Source:
     if path:
         label_map = given_label_map(path, options.list_encoding)
         files.use(label_map)
-        names = {item.label: item.display_name for item in label_map.items}
+        names = display_names(label_map.items)
     elif files.label_type != "txt":  # whose files hold the labels themselves
         raise OptionError(
             f"The boxes of {entries.name} need the net's label map. Pass it as --labels_file."
         )
-    order = range(len(entries))
-    return BoxSource(
-        entries, order, entries.positions, class_names=names, files=files, label_map=label_map
-    )
+    return BoxSource.in_list_order(entries, class_names=names, files=files, label_map=label_map)

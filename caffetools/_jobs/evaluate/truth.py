@@ -5,7 +5,6 @@ from typing import BinaryIO
 from caffetools._analysis.contents import IGNORED
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
-from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.labels_file import read_class_names
 from caffetools._formats.source import Source
 from caffetools._jobs.evaluate.classes import ClassJudge
@@ -18,10 +17,7 @@ from caffetools._jobs.evaluate.predictor import Predictor
 from caffetools._loader.targets import LabelDatabase
 from caffetools._nets.model import Model
 from caffetools.errors import FormatError, OptionError
-from caffetools.io._images.codecs import turn
-from caffetools.io._images.headers import exif_orientation
-from caffetools.io._images.masks import class_numbers
-from caffetools.io._images.tiff import is_tiff
+from caffetools.io._images.masks import upright_class_numbers
 
 _VOC_OVERLAP = 0.5
 _FLAGS_OF_TASKS = {
@@ -98,7 +94,7 @@ def _check_labels(source: Source, net: str) -> None:
             f"{source.name} has no labels to compare with. Give each class a folder, or each line "
             "a label. `caffetools classify` gives the predictions alone."
         )
-    if files.masks or not _are_whole_labels(files):
+    if files.masks or files.has_numbers:
         raise FormatError(
             f"{source.name} has masks, fractions or several numbers as its labels, but {net} "
             "gives one class for each image."
@@ -131,10 +127,6 @@ def _check_names(source: Source, predictor: Predictor, options: EvaluateOptions)
         )
 
 
-def _are_whole_labels(files: ImageList) -> bool:
-    return files.vector_size <= 1 and all(value.is_integer() for value in files.vectors)
-
-
 def _true_masks(source: Source, label_db: LabelDatabase | None, model: Model) -> TrueMask:
     if label_db is not None:
         return label_db.read
@@ -147,11 +139,8 @@ def _true_masks(source: Source, label_db: LabelDatabase | None, model: Model) ->
 
     def listed_mask(index: int) -> Array:
         try:
-            file = files.root.read(files.masks[index])
-            mask = class_numbers(file, [])
+            return upright_class_numbers(files.root.read(files.masks[index]))
         except FormatError as error:
             raise type(error)(f"its mask: {error}") from None
-        # It is made upright, as its image is. Every reader turns a TIFF itself.
-        return (mask if is_tiff(file) else turn(mask, exif_orientation(file)))[None]
 
     return listed_mask

@@ -15,6 +15,7 @@ from caffetools._analysis.problems import Problem, Verdict
 from caffetools._base.reports import Report
 from caffetools._base.types import Progress
 from caffetools._base.wording import first_few
+from caffetools._formats.boxes.path_index import spelling
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.list_reader import read_list
@@ -138,23 +139,20 @@ def label_kind(entries: ImageList) -> str:
 def _repeated(entries: ImageList) -> Iterator[Repeated]:
     """First those whose labels differ. It goes by hashes: a dictionary of paths would be large."""
 
-    def spelling(index: int) -> bytes:
-        paths = (path.replace(b"\\", b"/") for path in entries.images(index))
-        return b"\0".join(map(os.path.normpath, paths))
+    def images(index: int) -> bytes:
+        return b"\0".join(map(spelling, entries.images(index)))
 
     def label(index: int) -> bytes:
-        size = entries.vector_size
-        vector = entries.vectors[index * size : (index + 1) * size]
-        return entries.masks[index] if len(entries.masks) else vector.tobytes()
+        return entries.masks[index] if entries.masks else entries.numbers(index).tobytes()
 
-    hashes = np.fromiter((hash(spelling(index)) for index in range(len(entries))), np.int64)
+    hashes = np.fromiter((hash(images(index)) for index in range(len(entries))), np.int64)
     _, first, group, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
     suspects = np.flatnonzero(sizes[group] > 1)
     suspects = suspects[np.argsort(first[group[suspects]], kind="stable")]
     for conflicts in (True, False):
-        for _, run in itertools.groupby(suspects.data, spelling):
+        for _, run in itertools.groupby(suspects.data, images):
             indices = list(run)
             if len(indices) > 1 and conflicts == (len(set(map(label, indices))) > 1):
                 lines = [entries.lines[index] for index in indices]

@@ -50,7 +50,7 @@ def classes_of(
         return Classes(gathered(source, _box_labels, 1), names)
     if files and files.masks:
         return Classes(gathered(source, _listed_mask_labels, options.jobs), names)
-    labels = np.frombuffer(survey.labels, np.int64)
+    labels = survey.label_array()
     if label_db is not None and not labels[has_image].any():
         return Classes(gathered(label_db, _target_labels, options.jobs), names)
     if files and files.vector_size and not np.array_equal(files.vectors, labels.astype(np.float32)):
@@ -80,7 +80,7 @@ def _labels_of_each(
             try:
                 found.append(labels_of(chunk, row) if has_image[start + row] else ())
             except FormatError as error:
-                raise type(error)(f"{chunk.where(row)}: {str(error).rstrip('.')}.") from None
+                raise chunk.located(error, row) from None
         return found
 
     with map_ordered(work, numbered(scan(records, options.progress)), jobs=jobs) as results:

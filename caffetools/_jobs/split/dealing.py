@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffetools._base.shuffling import shuffled_indices
 from caffetools._base.types import Array
 from caffetools._jobs.split.ledger import Holding, Ledger
 from caffetools._jobs.split.strata import Strata
@@ -31,9 +32,8 @@ def deal(strata: Strata, groups: Array, placed: Array, shares: Sequence[float], 
     is_free = placed == UNPLACED
     if not is_free.any():
         return placed
-    # RandomState's stream is frozen, so a seed means the same parts in every NumPy.
     numbers, group_of_free = np.unique(groups[is_free], return_inverse=True)
-    shuffled = np.random.RandomState(seed).permutation(len(numbers)).astype(np.int32)
+    shuffled = shuffled_indices(len(numbers), seed).astype(np.int32)
     group_of = np.full(len(placed), UNPLACED, np.int32)
     group_of[is_free] = shuffled[group_of_free]
     del numbers, group_of_free, shuffled

@@ -1,7 +1,6 @@
 """What goes into OUT_DIR, and what may be replaced there. Other files in it are left alone."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from caffetools._base.outputs import ANY_FILE, Outputs
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
+from caffetools._formats.files import sha256_of
 from caffetools._formats.recognise import FORMATS
 from caffetools._formats.recordio import RecordIoSink
 from caffetools._formats.source import Source
@@ -96,7 +96,7 @@ class OutDir:
                 raise CaffeToolsError(
                     f"{self.path(name)} exists{without}. Pass --overwrite to replace it."
                 )
-            if written.get(name) and path.is_file() and hash_of(path) != written[name]:
+            if written.get(name) and path.is_file() and sha256_of(path) != written[name]:
                 raise CaffeToolsError(
                     f"{self.path(name)} has been edited since the split. --update --overwrite "
                     "writes it anew, with every record in its old part."
@@ -166,8 +166,3 @@ def _holds_something(path: Path) -> bool:
 
 def _as_set(records: Array) -> Array:
     return np.sort(whole_identities(records) + records["part"].astype(np.uint64))
-
-
-def hash_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

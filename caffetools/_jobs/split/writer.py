@@ -7,6 +7,7 @@ import numpy as np
 from caffetools._base.outputs import ANY_FILE, Outputs
 from caffetools._base.types import Array, Progress
 from caffetools._base.wording import first_few, log
+from caffetools._formats.files import sha256_of
 from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.entry_lines import lines_of
 from caffetools._formats.lists.image_list import ImageList
@@ -22,7 +23,7 @@ from caffetools._jobs.split.dealing import LEFT_OUT
 from caffetools._jobs.split.note import NAME, Note, Settings
 from caffetools._jobs.split.opening import Whole
 from caffetools._jobs.split.options import SplitOptions
-from caffetools._jobs.split.out_dir import CLASS_NAMES, LABEL_MAP, RECORDIO, OutDir, hash_of
+from caffetools._jobs.split.out_dir import CLASS_NAMES, LABEL_MAP, RECORDIO, OutDir
 from caffetools._jobs.split.placing import Placement
 from caffetools._pipeline.loop import from_offset
 from caffetools._pipeline.transfer import write_unchanged
@@ -115,7 +116,7 @@ class PartsWriter:
     def _write_note(self, placement: Placement) -> None:
         texts = self._texts
         files = {
-            name: hash_of(texts[name]) if name in texts else None for name in self._out_dir.files
+            name: sha256_of(texts[name]) if name in texts else None for name in self._out_dir.files
         }
         present = int((placement.parts != LEFT_OUT).sum())
         settings, path = Settings.of(self._options), self._out_dir.folder / NAME

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from caffetools._base.outputs import is_stream
+from caffetools._base.shuffling import shuffled_indices
 from caffetools._base.wording import log
 from caffetools._formats.folders import Folder, read_folder
 from caffetools._formats.images import FileSource
@@ -78,10 +79,9 @@ def check_key_lengths(entries: ImageList) -> None:
 def make_plan(entries: ImageList, seed: int | None) -> FileSource:
     """The list's own order, or shuffled by `seed`."""
     if seed is None:
-        return FileSource(entries, range(len(entries)), entries.positions)
+        return FileSource.in_list_order(entries)
     log.info("Shuffling data")
-    # RandomState's stream is frozen, so a seed means the same order in every NumPy.
-    order = np.random.RandomState(seed).permutation(len(entries))
+    order = shuffled_indices(len(entries), seed)
     return FileSource(entries, order.data, range(len(entries)))
 
 

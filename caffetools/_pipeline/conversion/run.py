@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from caffetools._base.outputs import refuse_overlap
 from caffetools._base.reports import ShapeCount, shape_counts
+from caffetools._base.shuffling import new_seed
 from caffetools._base.wording import log
 from caffetools._formats.images import FileSource
 from caffetools._formats.lists.image_list import ImageList
@@ -139,8 +140,11 @@ def _finished_shard(request: _Request) -> ConvertReport | None:
 
 def _put_in_order(request: _Request, earlier_seed: int | None) -> _Order:
     options, entries, annotator, _ = request
-    seeds = options.seed, earlier_seed, int.from_bytes(os.urandom(4))
-    seed = next(seed for seed in seeds if seed is not None) if options.shuffle else None
+    seed = None
+    if options.shuffle:
+        seed = earlier_seed if options.seed is None else options.seed
+        if seed is None:
+            seed = new_seed()
     whole = make_plan(entries, seed)
     log.info("A total of %d images.", len(whole))
     own = shard_of(whole, *options.part) if options.part else whole

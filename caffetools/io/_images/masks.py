@@ -54,6 +54,14 @@ def class_numbers(file: bytes, notices: list[str]) -> Array:
     return as_ids(mask)
 
 
+def upright_class_numbers(file: bytes) -> Array:
+    """A mask as 1×H×W, turned by its EXIF orientation as its image is when it is decoded."""
+    mask = class_numbers(file, [])
+    if not is_tiff(file):  # which every reader has turned already
+        mask = codecs.turn(mask, exif_orientation(file))
+    return mask[None]
+
+
 def _colours(file: bytes, notices: list[str]) -> Array:
     return as_colours(_decoded(file, notices))
 
