@@ -53,4 +53,4 @@ def augment(options: AugmentOptions) -> TensorReport:
         if str(steps[name]).lower() == "imagenet":
             steps[name] = True
     augmenter = create_augmenter(**steps, seed=options.seed)
-    return write_tensors(options, augmenter, [options.stats], copies=options.copies)
+    return write_tensors(options, augmenter, copies=options.copies)

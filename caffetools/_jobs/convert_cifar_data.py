@@ -13,7 +13,7 @@ from caffetools._formats.classic import as_chunks, cifar_batch
 from caffetools._formats.database import DatabaseSink
 from caffetools._formats.sink import Writing
 from caffetools._jobs.job import job
-from caffetools._pipeline.loop import Computed, from_offset, write_all
+from caffetools._pipeline.loop import from_offset, write_computed
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._archives.roots import ArchiveRoot, open_root
 
@@ -54,7 +54,7 @@ def convert_cifar_data(options: CifarOptions) -> CifarReport:
             counts[path] = sum(len(batches[name][1]) for name in names)
             chunks = as_chunks(map(batches.pop, names), source, _KEY_DIGITS)
             progress = from_offset(options.progress, sum(counts.values()) - counts[path], total)
-            write_all(Computed(source, chunks, counts[path]), sink, progress)
+            write_computed(source, chunks, counts[path], [sink], progress)
         outputs.publish()
     return CifarReport(options.backend, counts)
 

@@ -20,7 +20,7 @@ from caffetools._nets.blob_names import find_blob
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
 from caffetools._nets.runtime import check_gpu
-from caffetools._pipeline.loop import Computed, write_records
+from caffetools._pipeline.loop import write_computed
 from caffetools._pipeline.made import Ready
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._datum import array_to_datum
@@ -74,9 +74,8 @@ def extract_features(options: FeatureOptions) -> FeatureReport:
     with Outputs(*options.inputs, *sources, overwrite=options.overwrite) as outputs:
         sinks = [DatabaseSink(outputs, path, options.backend, Writing()) for path in paths]
         chunks = _chunks(model, found, gpu, options)
-        write_records(Computed(model.path, chunks, None), sinks)
-        for features, sink in zip(found, sinks, strict=True):
-            sink.finish()
+        write_computed(model.path, chunks, None, sinks)
+        for features in found:
             log.info(
                 "Extracted features of %d query images for feature blob %s",
                 features.count,

@@ -80,5 +80,5 @@ def transform(options: TransformOptions) -> TransformReport:
             log.warning("%s: not applied to a database: new_height, new_width.", prototxt)
     settings = {"phase": phase, **inherited, **flags}
     transformer = DataTransformer(**settings, seed=options.seed)
-    done = write_tensors(options, transformer, [prototxt, settings.get("mean_file")], resize=resize)
+    done = write_tensors(options, transformer, mean_file=settings.get("mean_file"), resize=resize)
     return TransformReport(**vars(done), transform_param=settings, ignored=ignored)

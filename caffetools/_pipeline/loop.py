@@ -28,7 +28,7 @@ Rekey = Callable[[Sequence[Buffer], int], list[bytes]]
 """New keys for these, given how many records were written before them."""
 
 
-class Computed:
+class _Computed:
     """Records that exist only as they are written, such as a net's results."""
 
     def __init__(self, name: str, chunks: Iterable[Chunk], count: int | None) -> None:
@@ -44,7 +44,7 @@ class Computed:
             start += len(chunk)
 
     def where(self, index: int) -> str:
-        """Only of the latest chunk, so such records are written with one job."""
+        """Only the latest chunk is kept, which is why `write_computed` uses one job."""
         assert self._latest is not None
         start, chunk = self._latest
         return chunk.where(index - start)
@@ -68,7 +68,7 @@ class Workers:
 
 
 def write_records(
-    source: Source | Computed,
+    source: Source | _Computed,
     sinks: Sequence[Sink],
     changes: Changes = Changes(),
     workers: Workers = Workers(),
@@ -99,6 +99,8 @@ def write_records(
                 _store(step, sinks, changes.rekeys, state.tally.written, watch)
             if changes.relabelling and step.relabelling:
                 changes.relabelling.merge(step.relabelling)
+            # The watch's tally spans all shards, and counts the step that ends a run. This one
+            # has only what these sinks hold.
             state.tally.merge(step.tally)
             state.sums.merge(step.sums)
             if resumable:
@@ -108,10 +110,17 @@ def write_records(
     return state
 
 
-def write_all(source: Source | Computed, sink: Sink, progress: Progress = no_progress) -> None:
-    """The loop at its plainest, to the end."""
-    write_records(source, [sink], progress=progress)
-    sink.finish()
+def write_computed(
+    name: str,
+    chunks: Iterable[Chunk],
+    count: int | None,
+    sinks: Sequence[Sink],
+    progress: Progress = no_progress,
+) -> None:
+    """Write records that come from no Source, and finish the sinks. `name` is for messages."""
+    write_records(_Computed(name, chunks, count), sinks, workers=Workers(jobs=1), progress=progress)
+    for sink in sinks:
+        sink.finish()
 
 
 def from_offset(progress: Progress, offset: int, total: int) -> Progress:
@@ -139,7 +148,7 @@ def _store(
 
 @contextlib.contextmanager
 def _steps(
-    source: Source | Computed, work: Work, workers: Workers, done: int, first_place: int
+    source: Source | _Computed, work: Work, workers: Workers, done: int, first_place: int
 ) -> Iterator[Iterator[Step]]:
     """The steps after the first `done` records, in order, whoever works on them."""
     mapping: contextlib.AbstractContextManager[Iterator[Step]]

@@ -12,7 +12,7 @@ from caffetools._formats.classic import as_chunks
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.recognise import open_dataset_sink
 from caffetools._formats.sink import Writing
-from caffetools._pipeline.loop import Computed, write_all
+from caffetools._pipeline.loop import write_computed
 
 
 @dataclasses.dataclass
@@ -41,6 +41,6 @@ def write_batches(
             outputs, options.destination, Writing(), backend=options.backend, like=usual_backend
         )
         name = os.fspath(options.images)
-        write_all(Computed(name, as_chunks(batches, name, DIGITS), count), sink, options.progress)
+        write_computed(name, as_chunks(batches, name, DIGITS), count, [sink], options.progress)
         outputs.publish()
     return sink.format

@@ -19,7 +19,7 @@ from caffetools._formats.source import Source
 from caffetools._formats.wrappers import Selected
 from caffetools._loader.blocks import Block
 from caffetools._loader.loader import Loader
-from caffetools._pipeline.loop import Computed, write_all
+from caffetools._pipeline.loop import write_computed
 from caffetools._report.drawing import open_picture
 from caffetools._report.preview import PREVIEW_RECORDS, check_preview_size, draw_preview
 from caffetools._transforms.recipe import Recipe
@@ -66,12 +66,12 @@ class TensorReport(Report):
 def write_tensors(
     options: TensorOptions,
     recipe: Recipe,
-    inputs: Iterable[StrPath | None],
     *,
+    mean_file: StrPath | None = None,
     resize: Resize | None = None,
     copies: int = 1,
 ) -> TensorReport:
-    """`inputs` are the other files that were read, which the output must not replace."""
+    """`mean_file` is kept from being replaced, like the paths in `options`."""
     output, shapes = os.fspath(options.output), set[tuple[int, ...]]()
     is_preview = format_named(output) == "image"
     if is_preview and extension_of(output) != "png":
@@ -81,7 +81,7 @@ def write_tensors(
     with (
         _open_chosen(options, resize, limit) as source,
         Outputs(
-            *options.inputs, *inputs, source.storage.files_like, overwrite=options.overwrite
+            *options.inputs, mean_file, source.storage.files_like, overwrite=options.overwrite
         ) as outputs,
     ):
         sink = (
@@ -106,7 +106,7 @@ def write_tensors(
 
         if sink:
             chunks = _chunks(counted_blocks(), sink, _key_maker(source, options.shuffle, copies))
-            write_all(Computed(source.name, chunks, total), sink)
+            write_computed(source.name, chunks, total, [sink])
         else:
             check_preview_size(total + len(source))
             open_picture(outputs, output)(draw_preview(counted_blocks(), copies, recipe._colour))
