@@ -14,7 +14,7 @@ from caffetools._analysis.copies import Group
 from caffetools._analysis.findings import Gaps
 from caffetools._analysis.fingerprint import fingerprint_of
 from caffetools._analysis.problems import Problem, Verdict
-from caffetools._analysis.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
+from caffetools._analysis.survey import NOT_A_DATUM, BadRecord, Survey, is_beyond_caffe
 from caffetools._base.reports import Report, ShapeCount, shape_counts
 from caffetools._base.types import Shape
 from caffetools._base.wording import first_few
@@ -115,7 +115,7 @@ def summarise(
     for form, count in survey.forms.items():
         formats[form.format] += count
     labels = survey.label_array()
-    labels = labels[labels != NO_LABEL]
+    labels = labels[labels != NOT_A_DATUM]
     is_database = source.codec.holds_values
     contents, files = survey.contents, source.image_files
     report = DatasetReport(

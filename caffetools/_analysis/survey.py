@@ -13,7 +13,7 @@ from caffetools._base.types import Array, Shape
 from caffetools._formats.keys import lacks_zeros
 from caffetools.io._images.record_facts import Form
 
-NO_LABEL = 2**31  # in place of the label of a record that is no Datum
+NOT_A_DATUM = 2**31  # in place of the label of a record that is no Datum
 
 
 @dataclasses.dataclass

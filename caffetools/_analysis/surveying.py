@@ -12,7 +12,7 @@ import numpy as np
 from caffetools._analysis.findings import MOST_NAMED
 from caffetools._analysis.fingerprint import block_digest, blocks
 from caffetools._analysis.image_digest import DIGEST_BYTES, image_digest
-from caffetools._analysis.survey import NO_LABEL, BadRecord, Survey, is_beyond_caffe
+from caffetools._analysis.survey import NOT_A_DATUM, BadRecord, Survey, is_beyond_caffe
 from caffetools._base.parallel import map_ordered
 from caffetools._base.spans import copies, joined
 from caffetools._base.types import Array, Progress, Shape
@@ -147,8 +147,8 @@ class _BlockSurvey:
             record = codec.parse(item)
         except FormatError as error:
             is_file = isinstance(error, ImageError)  # a listed file that cannot be read
-            part.labels.append(_label(codec, item) if is_file else NO_LABEL)
-            self._note_bad(row, str(error), is_datum=part.labels[-1] != NO_LABEL)
+            part.labels.append(_label(codec, item) if is_file else NOT_A_DATUM)
+            self._note_bad(row, str(error), is_datum=part.labels[-1] != NOT_A_DATUM)
             return _Image()
         part.labels.append(record.label)
         part.annotated += record.annotated
@@ -192,7 +192,7 @@ def _label(codec: Codec, item: Any) -> int:
     try:
         return codec.label(item)
     except FormatError:
-        return NO_LABEL
+        return NOT_A_DATUM
 
 
 def _examine(record: Record, decode: bool) -> tuple[Form, Array | None, str | None]:

@@ -14,7 +14,7 @@ from caffetools._formats.chunks import Chunk, parsed_extras
 from caffetools._formats.keys import DIGITS
 from caffetools._formats.names_note import read_names, write_names
 from caffetools._formats.reading import Reading
-from caffetools._formats.sink import ResumableSink, Rows, Writing
+from caffetools._formats.sink import ResumableSink, RowKeys, Writing
 from caffetools._formats.source import FormatSource, Names, Source, Stores
 from caffetools.db._numbering import Keys, Scan
 from caffetools.db._reader import Reader, ReaderViews
@@ -222,9 +222,9 @@ class DatabaseSink(ResumableSink):
     def loses(self, chunk: Chunk) -> set[str]:
         return chunk.codec.lost_in_values(chunk.items)
 
-    def write(self, chunk: Rows, encoded: Sequence[Buffer]) -> None:
-        self.store.put_many(zip(map(bytes, chunk.keys), encoded, strict=True))
-        self._count += len(chunk)
+    def write(self, rows: RowKeys, encoded: Sequence[Buffer]) -> None:
+        self.store.put_many(zip(map(bytes, rows.keys), encoded, strict=True))
+        self._count += len(rows)
 
     def finish(self) -> None:
         self.store.finish()

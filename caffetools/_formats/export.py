@@ -20,7 +20,7 @@ from caffetools._formats.keys import without_number
 from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.lines import IMAGE_NAME_END
 from caffetools._formats.lists.writing import write_class_names
-from caffetools._formats.sink import Rows, Sink, Writing
+from caffetools._formats.sink import RowKeys, Sink, Writing
 from caffetools.errors import FormatError
 from caffetools.io._images.codecs import encode
 from caffetools.io._images.record_facts import form_of, is_numbers
@@ -99,8 +99,8 @@ class FolderSink(Sink):
     def loses(self, chunk: Chunk) -> set[str]:
         return super().loses(chunk) - {"boxes"}
 
-    def write(self, chunk: Rows, encoded: list[_Entry]) -> None:
-        for key, (file, boxes, target) in zip(map(bytes, chunk.keys), encoded, strict=True):
+    def write(self, rows: RowKeys, encoded: list[_Entry]) -> None:
+        for key, (file, boxes, target) in zip(map(bytes, rows.keys), encoded, strict=True):
             names = map(str.encode, file_names(key, self.extensions.total(), file.extension))
             name = next(name for name in names if self._create(name, file.content))
             label = b"%d" % file.label if target is None else self._write_target(key, target)

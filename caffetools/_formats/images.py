@@ -150,7 +150,7 @@ class Resized(Wrapper):
         return Chunk(self._codec, chunk.keys, chunk.items)
 
     def _around(self, inner: Source) -> Source:
-        return resized(inner, self._resize)
+        return resized_files(inner, self._resize)
 
 
 class _ResizedFiles(Codec):
@@ -176,7 +176,7 @@ class _ResizedFiles(Codec):
         return self._files.extras(items)
 
 
-def resized(source: Source, resize: Resize) -> Resized:
+def resized_files(source: Source, resize: Resize) -> Resized:
     if not isinstance(source, FileSource):
         raise OptionError(
             f"Only image files are resized, and {source.name} is a database or another set of "

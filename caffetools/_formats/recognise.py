@@ -201,7 +201,7 @@ def open_source(
             f"The backend of {name} is {source.storage.format}, not {backend}. Leave out --backend."
         )
     if resize:
-        source = _load("images:resized")(source, resize)
+        source = _load("images:resized_files")(source, resize)
     if "split" in found.uses and not source.split:
         source = _chosen_split(source, reading)
     if reading.class_names and reading.meets_by_name:

@@ -13,7 +13,7 @@ from caffetools._base.types import Array
 from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import DATASET_FILE, FileDataset, InputFile
 from caffetools._formats.reading import Reading
-from caffetools._formats.sink import Rows, Sink
+from caffetools._formats.sink import RowKeys, Sink
 from caffetools._formats.source import Source
 from caffetools.errors import FormatError
 from caffetools.io._records.record import IMAGE_START, Box, Record, label_values, labelled
@@ -169,7 +169,7 @@ class RecordIoSink(Sink):
         assert isinstance(chunk.codec, RecordIoSource)
         return tuple(map(chunk.codec.frames, chunk.items))
 
-    def write(self, chunk: Rows, encoded: Sequence[bytes]) -> None:
+    def write(self, rows: RowKeys, encoded: Sequence[bytes]) -> None:
         for frames in encoded:
             self._index.write(b"%d\t%d\n" % (self._count, self._file.tell()))
             self._file.write(frames)

@@ -47,8 +47,8 @@ class Writing(NamedTuple):
 
 
 @dataclasses.dataclass
-class Rows:
-    """The records that a Sink is to write."""
+class RowKeys:
+    """The keys of the records that a Sink is to write, and their places for messages."""
 
     keys: Sequence[Buffer]
     places: Sequence[int]
@@ -87,7 +87,7 @@ class Sink(ABC):
         """The costly part, on any thread. A list has a result or a FormatError for each row."""
 
     @abstractmethod
-    def write(self, chunk: Rows, encoded: Any) -> None:
+    def write(self, rows: RowKeys, encoded: Any) -> None:
         """Store sound rows, in order and on one thread."""
 
     @abstractmethod

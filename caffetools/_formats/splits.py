@@ -42,7 +42,7 @@ def split_in(text: str) -> str | None:
     )
 
 
-def in_order(splits: Mapping[str, Value]) -> dict[str, Value]:
+def training_first(splits: Mapping[str, Value]) -> dict[str, Value]:
     """Training first, and unusual names last."""
     names = [name for name in _ORDER if name in splits] + sorted(splits.keys() - set(_ORDER))
     return {name: splits[name] for name in names}

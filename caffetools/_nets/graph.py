@@ -161,7 +161,7 @@ class LayerView:
         return axis % rank
 
 
-class Step(LayerView):
+class OnnxStep(LayerView):
     """One layer being translated to ONNX."""
 
     def __init__(

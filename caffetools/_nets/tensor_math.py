@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from caffetools._nets.graph import Dims, Step, Tensor
+from caffetools._nets.graph import Dims, OnnxStep, Tensor
 
 FLOAT, INT64, DOUBLE = 1, 7, 11  # ONNX's numbers for the types
 LOWEST = float(np.finfo(np.float32).min)
@@ -38,7 +38,7 @@ Operand: TypeAlias = "Term | Tensor | ArrayLike"
 class Term:
     """A number that meets a Term must be of its kind: `2.0` for floats, `2` for whole numbers."""
 
-    def __init__(self, step: Step, value: Tensor | ArrayLike) -> None:
+    def __init__(self, step: OnnxStep, value: Tensor | ArrayLike) -> None:
         self._step = step
         self._tensor = value if isinstance(value, Tensor) else step.constant(value)
 
@@ -107,11 +107,11 @@ def join(terms: Sequence[Term], axis: int) -> Term:
     return terms[0].op("Concat", *terms[1:], axis=axis)
 
 
-def width_and_height(step: Step, image: Tensor) -> Term:
+def width_and_height(step: OnnxStep, image: Tensor) -> Term:
     return Term(step, step.sizes(image, 2)).pick([1, 0]).cast(FLOAT)
 
 
-def grid(step: Step, image: Tensor) -> Term:
+def grid(step: OnnxStep, image: Tensor) -> Term:
     """The column and the row of each of an image's positions, row by row: HW×1×2 floats."""
     if not step.graph.free_size:
         rows, columns = np.indices(image.shape[2:], np.float32).reshape(2, -1, 1)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from caffetools import proto
-from caffetools._nets.graph import Dims, Graph, Node, Step, Tensor
+from caffetools._nets.graph import Dims, Graph, Node, OnnxStep, Tensor
 from caffetools._nets.layers import (
     arithmetic,
     detections,
@@ -23,7 +23,7 @@ from caffetools._nets.layers import (
 from caffetools._nets.weights import Weights
 from caffetools.errors import FormatError
 
-Translation = Callable[[Step], list[Tensor]]
+Translation = Callable[[OnnxStep], list[Tensor]]
 
 _DEPTHWISE = (
     "ConvolutionDepthwise",
@@ -123,7 +123,7 @@ def translate(
         try:
             _check_wiring(layer, graph)
             translation = replaced.get(layer.type) or translation_of(layer) or SCORES[layer.type]
-            tops = graph.tops[number] = translation(Step(graph, layer, layers, weights))
+            tops = graph.tops[number] = translation(OnnxStep(graph, layer, layers, weights))
             if len(tops) != len(layer.top):
                 raise FormatError(f"it lists {len(layer.top)} tops, but makes {len(tops)}")
         except FormatError as error:

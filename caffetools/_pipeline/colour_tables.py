@@ -22,7 +22,7 @@ _CHANNEL_TITLE = re.compile(r"(?<![a-z])(r|g|b|red|green|blue|rgb|bgr)(?![a-z])"
 _CELL_END = re.compile(r"""[\s,;|"'()\[\]]+""")
 _CHANNEL_VALUE = re.compile(r"-?\d{1,3}(\.\d+)?")
 
-Line = tuple[int, str]  # its number in the file, and its text
+NumberedLine = tuple[int, str]  # its number in the file, and its text
 
 
 class ColourTable(NamedTuple):
@@ -40,7 +40,7 @@ def has_colour(text: str) -> bool:
     return bool(_COLOUR.search(text))
 
 
-def parse_colour_table(file_name: str, lines: Sequence[Line]) -> ColourTable:
+def parse_colour_table(file_name: str, lines: Sequence[NumberedLine]) -> ColourTable:
     """A row is a class, numbered by its place unless the table has a column of numbers."""
     first = next(index for index, (_, text) in enumerate(lines) if _is_meant_as_row(text))
     is_bgr = _says_bgr(" ".join(text for _, text in lines[:first]))

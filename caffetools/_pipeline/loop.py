@@ -10,7 +10,7 @@ from caffetools._base.types import Buffer, Progress, no_progress
 from caffetools._formats.access import require_all_read
 from caffetools._formats.chunks import Chunk
 from caffetools._formats.relabelled import Relabelling
-from caffetools._formats.sink import ResumableSink, Rows, Sink
+from caffetools._formats.sink import ResumableSink, RowKeys, Sink
 from caffetools._formats.source import Source
 from caffetools._pipeline.checkpoint import Checkpoint
 from caffetools._pipeline.making import Maker
@@ -143,7 +143,7 @@ def _store(
     for number, (sink, (keys, content)) in enumerate(zip(sinks, step.encoded, strict=True)):
         if rekeys and sink.needs_keys:
             keys = rekeys[number](keys, written)
-        sink.write(Rows(keys, step.places, watch.where), content)
+        sink.write(RowKeys(keys, step.places, watch.where), content)
 
 
 @contextlib.contextmanager

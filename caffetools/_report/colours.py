@@ -7,30 +7,30 @@ import numpy as np
 
 from caffetools._analysis.contents import IGNORED
 
-Colour = tuple[int, int, int]  # red, green, blue
+Rgb = tuple[int, int, int]  # red, green, blue
 
-BLACK: Colour = (0, 0, 0)
-WHITE: Colour = (255, 255, 255)
-ALARM: Colour = (255, 0, 0)  # of a bad box
+BLACK: Rgb = (0, 0, 0)
+WHITE: Rgb = (255, 255, 255)
+ALARM: Rgb = (255, 0, 0)  # of a bad box
 _PALETTE_SIZE = 128
 _BRIGHTNESS = (0.299, 0.587, 0.114)  # of red, green and blue
 
 
-def class_colour(label: int) -> Colour:
+def class_colour(label: int) -> Rgb:
     return _palette()[(label - 1) % _PALETTE_SIZE]
 
 
-def mask_colour(label: int) -> Colour:
+def mask_colour(label: int) -> Rgb:
     return {0: BLACK, IGNORED: WHITE}.get(label) or class_colour(label)
 
 
-def ink_on(colour: Colour) -> Colour:
+def ink_on(colour: Rgb) -> Rgb:
     """Black or white, whichever is easier to read on it."""
     return BLACK if np.dot(colour, _BRIGHTNESS) > 135 else WHITE
 
 
 @functools.cache
-def _palette() -> list[Colour]:
+def _palette() -> list[Rgb]:
     """Each colour is the one that looks least like all before it, by its distance in CIELAB."""
     levels = np.arange(0, 256, 17)
     colours = np.stack(np.meshgrid(levels, levels, levels), -1).reshape(-1, 3)

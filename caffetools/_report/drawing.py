@@ -93,7 +93,7 @@ def with_names(image: Array, tags: Iterable[name_tags.Tag]) -> Array:
     picture = Image.fromarray(image).convert("RGB")
     pen, font = ImageDraw.Draw(picture), _font(_zoom(image) * _FONT_SIZE)
     line = _zoom(image) * _LINE_HEIGHT
-    placed = name_tags.place(tags, picture.size, line, lambda name: font.getlength(name) + 4)
+    placed = name_tags.place_tags(tags, picture.size, line, lambda name: font.getlength(name) + 4)
     for tag, _, left, top, width in placed:
         pen.rectangle((left, top, left + width - 1, top + line - 1), tag.colour[::-1])
         pen.text((left + 2, top + line / 2), tag.text, ink_on(tag.colour), font, anchor="lm")

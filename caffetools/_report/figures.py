@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from caffetools._base.wording import counted, text_width
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._report import name_tags
-from caffetools._report.colours import Colour, class_colour, ink_on, mask_colour
+from caffetools._report.colours import Rgb, class_colour, ink_on, mask_colour
 from caffetools._report.markup import css_colour, image_tag, tag, text
 from caffetools._report.pictures import Picture
 from caffetools.io._records.boxes import box_problem
@@ -52,7 +52,9 @@ def _frame(picture: Picture, boxes: Sequence[Box], names: ClassNames | None) -> 
         name_tags.box_tags(boxes, names), name_tags.region_tags(picture.regions, names)
     )
     size = across * _LEAST_SIDE, down * _LEAST_SIDE  # where there is more room, they move apart
-    placed = name_tags.place(tags, size, _LINE, lambda name: text_width(name) * _LETTER + _PADDING)
+    placed = name_tags.place_tags(
+        tags, size, _LINE, lambda name: text_width(name) * _LETTER + _PADDING
+    )
     parts = [image_tag(picture.image), *map(_box, reversed(boxes)), *map(_name, placed)]
     style = f"width:{across:.1%};aspect-ratio:{width}/{height}"
     return tag("div", tag("div", parts, style=style), "frame")
@@ -88,5 +90,5 @@ def _legend(picture: Picture, names: ClassNames | None) -> Iterator[str]:
         yield tag("bdi", f"and {len(classes) - _MOST_IN_LEGEND:,} more")
 
 
-def _entry(colour: Colour, title: str) -> str:
+def _entry(colour: Rgb, title: str) -> str:
     return tag("bdi", [tag("s", "", style=f"background:{css_colour(colour)}"), text(title)])

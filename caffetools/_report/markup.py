@@ -8,7 +8,7 @@ from importlib import resources
 from caffetools._base.types import Array
 from caffetools._base.version import __version__
 from caffetools._base.wording import escape
-from caffetools._report.colours import Colour
+from caffetools._report.colours import Rgb
 from caffetools.io._images.codecs import encode
 
 _SHARP_UP_TO = 64  # pixels; such an image is kept exact, and enlarged without smoothing
@@ -83,7 +83,7 @@ def bars(counts: Iterable[tuple[str, int]], colours: Mapping[str, str] | None = 
     return tag("div", (bar(*row) for row in rows), "bars")
 
 
-def css_colour(colour: Colour) -> str:
+def css_colour(colour: Rgb) -> str:
     return f"#{bytes(colour).hex()}"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from caffetools._analysis.contents import IGNORED
 from caffetools._base.wording import escape
 from caffetools._formats.lists.class_names import ClassNames
-from caffetools._report.colours import ALARM, Colour, class_colour, mask_colour
+from caffetools._report.colours import ALARM, Rgb, class_colour, mask_colour
 from caffetools.io._records.boxes import box_problem
 from caffetools.io._records.record import Box
 
@@ -27,7 +27,7 @@ class Spot(NamedTuple):
 
 class Tag(NamedTuple):
     text: str
-    colour: Colour
+    colour: Rgb
     spots: Sequence[Spot]  # the best first
 
 
@@ -54,7 +54,7 @@ def visible_corners(box: Box) -> list[float]:
     return [float(corner) for corner in np.sort(corners, 0).ravel()]
 
 
-def box_colour(box: Box) -> Colour:
+def box_colour(box: Box) -> Rgb:
     return ALARM if box_problem(box) else class_colour(box.label)
 
 
@@ -85,7 +85,7 @@ def region_tags(
             yield Tag(class_name(label, names), mask_colour(label), spots)
 
 
-def place(
+def place_tags(
     tags: Iterable[Tag], size: tuple[float, float], line: float, measure: Callable[[str], float]
 ) -> list[Placed]:
     """Each at its first free spot on a picture of this width and height, or else left out."""

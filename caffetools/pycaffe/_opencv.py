@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from caffetools import proto
 from caffetools._base.types import Array, StrPath
 from caffetools._base.wording import log
-from caffetools._nets.graph import Dims, Key, Step, Tensor
+from caffetools._nets.graph import Dims, Key, OnnxStep, Tensor
 from caffetools._nets.layers.shapes import crop
 from caffetools._nets.model import Model
 from caffetools._nets.runner import Runner
@@ -245,7 +245,7 @@ def _follow_registered_classes(model: Model) -> None:
         model.replaced[kind] = functools.partial(_custom_crop, custom_layers[kind])
 
 
-def _custom_crop(layer_class: Any, step: Step) -> list[Tensor]:
+def _custom_crop(layer_class: Any, step: OnnxStep) -> list[Tensor]:
     """Edge detection scripts register a Crop that centres. A trial shows where theirs cuts."""
     shapes = [bottom.shape for bottom in step.take(2)]
     places = np.arange(math.prod(shapes[0])).reshape(shapes[0])

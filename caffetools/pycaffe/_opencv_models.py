@@ -16,7 +16,7 @@ _IMAGE_INFO_SCALE = 1.6  # OpenCV gives this for any picture
 Scalar = float | Sequence[float]
 
 
-class Model:
+class OpenCVModel:
     """A net with the preprocessing of `cv2.dnn.blobFromImage`."""
 
     def __init__(self, net: OpenCVNet) -> None:
@@ -93,7 +93,7 @@ class Model:
         return tuple(self._net.forward(self._outputs))
 
 
-class ClassificationModel(Model):
+class ClassificationModel(OpenCVModel):
     _applies_softmax = False
 
     def setEnableSoftmaxPostProcessing(self, enable: bool) -> Self:
@@ -117,7 +117,7 @@ class ClassificationModel(Model):
         return int(scores.argmax()), float(scores.max())
 
 
-class DetectionModel(Model):
+class DetectionModel(OpenCVModel):
     _suppresses_across_classes = False
 
     def setNmsAcrossClasses(self, value: bool) -> Self:

@@ -10,7 +10,7 @@ import numpy as np
 from caffetools._base.types import Array
 from caffetools.io._records.record import Box
 
-RIGHT, WRONG, IGNORED = 1, 0, -1
+RIGHT, WRONG, NOT_COUNTED = 1, 0, -1
 
 
 class Detections(NamedTuple):
@@ -59,7 +59,7 @@ def match(truth: Sequence[Box], found: Detections, least_overlap: float) -> Matc
     for row in np.flatnonzero(candidates.max(1) >= least_overlap):
         box = nearest[row]
         if truth[box].difficult:
-            outcomes[row] = IGNORED
+            outcomes[row] = NOT_COUNTED
         elif found_with[box] == -np.inf:
             outcomes[row], found_with[box] = RIGHT, found.scores[row]
     return Matches(outcomes, found_with, overlaps)
@@ -84,7 +84,7 @@ class PrecisionCurves:
         self.difficult += sum(box.difficult for box in truth)
         rows = zip(found.labels.tolist(), found.scores.tolist(), outcomes.tolist(), strict=True)
         for label, score, outcome in rows:
-            if outcome != IGNORED:
+            if outcome != NOT_COUNTED:
                 self._scores[label].append(score)
                 self._are_right[label].append(outcome == RIGHT)
 

@@ -16,7 +16,7 @@ from caffetools._analysis.project.definitions import (
     misspelled_type,
 )
 from caffetools._analysis.project.feed import Feed
-from caffetools._analysis.project.findings import Findings, closest, did_you_mean, place_of
+from caffetools._analysis.project.findings import Findings, closest, place_of, spelling_hint
 from caffetools._analysis.project.shapes import Outcome, shape_rule, work_out
 from caffetools._analysis.project.solver import Phase
 from caffetools._base.wording import first_few, shape_text
@@ -135,7 +135,7 @@ class _Builder:
         for layer in self._phase.definition.net.layer:
             if bottom in _new_tops(layer):
                 return f"Only a layer '{layer.name}' whose rules exclude this {phase} net does."
-        return did_you_mean(bottom, self._made).strip() or "Name the top of an earlier layer."
+        return spelling_hint(bottom, self._made).strip() or "Name the top of an earlier layer."
 
     def _fed_tops(self, built: BuiltLayer) -> dict[str, Tensor]:
         assert built.feed is not None

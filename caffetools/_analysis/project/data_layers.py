@@ -8,7 +8,7 @@ from caffetools._analysis.project.findings import Findings, place_of
 from caffetools._analysis.project.hdf5_lists import read_hdf5_list
 from caffetools._analysis.project.image_lists import read_image_list
 from caffetools._analysis.project.solver import Phase
-from caffetools._analysis.project.transformation import check_settings, transform_records
+from caffetools._analysis.project.transformation import check_transform_param, transform_records
 from caffetools._base.wording import shape_text
 from caffetools._nets.graph import Dims
 
@@ -82,7 +82,7 @@ def _read_source(feed: Feed, reader: FeedReader) -> None:
         read_database(feed, reader)
     if label_map := layer.annotated_data_param.label_map_file:
         reader.finder.find(label_map, feed.place, "label_map_file")
-    check_settings(feed, reader)
+    check_transform_param(feed, reader)
 
 
 def _take_declared_shapes(feed: Feed, findings: Findings) -> None:

@@ -15,7 +15,7 @@ from caffetools._formats.source import Names, Source
 from caffetools._nets.graph import Dims
 
 # The distinct values of a top, in some of its channels. None if they cannot be told.
-Values = Callable[[range], Array | None]
+DistinctValues = Callable[[range], Array | None]
 
 
 class Surveyed(NamedTuple):
@@ -35,7 +35,7 @@ class Feed:
     records: Surveyed | None = None
     class_names: Names | None = None
     shapes: dict[str, Dims] = dataclasses.field(default_factory=dict)  # of the tops that are known
-    values: dict[str, Values] = dataclasses.field(default_factory=dict)
+    values: dict[str, DistinctValues] = dataclasses.field(default_factory=dict)
     # For a top with one number a record, those numbers in the order of the source.
     labels: dict[str, Array] = dataclasses.field(default_factory=dict)
     record_shapes: Array | None = None  # count×3, as decoded and resized

@@ -59,7 +59,7 @@ def closest(name: str, known: Iterable[str]) -> str | None:
     return by_lower_case[matches[0]] if matches else None
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def spelling_hint(name: str, known: Iterable[str]) -> str:
     """A sentence to append to another, or nothing."""
     match = closest(name, known)
     return f" Did you mean '{match}'?" if match else ""

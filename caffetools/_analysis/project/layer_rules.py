@@ -6,7 +6,7 @@ from typing import Any
 
 from caffetools import proto
 from caffetools._analysis.project.definitions import CAFFES_TYPES, LOSS_TYPES
-from caffetools._analysis.project.findings import Findings, did_you_mean
+from caffetools._analysis.project.findings import Findings, spelling_hint
 from caffetools._base.wording import shape_text
 from caffetools._nets.graph import Dims
 
@@ -62,7 +62,9 @@ def check_outcome(
     for filler in _used_fillers(layer) if weights else ():
         if filler.type not in _FILLERS:
             text = f"its filler '{filler.type}' is none of {', '.join(_FILLERS)}."
-            findings.fail_unless_forked("filler", place, text + did_you_mean(filler.type, _FILLERS))
+            findings.fail_unless_forked(
+                "filler", place, text + spelling_hint(filler.type, _FILLERS)
+            )
         elif filler.sparse != -1 and filler.type != "gaussian":
             findings.fail("filler", place, "only a gaussian filler can be sparse. Remove that.")
         elif filler.type == "bilinear" and (len(weights[0]) != 4 or len(set(weights[0][2:])) > 1):

@@ -13,13 +13,13 @@ from caffetools._base.types import Array
 from caffetools._formats.source import Source
 
 
-class Pair(NamedTuple):
+class FeedPair(NamedTuple):
     images: Feed
     labels: Feed
     is_mask: bool  # whether the labels are pictures, which must line up with the images
 
 
-def pairs_in(net: BuiltNet) -> list[Pair]:
+def pairs_in(net: BuiltNet) -> list[FeedPair]:
     pairs = []
     for scoring in scorings(net):
         # A target with a num_output behind it is another net's output, and no label.
@@ -29,7 +29,7 @@ def pairs_in(net: BuiltNet) -> list[Pair]:
             shape = feed.shapes.get(top, ())
             is_mask = len(shape) == 4 and min(shape[2:]) > 1
             if feed not in inputs and feed.count:
-                pairs += [Pair(images, feed, is_mask) for images in inputs if images.count]
+                pairs += [FeedPair(images, feed, is_mask) for images in inputs if images.count]
     return list(dict.fromkeys(pairs))
 
 

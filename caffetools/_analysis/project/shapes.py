@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import SMALL_CONSTANT, Dims, Graph, Step, Tensor, check_size
+from caffetools._nets.graph import SMALL_CONSTANT, Dims, Graph, OnnxStep, Tensor, check_size
 from caffetools._nets.translate import SCORES, Translation, translation_of
 from caffetools._nets.weights import Weights
 from caffetools.errors import FormatError
@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
     multiply_adds: int  # for the whole batch
 
 
-class _ShapeStep(Step):
+class _ShapeStep(OnnxStep):
     """Its weights are views of a single zero, so a net of any size takes no memory."""
 
     weight_shapes: Sequence[Dims] = ()
@@ -73,12 +73,12 @@ def _multiply_adds(
     return 0
 
 
-def _made(step: Step, shape: Dims) -> list[Tensor]:
+def _made(step: OnnxStep, shape: Dims) -> list[Tensor]:
     check_size(shape)
     return [Tensor(step.graph.new_name(step.layer.name), shape)]
 
 
-def _classifier_loss(step: Step) -> list[Tensor]:
+def _classifier_loss(step: OnnxStep) -> list[Tensor]:
     """HingeLoss and MultinomialLogisticLoss take one label an image."""
     scores, labels = step.take(2)
     is_short = math.prod(labels.shape) < scores.shape[step.axis(0)]
@@ -87,7 +87,7 @@ def _classifier_loss(step: Step) -> list[Tensor]:
     return _made(step, ())
 
 
-def _infogain_loss(step: Step) -> list[Tensor]:
+def _infogain_loss(step: OnnxStep) -> list[Tensor]:
     if len(step.bottoms) not in (2, 3):
         raise FormatError(f"it takes two or three bottoms, not {len(step.bottoms)}")
     scores, labels = (bottom.shape for bottom in step.bottoms[:2])
@@ -97,7 +97,7 @@ def _infogain_loss(step: Step) -> list[Tensor]:
     return [*_made(step, ()), *_made(step, scores)][: len(step.layer.top)]
 
 
-def _contrastive_loss(step: Step) -> list[Tensor]:
+def _contrastive_loss(step: OnnxStep) -> list[Tensor]:
     first, second, same = (math.prod(bottom.shape) for bottom in step.take(3))
     shape = step.bottoms[0].shape
     if first != second or same != shape[0] or math.prod(shape[2:]) > 1:
@@ -106,14 +106,14 @@ def _contrastive_loss(step: Step) -> list[Tensor]:
     return _made(step, ())
 
 
-def _embed(step: Step) -> list[Tensor]:
+def _embed(step: OnnxStep) -> list[Tensor]:
     settings = step.layer.embed_param
     bias = [(settings.num_output,)] if settings.bias_term else []
     step.weights((settings.input_dim, settings.num_output), *bias)
     return _made(step, (*step.bottom.shape, settings.num_output))
 
 
-def _spatial_pyramid(step: Step) -> list[Tensor]:
+def _spatial_pyramid(step: OnnxStep) -> list[Tensor]:
     levels, shape = min(step.layer.spp_param.pyramid_height, 32), step.bottom.shape
     if len(shape) != 4:
         raise FormatError(f"its input is {shape_text(shape)}, not N×C×H×W")

@@ -6,7 +6,7 @@ import shlex
 
 from caffetools import proto
 from caffetools._analysis.project.definitions import SOURCE_TYPES, Definition, read_definition
-from caffetools._analysis.project.findings import Findings, did_you_mean
+from caffetools._analysis.project.findings import Findings, spelling_hint
 from caffetools._analysis.project.paths import Finder, run_from
 from caffetools._nets.upgrade import upgrade_net
 from caffetools.errors import FormatError
@@ -147,7 +147,7 @@ def _check_method(file: str, solver: proto.SolverParameter, findings: Findings) 
     if solver.HasField("solver_type") and solver.HasField("type"):
         findings.fail("solver_type", file, "it has both type and solver_type. Keep only type.")
     elif method not in _TYPES:
-        text = f"its type '{method}' is none of {', '.join(_TYPES)}.{did_you_mean(method, _TYPES)}"
+        text = f"its type '{method}' is none of {', '.join(_TYPES)}.{spelling_hint(method, _TYPES)}"
         findings.fail_unless_forked("solver_type", file, text)
     if method in ("AdaGrad", "RMSProp") and solver.momentum:
         findings.fail("momentum", file, f"{method} takes no momentum. Remove it.")
@@ -164,7 +164,7 @@ def _check_schedule(file: str, solver: proto.SolverParameter, findings: Findings
         return
     if policy not in _POLICIES:
         text = f"its lr_policy is '{policy}'. Set it to one of {', '.join(_POLICIES)}."
-        findings.fail_unless_forked("lr_policy", file, text + did_you_mean(policy, _POLICIES))
+        findings.fail_unless_forked("lr_policy", file, text + spelling_hint(policy, _POLICIES))
     elif policy == "step" and solver.stepsize <= 0:
         findings.fail("stepsize", file, "the lr_policy 'step' needs a stepsize above 0.")
     elif policy in ("step", "multistep", "exp") and not solver.gamma:

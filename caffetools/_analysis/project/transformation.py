@@ -9,7 +9,7 @@ import numpy as np
 from caffetools import proto
 from caffetools._analysis.project.feed import Feed, FeedReader
 from caffetools._analysis.project.findings import Findings
-from caffetools._analysis.survey import NO_LABEL
+from caffetools._analysis.survey import NOT_A_DATUM
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, shape_text
 from caffetools._formats.access import scan
@@ -21,7 +21,7 @@ from caffetools.io._mean import mean_format, mean_problems
 from caffetools.io._messages import read_proto_binary
 
 
-def check_settings(feed: Feed, reader: FeedReader) -> None:
+def check_transform_param(feed: Feed, reader: FeedReader) -> None:
     """What holds whatever the records are. This reads the mean."""
     layer, settings, findings = feed.layer, feed.layer.transform_param, reader.findings
     for home in (layer.data_param, layer.image_data_param):
@@ -62,7 +62,7 @@ def transform_records(feed: Feed, findings: Findings) -> None:
     layer, survey = feed.layer, feed.records.survey
     labels = survey.label_array()
     if len(layer.top) > 1:
-        feed.labels[layer.top[1]] = labels = labels[labels != NO_LABEL]
+        feed.labels[layer.top[1]] = labels = labels[labels != NOT_A_DATUM]
         feed.values[layer.top[1]] = lambda channels: np.unique(labels)
     shapes = _decoded_shapes(feed, findings)
     if not len(shapes):

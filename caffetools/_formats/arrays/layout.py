@@ -11,7 +11,7 @@ from caffetools._formats.files import InputFile
 from caffetools._formats.label_fields import choose_labels
 from caffetools._formats.reading import Reading
 from caffetools._formats.source import Names
-from caffetools._formats.splits import in_order, usual_split
+from caffetools._formats.splits import training_first, usual_split
 from caffetools.errors import FormatError
 
 MOST_LABELS = 4096  # more for one record are a mask or another target
@@ -66,7 +66,7 @@ def split_images(arrays: ArrayFile, reading: Reading) -> dict[str, str]:
     if reading.image_column or arrays.has("data"):
         return {}
     splits = {_split_of(name): name for name in arrays.names}
-    return in_order({split: name for split, name in splits.items() if split})
+    return training_first({split: name for split, name in splits.items() if split})
 
 
 def _split_of(image: str) -> str | None:

@@ -15,7 +15,7 @@ from caffetools.errors import FormatError
 from caffetools.io._images.codecs import MAX_PIXELS
 from caffetools.io._records.record import IMAGE_START, label_values
 
-Read = Callable[[str, int, int], Array]
+ReadRows = Callable[[str, int, int], Array]
 """Gives the rows of a named array from a start to a stop."""
 
 _MOST_RECORDS = 10**8  # as many as eight digits number
@@ -32,7 +32,7 @@ class ImageRows:
     """A row is C×H×W, H×W×C, H×W, a vector, which is C×1×1 as in Caffe, or an image file."""
 
     def __init__(
-        self, name: str, array: Any, read: Read, *, channels_last: bool, is_rgb: bool
+        self, name: str, array: Any, read: ReadRows, *, channels_last: bool, is_rgb: bool
     ) -> None:
         if not array.shape:
             raise Unfit(f"`{name}` is no array of numbers")
@@ -72,7 +72,7 @@ class ImageRows:
         return np.ascontiguousarray(rows).reshape(-1, *self.shape)
 
 
-def _holds_files(name: str, array: Any, read: Read) -> bool:
+def _holds_files(name: str, array: Any, read: ReadRows) -> bool:
     is_padded = len(array.shape) == 2 and array.dtype == np.uint8
     if not is_padded and not (len(array.shape) == 1 and array.dtype.kind in "SVO"):
         return False
@@ -110,7 +110,7 @@ class LabelRows:
         self._is_table = [len(array.shape) for array in arrays.values()] == [2]
         self._block: tuple[int, Sequence[Array]] = (-1, ())
 
-    def whole_classes(self, read: Read, *, refuses_wide: bool) -> Array | None:
+    def whole_classes(self, read: ReadRows, *, refuses_wide: bool) -> Array | None:
         """Each record's label, if that is one whole number."""
         if not self.width:
             return np.zeros(self._count, np.int32)
@@ -130,7 +130,7 @@ class LabelRows:
                 raise Unfit(f"in row {row:,}, {error}") from None
         return None
 
-    def one_hot_classes(self, read: Read) -> Array | None:
+    def one_hot_classes(self, read: ReadRows) -> Array | None:
         """None unless every row has a single 1 among zeros, as Keras's labels do."""
         if self.width < 2 or not self._is_table:
             return None
@@ -142,7 +142,7 @@ class LabelRows:
             classes[start : start + step] = rows.argmax(1)
         return classes
 
-    def values(self, read: Read, row: int) -> list[Any]:
+    def values(self, read: ReadRows, row: int) -> list[Any]:
         """Read in small blocks, since a call to the library costs as much as many rows."""
         step = max(4096 // self.width, 1)
         start, blocks = self._block

@@ -11,7 +11,7 @@ from caffetools._base.outputs import Outputs
 from caffetools._base.types import Array
 from caffetools._base.wording import two_shapes
 from caffetools._formats.chunks import Chunk, Codec
-from caffetools._formats.sink import Rows, Sink
+from caffetools._formats.sink import RowKeys, Sink
 from caffetools.errors import FormatError, ImageError
 from caffetools.io._records.record import SEVERAL_LABELS
 
@@ -86,33 +86,33 @@ class ArraySink(Sink):
             return _Run(*map(np.concatenate, zip(*runs, strict=True)))
         return results
 
-    def write(self, chunk: Rows, encoded: Any) -> None:
+    def write(self, rows: RowKeys, encoded: Any) -> None:
         for row, run in enumerate(encoded if isinstance(encoded, list) else [encoded]):
             if not self._first:
-                self._first = chunk.where(row), _Run(run.batch[:0].copy(), run.labels[:0])
+                self._first = rows.where(row), _Run(run.batch[:0].copy(), run.labels[:0])
                 is_bytes = run.batch.dtype == np.uint8 and not self.all_floats
                 self._dtype = "|u1" if is_bytes else "<f4"
                 self.start(run.batch.shape[1:], self._dtype, run.labels.shape[1])
-            self._refuse_another_form(run, chunk, row, *self._first)
+            self._refuse_another_form(run, rows, row, *self._first)
             self.append(np.ascontiguousarray(run.batch, self._dtype), run.labels)
 
     def _refuse_another_form(
-        self, run: _Run, chunk: Rows, row: int, first_place: str, first: _Run
+        self, run: _Run, rows: RowKeys, row: int, first_place: str, first: _Run
     ) -> None:
         shape, own = run.batch.shape[1:], first.batch.shape[1:]
         if shape != own:
-            message = two_shapes(chunk.where(row), shape, first_place, own)
+            message = two_shapes(rows.where(row), shape, first_place, own)
             is_resized = shape[1:] != own[1:]
             flags = "--resize_height and --resize_width" if is_resized else "--raw or --gray"
             raise FormatError(message if self.all_floats else f"{message} In copy, pass {flags}.")
         if self._dtype == "|u1" and run.batch.dtype != np.uint8:
             raise FormatError(
-                f"{first_place} holds bytes, but there are wider values from {chunk.where(row)} "
+                f"{first_place} holds bytes, but there are wider values from {rows.where(row)} "
                 "on, and one array holds one type. `transform` writes all as floats."
             )
         if run.labels.shape[1] != first.labels.shape[1]:
             raise FormatError(
-                f"{chunk.where(row)} has {run.labels.shape[1]} labels, but {first_place} has "
+                f"{rows.where(row)} has {run.labels.shape[1]} labels, but {first_place} has "
                 f"{first.labels.shape[1]}, and one array holds one shape. A .parquet holds any "
                 "number for each record."
             )

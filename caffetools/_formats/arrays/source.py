@@ -20,7 +20,7 @@ from caffetools._formats.arrays.layout import (
     layout_of,
     split_images,
 )
-from caffetools._formats.arrays.rows import ImageRows, LabelRows, Read, Unfit, file_in
+from caffetools._formats.arrays.rows import ImageRows, LabelRows, ReadRows, Unfit, file_in
 from caffetools._formats.chunks import parsed_extras
 from caffetools._formats.files import FileDataset, InputFile
 from caffetools._formats.label_fields import LabelReader
@@ -130,7 +130,7 @@ class ArraySource(FileDataset):
             return self._label_reader.names_of_words()
         return agreed_names((self.files[part.file].name, part.class_names) for part in self.parts)
 
-    def _reader(self, number: int) -> Read:
+    def _reader(self, number: int) -> ReadRows:
         return functools.partial(self._read, number)
 
     def _read(self, number: int, name: str, start: int, stop: int) -> Array:

@@ -27,7 +27,7 @@ from caffetools._formats.label_maps import LabelItem
 from caffetools._formats.lists.file_tree import FileTree, folder_of, rows_by_split
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.layout import ListLayout
-from caffetools._formats.splits import in_order, split_folders
+from caffetools._formats.splits import split_folders, training_first
 from caffetools.errors import FormatError
 from caffetools.io._records.serializing import NO_LABEL
 
@@ -95,7 +95,7 @@ def find_boxes(
         return None
     if not dataset.entries:
         raise FormatError(f"{tree.name} has annotations, but none of the images that they name.")
-    dataset.splits = in_order(_undeclared_splits(dataset) | dataset.splits)
+    dataset.splits = training_first(_undeclared_splits(dataset) | dataset.splits)
     for cause, paths_left_out in tree.left_out.items():
         dataset.leave_out(cause, paths_left_out)
     return found

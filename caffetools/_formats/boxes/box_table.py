@@ -17,7 +17,7 @@ from caffetools._formats.lists.box_columns import BoxColumns, find_box_columns, 
 from caffetools._formats.lists.layout import ListLayout
 from caffetools._formats.lists.lines import path_bytes
 from caffetools._formats.lists.tables import Table
-from caffetools._formats.splits import in_order, is_usual, split_name
+from caffetools._formats.splits import is_usual, split_name, training_first
 from caffetools.errors import FormatError
 from caffetools.io._text_files import display_name
 
@@ -106,7 +106,7 @@ class BoxTable:
         self.splits: dict[str, Sequence[int]] = {}
         if any(map(is_usual, self._split_names)):
             split_of = np.array(self._split_of)[firsts]
-            for name, place in in_order(self._split_names).items():
+            for name, place in training_first(self._split_names).items():
                 self.splits[name or "none"] = array("I", np.flatnonzero(split_of == place).data)
         return firsts
 

@@ -12,7 +12,7 @@ from caffetools._formats.folder_layouts.folder_dataset import (
 from caffetools._formats.lists.class_names import ClassNames
 from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.image_list import ImageList
-from caffetools._formats.splits import in_order, split_folders, usual_split
+from caffetools._formats.splits import split_folders, training_first, usual_split
 from caffetools.errors import FormatError
 
 # The lone folder of a split that has no labels, as in Tiny ImageNet's `test/images`.
@@ -79,7 +79,7 @@ class ClassFolders:
         dataset.entries.has_labels = bool(labels)
         groups, outside = self._group_images()
         splits = {}
-        for split, classes in in_order(groups).items():
+        for split, classes in training_first(groups).items():
             start = len(dataset.entries)
             if classes.keys() == {""}:
                 own = {"": UNLABELLED if labels else 0}

@@ -31,7 +31,7 @@ class FolderDataset:
 
     def keep_split(self, split: str) -> None:
         """Become one split, with the classes of all."""
-        if self.is_unlabelled(split):
+        if self.warn_if_unlabelled(split):
             self.entries.has_labels = False
         self.entries.keep(self.splits[split])
         self.splits = {}
@@ -59,8 +59,8 @@ class FolderDataset:
         for name, rows in self.splits.items():
             self.splits[name] = array("I", kept.searchsorted(rows).data)
 
-    def is_unlabelled(self, split: str) -> bool:
-        """Whether a split has no labels, though others have. If so, it says so."""
+    def warn_if_unlabelled(self, split: str) -> bool:
+        """Warn of a split that has no labels though others have, and return whether it is one."""
         labels = self.entries.labels
         if self.entries.annotations or any(labels[row] != UNLABELLED for row in self.splits[split]):
             return False

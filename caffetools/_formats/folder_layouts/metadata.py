@@ -19,7 +19,7 @@ from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.labeller import Labeller
 from caffetools._formats.lists.lines import IMAGE_NAME_END, Line, label_numbers, path_bytes
 from caffetools._formats.reading import Reading
-from caffetools._formats.splits import in_order, is_usual, split_folders, split_name
+from caffetools._formats.splits import is_usual, split_folders, split_name, training_first
 from caffetools.errors import FormatError
 from caffetools.io._image_files import spellings
 
@@ -98,7 +98,7 @@ class Metadata:
                     dataset.entries.add(self._paths[row], labeller.label(Line("", text), number))
                 except FormatError as error:
                     raise FormatError(f"{file}:{number}: {error}.") from None
-        for name, split in in_order(self._rows_by_split()).items():
+        for name, split in training_first(self._rows_by_split()).items():
             if labeller.form == "number" and all(places[row] < 0 for row in split):
                 for row in split:
                     places[row] = len(dataset.entries)

@@ -26,7 +26,7 @@ from caffetools._formats.lists.lines import (
     split_stack,
 )
 from caffetools._formats.lists.tables import header_cells, quoted, table_rows
-from caffetools._formats.splits import choose_split, in_order, split_folders, split_name
+from caffetools._formats.splits import choose_split, split_folders, split_name, training_first
 from caffetools.errors import FormatError
 from caffetools.io._archives.roots import open_root
 from caffetools.io._image_files import Root
@@ -187,7 +187,7 @@ def _chosen_split(
     splits = splits or rows_by_split(
         entries.paths, split_folders(set(map(folder_of, entries.paths)))
     )
-    name = choose_split(entries.name, in_order(splits), wanted, uses_labels=False)
+    name = choose_split(entries.name, training_first(splits), wanted, uses_labels=False)
     if name:
         entries.keep(splits[name])
     return entries

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from caffetools._base.types import StrPath
 from caffetools._base.wording import first_few
 from caffetools._formats.keys import numeric_order
-from caffetools._formats.splits import in_order, split_name, usual_split
+from caffetools._formats.splits import split_name, training_first, usual_split
 from caffetools.errors import FormatError
 from caffetools.io._file_kinds import IMAGE_EXTENSIONS
 
@@ -63,7 +63,7 @@ def shards_by_split(folder: str) -> dict[str, list[str]]:
     if "" in splits and len(splits) > 1:
         for path in splits.pop(""):
             splits[PurePath(path).stem].append(path)
-    return in_order(splits)
+    return training_first(splits)
 
 
 def _split_and_subset(path: PurePath) -> tuple[str, Sequence[str]]:

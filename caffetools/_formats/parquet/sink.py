@@ -15,7 +15,7 @@ from caffetools._base.types import Buffer, StrPath
 from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import DATASET_FILE, RecordFile, known_files
 from caffetools._formats.parquet.columns import OWN_NAMES
-from caffetools._formats.sink import Rows, Sink, Writing
+from caffetools._formats.sink import RowKeys, Sink, Writing
 from caffetools._formats.stored_names import names_as_json
 from caffetools.errors import FormatError
 from caffetools.io._records.record import SEVERAL_LABELS
@@ -68,9 +68,9 @@ class ParquetSink(Sink):
             return FormatError(f"its label {file.label} has no name, which --labels_file must give")
         return file
 
-    def write(self, chunk: Rows, encoded: list[RecordFile]) -> None:
+    def write(self, rows: RowKeys, encoded: list[RecordFile]) -> None:
         self._files += encoded
-        self._paths += [str(key, errors="replace").encode() for key in chunk.keys]
+        self._paths += [str(key, errors="replace").encode() for key in rows.keys]
         self._bytes += sum(len(file.content) for file in encoded)
         if self._bytes >= _GROUP_BYTES or len(self._files) >= _GROUP_ROWS:
             self._write_group()

@@ -14,7 +14,7 @@ from caffetools._formats.chunks import Chunk
 from caffetools._formats.files import DATASET_FILE, OutputFile, RecordFile, known_files
 from caffetools._formats.keys import without_number
 from caffetools._formats.patterns import has_number, is_pattern, numbered_files, numbered_name
-from caffetools._formats.sink import ResumableSink, Rows, Writing
+from caffetools._formats.sink import ResumableSink, RowKeys, Writing
 from caffetools._formats.stored_names import names_as_json
 from caffetools._formats.webdataset.samples import NAMES_MEMBER
 from caffetools._formats.webdataset.shards import has_label_files
@@ -124,8 +124,8 @@ class WebDatasetSink(ResumableSink):
     def loses(chunk: Chunk) -> set[str]:
         return chunk.codec.extras(chunk.items)
 
-    def write(self, chunk: Rows, encoded: list[RecordFile]) -> None:
-        for key, file in zip(chunk.keys, encoded, strict=True):
+    def write(self, rows: RowKeys, encoded: list[RecordFile]) -> None:
+        for key, file in zip(rows.keys, encoded, strict=True):
             if self._is_pattern and self._is_full():
                 self._end_shard()
                 self._start_shard()

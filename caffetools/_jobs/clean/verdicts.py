@@ -13,7 +13,7 @@ from caffetools._analysis.copies import (
     repeats_in,
     shared_images,
 )
-from caffetools._analysis.survey import NO_LABEL, Survey
+from caffetools._analysis.survey import NOT_A_DATUM, Survey
 from caffetools._base.types import Array
 from caffetools._formats.source import Source
 
@@ -101,4 +101,4 @@ class Verdicts:
             "duplicate": f"identical to {twin}",
             "similar": f"looks like {twin}",
         }
-        return key, None if label == NO_LABEL else label, reason, details[reason]
+        return key, None if label == NOT_A_DATUM else label, reason, details[reason]

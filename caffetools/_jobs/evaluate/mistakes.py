@@ -13,7 +13,7 @@ _COLUMNS = (
     *("key", "label", "label_name", "predicted", "predicted_name"),
     *("confidence", "label_confidence", "detail"),
 )
-TABLE = file_kind("no table of mistakes", ",".join(_COLUMNS).encode() + rb"\r?\n")
+MISTAKES = file_kind("no table of mistakes", ",".join(_COLUMNS).encode() + rb"\r?\n")
 
 
 def write_mistakes(file: BinaryIO, mistakes: Iterable[Mistake], names: Names) -> None:

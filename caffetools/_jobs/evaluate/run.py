@@ -15,7 +15,7 @@ from caffetools._formats.source import Source
 from caffetools._formats.wrappers import Limited
 from caffetools._jobs.evaluate.detections import RESULTS
 from caffetools._jobs.evaluate.judge import AnyJudge
-from caffetools._jobs.evaluate.mistakes import TABLE, write_mistakes
+from caffetools._jobs.evaluate.mistakes import MISTAKES, write_mistakes
 from caffetools._jobs.evaluate.opening import open_dataset
 from caffetools._jobs.evaluate.options import EvaluateOptions
 from caffetools._jobs.evaluate.predictor import Predictor
@@ -52,7 +52,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
         def opened(path: StrPath | None, kind: Kind) -> BinaryIO | None:
             return outputs.open(path, kind, outside=databases) if path else None
 
-        table, page = opened(options.mistakes, TABLE), opened(options.html, _PAGE)
+        table, page = opened(options.mistakes, MISTAKES), opened(options.html, _PAGE)
         results = opened(options.results, RESULTS)
         judge = judge_for(source, label_db, Predictor(model, source, options), results, options)
         shown = MOST_EXHIBITS[judge.predictor.output.task] if page else 0

@@ -145,7 +145,7 @@ def _choose_lists(
         )
     names = [chosen] if chosen else list(dataset.splits)
     for name in names:
-        dataset.is_unlabelled(name)
+        dataset.warn_if_unlabelled(name)
     return {name: lines.listed(dataset.splits[name]) for name in names}
 
 

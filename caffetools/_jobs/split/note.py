@@ -86,7 +86,7 @@ class Note:
                     file.writelines(pieces)
 
 
-def read_note(out_dir: Path) -> Note | None:
+def read_split_note(out_dir: Path) -> Note | None:
     path = out_dir / NAME
     if not path.is_file():
         return None

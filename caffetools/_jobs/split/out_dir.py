@@ -17,7 +17,7 @@ from caffetools._formats.recordio import RecordIoSink
 from caffetools._formats.source import Source
 from caffetools._jobs.split.dealing import LEFT_OUT
 from caffetools._jobs.split.identities import whole_identities
-from caffetools._jobs.split.note import NAME, Note, Settings, read_note
+from caffetools._jobs.split.note import NAME, Note, Settings, read_split_note
 from caffetools._jobs.split.opening import Whole
 from caffetools._jobs.split.options import Part, SplitOptions
 from caffetools.db._writer import DATABASE
@@ -66,7 +66,7 @@ class OutDir:
         if os.path.exists(self.folder) and not self.folder.is_dir():
             raise CaffeToolsError(f"{self.folder} is a file. Name a folder for the parts.")
         try:
-            return read_note(self.folder)
+            return read_split_note(self.folder)
         except FormatError:
             if self._options.overwrite:
                 return None

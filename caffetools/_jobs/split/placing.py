@@ -52,7 +52,7 @@ class Placement:
             yield self.looks[rows][is_kept[rows]].tobytes()
 
 
-def place(
+def place_records(
     whole: Whole, label_db: Source | None, note: Note | None, options: SplitOptions
 ) -> Placement:
     """The records that `note` remembers keep their parts only under --update."""

@@ -14,7 +14,7 @@ from caffetools._jobs.split.dealing import LEFT_OUT
 from caffetools._jobs.split.opening import Whole, open_whole
 from caffetools._jobs.split.options import SplitOptions
 from caffetools._jobs.split.out_dir import OutDir
-from caffetools._jobs.split.placing import Placement, place
+from caffetools._jobs.split.placing import Placement, place_records
 from caffetools._jobs.split.report import ClassCounts, PartReport, SplitReport
 from caffetools._jobs.split.writer import PartsWriter
 from caffetools._pipeline.transfer import paired
@@ -40,7 +40,7 @@ def split(options: SplitOptions) -> SplitReport:
         )
         writer = PartsWriter(whole, label_db, out_dir, outputs, options)
 
-        placement = place(whole, label_db, out_dir.note, options)
+        placement = place_records(whole, label_db, out_dir.note, options)
         out_dir.check_same_parts(placement.records)
         _refuse_empty_parts(source, placement, options)
         report = _report(source, placement, out_dir, options)

@@ -9,23 +9,23 @@ import numpy as np
 from caffetools import proto
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Dims, LayerView, Step, Tensor, Unsupported
+from caffetools._nets.graph import Dims, LayerView, OnnxStep, Tensor, Unsupported
 from caffetools._nets.layers.normalising import scale_channels
 from caffetools._nets.phases import is_training
 from caffetools._nets.tensor_math import FLOAT
 from caffetools.errors import FormatError
 
 
-def unary(operator: str, step: Step) -> list[Tensor]:
+def unary(operator: str, step: OnnxStep) -> list[Tensor]:
     return [step.add(operator, step.bottom)]
 
 
-def relu(step: Step) -> list[Tensor]:
+def relu(step: OnnxStep) -> list[Tensor]:
     slope = step.layer.relu_param.negative_slope
     return [step.add("LeakyRelu", step.bottom, alpha=slope)] if slope else unary("Relu", step)
 
 
-def prelu(step: Step) -> list[Tensor]:
+def prelu(step: OnnxStep) -> list[Tensor]:
     shape = step.bottom.shape
     channels = shape[step.axis(1)]
     (slopes,) = step.weights(() if step.layer.prelu_param.channel_shared else (channels,))
@@ -37,7 +37,7 @@ def prelu(step: Step) -> list[Tensor]:
     return [step.add("PRelu", step.bottom, slopes.reshape(_aligned((slopes.size,), 1, shape)))]
 
 
-def elu(step: Step) -> list[Tensor]:
+def elu(step: OnnxStep) -> list[Tensor]:
     return [step.add("Elu", step.bottom, alpha=step.layer.elu_param.alpha)]
 
 
@@ -46,43 +46,43 @@ def relu6_slope(view: LayerView) -> float:
     return float(view.layer.relu6_param.negative_slope or view.layer.relu_param.negative_slope)
 
 
-def relu6(step: Step) -> list[Tensor]:
+def relu6(step: OnnxStep) -> list[Tensor]:
     if slope := relu6_slope(step):
         return [step.add("Min", step.add("LeakyRelu", step.bottom, alpha=slope), 6.0)]
     return [step.add("Clip", step.bottom, 0.0, 6.0)]
 
 
-def clip(step: Step) -> list[Tensor]:
+def clip(step: OnnxStep) -> list[Tensor]:
     settings = step.layer.clip_param
     if not settings.IsInitialized():
         raise FormatError("it needs a min and a max")
     return [step.add("Clip", step.bottom, settings.min, settings.max)]
 
 
-def swish(step: Step) -> list[Tensor]:
+def swish(step: OnnxStep) -> list[Tensor]:
     gate = step.add("Sigmoid", _linear(step, step.bottom, step.layer.swish_param.beta))
     return [step.add("Mul", step.bottom, gate)]
 
 
-def threshold(step: Step) -> list[Tensor]:
+def threshold(step: OnnxStep) -> list[Tensor]:
     above = step.add("Greater", step.bottom, step.layer.threshold_param.threshold)
     return [step.add("Cast", above, to=FLOAT)]
 
 
-def power(step: Step) -> list[Tensor]:
+def power(step: OnnxStep) -> list[Tensor]:
     settings = step.layer.power_param
     top = _linear(step, step.bottom, settings.scale, settings.shift)
     return [top if settings.power == 1 else step.add("Pow", top, settings.power)]
 
 
-def exp(step: Step) -> list[Tensor]:
+def exp(step: OnnxStep) -> list[Tensor]:
     settings = step.layer.exp_param
     factor = log_of_base(settings.base)
     exponent = _linear(step, step.bottom, settings.scale * factor, settings.shift * factor)
     return [step.add("Exp", exponent)]
 
 
-def log(step: Step) -> list[Tensor]:
+def log(step: OnnxStep) -> list[Tensor]:
     settings = step.layer.log_param
     if settings.base == 1:
         raise FormatError("its base cannot be 1")
@@ -96,32 +96,32 @@ def log_of_base(base: float) -> float:
     return 1.0 if base == -1 else math.log(base)
 
 
-def _linear(step: Step, tensor: Tensor, scale: float, shift: float = 0) -> Tensor:
+def _linear(step: OnnxStep, tensor: Tensor, scale: float, shift: float = 0) -> Tensor:
     scaled = tensor if scale == 1 else step.add("Mul", tensor, scale)
     return step.add("Add", scaled, shift) if shift else scaled
 
 
-class Dropout(NamedTuple):
+class DropoutSettings(NamedTuple):
     ratio: float
     always_drops: bool  # in the TEST phase too
     factor: float  # on the result, since Faster R-CNN's fork can leave the scaling to the test
 
 
-def describe_dropout(view: LayerView) -> Dropout:
+def describe_dropout(view: LayerView) -> DropoutSettings:
     settings = view.layer.dropout_param
     always_drops = settings.sample_weights_test or is_training(view.layer)
     factor = 1 if settings.scale_train else 1 - settings.dropout_ratio
-    return Dropout(settings.dropout_ratio, always_drops, factor)
+    return DropoutSettings(settings.dropout_ratio, always_drops, factor)
 
 
-def dropout(step: Step) -> list[Tensor]:
+def dropout(step: OnnxStep) -> list[Tensor]:
     described = describe_dropout(step)
     if described.always_drops:
         raise Unsupported("dropping values at random is not supported")
     return [_linear(step, step.bottom, described.factor)]
 
 
-def axpy(step: Step) -> list[Tensor]:
+def axpy(step: OnnxStep) -> list[Tensor]:
     """SENet's `a * x + y`, with one `a` for each channel of each image."""
     factors, scaled, added = step.take(3)
     aligned = _aligned(scaled.shape[:2], 0, scaled.shape)
@@ -131,7 +131,7 @@ def axpy(step: Step) -> list[Tensor]:
     return [step.add("Add", step.add("Mul", scaled, step.reshape(factors, aligned)), added)]
 
 
-def softmax(step: Step) -> list[Tensor]:
+def softmax(step: OnnxStep) -> list[Tensor]:
     axis = step.axis(step.layer.softmax_param.axis)
     step.fix_batch(axis == 0)
     if axis == 1 and step.bottom.shape[1] <= 4 and step.is_worth_tuning:
@@ -170,7 +170,7 @@ def describe_scaling(view: LayerView) -> Scaling:
     return Scaling(axis, shape, multiplies=is_scale, adds=not is_scale or settings.bias_term)
 
 
-def scale_or_bias(step: Step) -> list[Tensor]:
+def scale_or_bias(step: OnnxStep) -> list[Tensor]:
     axis, shape, multiplies, adds = describe_scaling(step)
     top, *given = step.bottoms
     operators = ["Mul"] * multiplies + ["Add"] * adds
@@ -194,7 +194,7 @@ def _aligned(shape: Dims, axis: int, target: Dims) -> Dims:
     return (*shape, *[1] * (len(target) - axis - len(shape)))
 
 
-def eltwise(step: Step) -> list[Tensor]:
+def eltwise(step: OnnxStep) -> list[Tensor]:
     settings, terms = step.layer.eltwise_param, step.bottoms
     step.common_shape()
     if len(terms) < 2 or len(settings.coeff) not in (0, len(terms)):
@@ -231,7 +231,7 @@ def describe_inner_product(view: LayerView) -> InnerProduct:
     return InnerProduct(axis, inputs, settings.num_output, settings.transpose, settings.bias_term)
 
 
-def inner_product(step: Step) -> list[Tensor]:
+def inner_product(step: OnnxStep) -> list[Tensor]:
     dense = describe_inner_product(step)
     kept = step.bottom.shape[: dense.axis]
     step.fix_batch(dense.axis == 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Step, Tensor, Unsupported, image_shape
+from caffetools._nets.graph import OnnxStep, Tensor, Unsupported, image_shape
 from caffetools._nets.tensor_math import (
     END,
     FLOAT,
@@ -20,7 +20,7 @@ from caffetools._nets.tensor_math import (
 from caffetools.errors import FormatError
 
 
-def detection_output(step: Step) -> list[Tensor]:
+def detection_output(step: OnnxStep) -> list[Tensor]:
     """Each image's rows are in the order of their labels, and then of their scores."""
     settings, nms = step.layer.detection_output_param, step.layer.detection_output_param.nms_param
     offsets, confidences, priors = step.take(3)
@@ -57,7 +57,7 @@ def detection_output(step: Step) -> list[Tensor]:
     return [_rows(step, images, groups / len(labels), names, scores.pick(kept), boxes)]
 
 
-def _check_ssd_bottoms(step: Step, sets: int) -> None:
+def _check_ssd_bottoms(step: OnnxStep, sets: int) -> None:
     settings, (offsets, confidences, priors) = step.layer.detection_output_param, step.bottoms
     classes, count = settings.num_classes, math.prod(priors.shape[2:]) // 4
     found = [math.prod(bottom.shape[1:]) for bottom in step.bottoms]
@@ -85,7 +85,7 @@ def _emptied_if_inside_out(boxes: Term) -> Term:
     return join([low, high.op("Max", low)], -1)
 
 
-def _decoded(step: Step, offsets: Term, priors: Term) -> Term:
+def _decoded(step: OnnxStep, offsets: Term, priors: Term) -> Term:
     """N×P×sets×4 corners."""
     settings = step.layer.detection_output_param
     corners, variances = (priors.reshape(0, 2, -1, 1, 4).pick(0).pick(row) for row in (0, 1))
@@ -125,7 +125,9 @@ def _best_of_each_image(scores: Term, kept: Term, images: Term, most: int) -> Te
     return table.reshape(-1).op("Greater", LOWEST).op("NonZero").pick(0)
 
 
-def _rows(step: Step, images: Term, image: Term, label: Term, score: Term, boxes: Term) -> Tensor:
+def _rows(
+    step: OnnxStep, images: Term, image: Term, label: Term, score: Term, boxes: Term
+) -> Tensor:
     """With no detection at all, the forks give a row for each image: its number, then -1."""
     columns = (image.cast(FLOAT), label.cast(FLOAT), score)
     rows = join([*(column.op("Unsqueeze", [1]) for column in columns), boxes], 1)
@@ -135,7 +137,7 @@ def _rows(step: Step, images: Term, image: Term, label: Term, score: Term, boxes
     return top.result((1, 1, 1, 7), batched=False, ragged=2)
 
 
-def yolov3_detection_output(step: Step) -> list[Tensor]:
+def yolov3_detection_output(step: OnnxStep) -> list[Tensor]:
     """Labels count from 1, and boxes suppress each other whatever their class."""
     settings = step.layer.yolov3_detection_output_param
     maps = step.take(settings.mask_group_num)
@@ -159,7 +161,7 @@ def yolov3_detection_output(step: Step) -> list[Tensor]:
     return [_rows(step, corners.size(0), image, label, score, corners.reshape(-1, 4).pick(kept))]
 
 
-def _yolo_boxes(step: Step, index: int) -> tuple[Term, Term]:
+def _yolo_boxes(step: OnnxStep, index: int) -> tuple[Term, Term]:
     """The N×K×4 corners and the N×K×classes scores that one bottom predicts."""
     settings, features = step.layer.yolov3_detection_output_param, step.bottoms[index]
     anchors, classes = settings.num_box, settings.num_classes

@@ -7,14 +7,14 @@ import numpy as np
 
 from caffetools import proto
 from caffetools._base.types import Array
-from caffetools._nets.graph import LayerView, Step, Tensor, image_shape
+from caffetools._nets.graph import LayerView, OnnxStep, Tensor, image_shape
 from caffetools._nets.phases import is_training
 from caffetools.errors import FormatError
 
 _SEGNET_FIELDS = {"scale_filler", "shift_filler", "bn_mode"}
 
 
-class BatchNorm(NamedTuple):
+class BatchNormSettings(NamedTuple):
     """Caffe's BatchNorm, or a fork's BN."""
 
     channels: int
@@ -29,7 +29,7 @@ class BatchNorm(NamedTuple):
         return self.blobs == ("mean", "variance", "count")
 
 
-def describe_batch_norm(view: LayerView, training: bool) -> BatchNorm:
+def describe_batch_norm(view: LayerView, training: bool) -> BatchNormSettings:
     channels = view.bottom.shape[view.axis(1)]
     if view.layer.type == "BN":
         return _describe_bn(view, channels, training)
@@ -38,10 +38,10 @@ def describe_batch_norm(view: LayerView, training: bool) -> BatchNorm:
         blobs += ["scale", "shift"]
     by_batch = not settings.use_global_stats if settings.HasField("use_global_stats") else training
     decay = settings.moving_average_fraction
-    return BatchNorm(channels, settings.eps, tuple(blobs), by_batch, decay)
+    return BatchNormSettings(channels, settings.eps, tuple(blobs), by_batch, decay)
 
 
-def _describe_bn(view: LayerView, channels: int, training: bool) -> BatchNorm:
+def _describe_bn(view: LayerView, channels: int, training: bool) -> BatchNormSettings:
     """SegNet's layer has a scale and a shift. PSPNet's has a mean and a variance as well."""
     settings = view.layer.bn_param
     if stated := {field.name for field, _ in settings.ListFields()}:
@@ -50,12 +50,12 @@ def _describe_bn(view: LayerView, channels: int, training: bool) -> BatchNorm:
         is_segnets = (view.stored_blobs() or len(view.layer.param)) == 2
     if is_segnets:
         by_batch = settings.bn_mode != proto.BNParameter.INFERENCE
-        return BatchNorm(channels, 1e-9, ("scale", "shift"), by_batch, 1.0)
+        return BatchNormSettings(channels, 1e-9, ("scale", "shift"), by_batch, 1.0)
     blobs, by_batch = ("scale", "shift", "mean", "variance"), training and not settings.frozen
-    return BatchNorm(channels, settings.eps, blobs, by_batch, settings.momentum)
+    return BatchNormSettings(channels, settings.eps, blobs, by_batch, settings.momentum)
 
 
-def batch_norm(step: Step) -> list[Tensor]:
+def batch_norm(step: OnnxStep) -> list[Tensor]:
     norm = describe_batch_norm(step, is_training(step.layer))
     vector = (1, norm.channels, 1, 1) if step.layer.type == "BN" else (norm.channels,)
     arrays = step.weights(*[(1,) if role == "count" else vector for role in norm.blobs])
@@ -70,7 +70,7 @@ def batch_norm(step: Step) -> list[Tensor]:
     return [top]
 
 
-def stored_statistics(norm: BatchNorm, blobs: Mapping[str, Array]) -> tuple[Array, Array]:
+def stored_statistics(norm: BatchNormSettings, blobs: Mapping[str, Array]) -> tuple[Array, Array]:
     """The mean and the variance of each channel."""
     if not norm.stores_sums:
         return blobs["mean"], blobs["variance"]
@@ -79,7 +79,9 @@ def stored_statistics(norm: BatchNorm, blobs: Mapping[str, Array]) -> tuple[Arra
     return blobs["mean"] * factor, blobs["variance"] * factor
 
 
-def scale_channels(step: Step, tensor: Tensor, scale: Array, shift: Array | None = None) -> Tensor:
+def scale_channels(
+    step: OnnxStep, tensor: Tensor, scale: Array, shift: Array | None = None
+) -> Tensor:
     """As one BatchNormalization, which ONNX Runtime runs in the layout of its convolutions."""
     graph = step.graph
     if shift is None:
@@ -95,19 +97,19 @@ def scale_channels(step: Step, tensor: Tensor, scale: Array, shift: Array | None
     return step.add("BatchNormalization", tensor, scale, shift, *neutral, epsilon=0.25)
 
 
-def _by_stored(step: Step, means: Array, variances: Array, epsilon: float) -> Tensor:
+def _by_stored(step: OnnxStep, means: Array, variances: Array, epsilon: float) -> Tensor:
     with np.errstate(all="ignore"):
         scale = 1 / np.sqrt(variances + epsilon)
         return scale_channels(step, step.bottom, scale, -means * scale)
 
 
-def _by_batch(step: Step, epsilon: float) -> Tensor:
+def _by_batch(step: OnnxStep, epsilon: float) -> Tensor:
     step.fix_batch()
     centred, variance = _moments(step, [0, *range(2, len(step.bottom.shape))])
     return step.add("Div", centred, step.add("Sqrt", step.add("Add", variance, epsilon)))
 
 
-def _moments(step: Step, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+def _moments(step: OnnxStep, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The input less its mean, and its variance."""
     centred = step.add("Sub", step.bottom, step.add("ReduceMean", step.bottom, axes=axes))
     return centred, step.add("ReduceMean", step.add("Mul", centred, centred), axes=axes)
@@ -118,7 +120,7 @@ def mean_variance_axes(view: LayerView) -> list[int]:
     return list(range(first, max(len(view.bottom.shape), 4)))
 
 
-def mean_variance(step: Step) -> list[Tensor]:
+def mean_variance(step: OnnxStep) -> list[Tensor]:
     """Caffe's top has four axes, also after an InnerProduct."""
     settings, shape = step.layer.mvn_param, step.bottom.shape
     if missing := list(range(len(shape), 4)):
@@ -134,7 +136,7 @@ def normalize_axes(view: LayerView) -> list[int]:
     return list(range(1, len(view.bottom.shape))) if view.layer.norm_param.across_spatial else [1]
 
 
-def normalize(step: Step) -> list[Tensor]:
+def normalize(step: OnnxStep) -> list[Tensor]:
     settings, bottom = step.layer.norm_param, step.bottom
     channels = bottom.shape[step.axis(1)]
     (scale,) = step.weights(() if settings.channel_shared else (channels,))
@@ -143,7 +145,7 @@ def normalize(step: Step) -> list[Tensor]:
     return [scale_channels(step, unit, np.broadcast_to(scale, channels))]
 
 
-def local_response_normalisation(step: Step) -> list[Tensor]:
+def local_response_normalisation(step: OnnxStep) -> list[Tensor]:
     """ONNX's own LRN knows one region, and ONNX Runtime takes longer over it than over a Conv."""
     settings = step.layer.lrn_param
     channels, size = image_shape(step.bottom)[1], settings.local_size

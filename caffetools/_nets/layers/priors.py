@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffetools import proto
-from caffetools._nets.graph import LayerView, Step, Tensor, check_size, image_shape
+from caffetools._nets.graph import LayerView, OnnxStep, Tensor, check_size, image_shape
 from caffetools._nets.tensor_math import Term, grid, join, width_and_height
 from caffetools.errors import FormatError
 
@@ -56,7 +56,7 @@ def describe_prior_box(view: LayerView) -> PriorBoxes:
     )
 
 
-def prior_box(step: Step) -> list[Tensor]:
+def prior_box(step: OnnxStep) -> list[Tensor]:
     """1×2×4K: the corners of K boxes as fractions of the image, and their variances."""
     priors = describe_prior_box(step)
     features, image = step.bottoms

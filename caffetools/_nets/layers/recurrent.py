@@ -6,12 +6,12 @@ import numpy as np
 
 from caffetools._base.types import Array
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Step, Tensor, Unsupported, check_size
+from caffetools._nets.graph import OnnxStep, Tensor, Unsupported, check_size
 from caffetools._nets.tensor_math import Term
 from caffetools.errors import FormatError
 
 
-def continuation_indicator(step: Step) -> list[Tensor]:
+def continuation_indicator(step: OnnxStep) -> list[Tensor]:
     settings = step.layer.continuation_indicator_param
     check_size(shape := (settings.time_step, settings.batch_size))
     goes_on = np.ones(shape, np.float32)
@@ -20,7 +20,7 @@ def continuation_indicator(step: Step) -> list[Tensor]:
     return [step.add("Identity", step.constant(goes_on))]
 
 
-def lstm(step: Step) -> list[Tensor]:
+def lstm(step: OnnxStep) -> list[Tensor]:
     settings, (values, goes_on) = step.layer.recurrent_param, step.take(2)
     makers = [layer.type for layer in step.net if step.layer.bottom[1] in layer.top]
     if makers != ["ContinuationIndicator"] or settings.expose_hidden:

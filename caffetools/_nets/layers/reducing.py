@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import LayerView, Step, Tensor
+from caffetools._nets.graph import LayerView, OnnxStep, Tensor
 from caffetools._nets.tensor_math import END, FLOAT, INT64, Term, join
 from caffetools.errors import FormatError
 
@@ -17,7 +17,7 @@ _REDUCTIONS = {
 }
 
 
-def reduction(step: Step) -> list[Tensor]:
+def reduction(step: OnnxStep) -> list[Tensor]:
     settings, shape = step.layer.reduction_param, step.bottom.shape
     axis = step.axis(settings.axis)
     step.fix_batch(axis == 0)
@@ -30,7 +30,7 @@ def reduction(step: Step) -> list[Tensor]:
     return [(top * settings.coeff).result(shape[:axis])]
 
 
-def argmax(step: Step) -> list[Tensor]:
+def argmax(step: OnnxStep) -> list[Tensor]:
     """Of equal values, Caffe takes the last."""
     settings, shape = step.layer.argmax_param, step.bottom.shape
     count, values = settings.top_k, Term(step, step.bottom)
@@ -57,7 +57,7 @@ def argmax(step: Step) -> list[Tensor]:
     return [join(rows, 1).reshape(0, *new).result((shape[0], *new))]
 
 
-def accuracy(step: Step) -> list[Tensor]:
+def accuracy(step: OnnxStep) -> list[Tensor]:
     """A second top has the accuracy of each class. A tie counts against the true class."""
     settings = step.layer.accuracy_param
     axis = step.axis(settings.axis)
@@ -73,7 +73,7 @@ def accuracy(step: Step) -> list[Tensor]:
     return tops[: len(step.layer.top)]
 
 
-def softmax_loss(step: Step) -> list[Tensor]:
+def softmax_loss(step: OnnxStep) -> list[Tensor]:
     """A second top has the probabilities."""
     axis = step.axis(step.layer.softmax_param.axis)
     scores, labels, counted = _labelled(step, axis, step.layer.loss_param)
@@ -83,20 +83,20 @@ def softmax_loss(step: Step) -> list[Tensor]:
     return [loss, step.add("Softmax", step.bottoms[0], axis=axis)][: len(step.layer.top)]
 
 
-def sigmoid_loss(step: Step) -> list[Tensor]:
+def sigmoid_loss(step: OnnxStep) -> list[Tensor]:
     scores, targets = _paired(step)
     losses = scores.op("Softplus") - scores * targets
     counted = _counted(targets, step.layer.loss_param)
     return [_normalised(step, losses, counted, step.bottoms[0].shape[0])]
 
 
-def euclidean_loss(step: Step) -> list[Tensor]:
+def euclidean_loss(step: OnnxStep) -> list[Tensor]:
     values, targets = _paired(step)
     squares = (values - targets).op("ReduceSumSquare", keepdims=0)
     return [(squares / (2.0 * step.bottoms[0].shape[0])).result(())]
 
 
-def _paired(step: Step) -> list[Term]:
+def _paired(step: OnnxStep) -> list[Term]:
     first, second = step.take(2)
     if math.prod(first.shape) != math.prod(second.shape) or not first.shape:
         raise FormatError(f"{shape_text(second.shape)} targets miss {shape_text(first.shape)}")
@@ -112,7 +112,7 @@ class _Labelled(NamedTuple):
     counted: Term  # outer×1×inner: 0 for an ignored label, and else 1
 
 
-def _labelled(step: Step, axis: int, settings: "proto.LossParameter") -> _Labelled:
+def _labelled(step: OnnxStep, axis: int, settings: "proto.LossParameter") -> _Labelled:
     scores, labels = step.take(2)
     outer, inner = math.prod(scores.shape[:axis]), math.prod(scores.shape[axis + 1 :])
     if math.prod(labels.shape) != outer * inner:
@@ -140,7 +140,7 @@ def loss_normalisation(view: LayerView) -> str:
     return "VALID" if view.layer.type == "SoftmaxWithLoss" else "BATCH_SIZE"
 
 
-def _normalised(step: Step, losses: Term, counted: Term, batch: int) -> Tensor:
+def _normalised(step: OnnxStep, losses: Term, counted: Term, batch: int) -> Tensor:
     mode = loss_normalisation(step)
     sizes = {"FULL": math.prod(step.bottoms[1].shape), "BATCH_SIZE": batch, "NONE": 1}
     divisor = _total(counted).op("Max", 1.0) if mode == "VALID" else float(sizes[mode])

@@ -7,7 +7,7 @@ import numpy as np
 
 from caffetools import proto
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Step, Tensor, Unsupported, check_size, image_shape
+from caffetools._nets.graph import OnnxStep, Tensor, Unsupported, check_size, image_shape
 from caffetools._nets.layers.detections import moved, suppress
 from caffetools._nets.tensor_math import DOUBLE, END, FLOAT, INT64, LOWEST, Term, grid
 from caffetools.errors import FormatError
@@ -21,7 +21,7 @@ _ENTRY = re.compile(
 )
 
 
-def proposal(step: Step) -> list[Tensor]:
+def proposal(step: OnnxStep) -> list[Tensor]:
     """The best regions of one image, and in a second top their scores."""
     settings = proposal_settings(step.layer)
     scores, offsets, info = step.take(3)
@@ -89,7 +89,7 @@ def anchor_sizes(settings: proto.ProposalParameter) -> list[tuple[float, float]]
     return sizes
 
 
-def _features_and_regions(step: Step) -> tuple[Tensor, Tensor]:
+def _features_and_regions(step: OnnxStep) -> tuple[Tensor, Tensor]:
     features, regions = step.take(2)
     image_shape(features)
     if math.prod(regions.shape[1:]) != 5:
@@ -98,7 +98,7 @@ def _features_and_regions(step: Step) -> tuple[Tensor, Tensor]:
     return features, step.reshape(regions, (regions.shape[0], 5))
 
 
-def roi_pooling(step: Step) -> list[Tensor]:
+def roi_pooling(step: OnnxStep) -> list[Tensor]:
     settings, (features, regions) = step.layer.roi_pooling_param, _features_and_regions(step)
     cells = settings.pooled_h, settings.pooled_w
     shape = (regions.shape[0], features.shape[1], *cells)
@@ -107,7 +107,7 @@ def roi_pooling(step: Step) -> list[Tensor]:
     return [top._replace(batched=False, ragged=regions.ragged)]
 
 
-def psroi_pooling(step: Step) -> list[Tensor]:
+def psroi_pooling(step: OnnxStep) -> list[Tensor]:
     """ONNX lacks it, so each cell's sum comes from four values of a summed-area table."""
     settings, (features, regions) = step.layer.psroi_pooling_param, _features_and_regions(step)
     outputs, cells = settings.output_dim, settings.group_size

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from caffetools._nets.graph import Dims, LayerView, Step, Tensor, check_size, image_shape
+from caffetools._nets.graph import Dims, LayerView, OnnxStep, Tensor, check_size, image_shape
 from caffetools._nets.layers.shapes import trim
 from caffetools._nets.tensor_math import INT64, Term, join
 from caffetools.errors import FormatError
@@ -32,7 +32,7 @@ def describe_interp(view: LayerView) -> Interpolation:
     raise FormatError("it needs a factor, a height and a width, or a second bottom")
 
 
-def interp(step: Step) -> list[Tensor]:
+def interp(step: OnnxStep) -> list[Tensor]:
     (before, after), factors, stated = describe_interp(step)
     bottom = trim(step, step.bottoms[0], [0, 0, before, before], [0, 0, after, after])
     if factors:
@@ -70,7 +70,7 @@ def describe_upsample(view: LayerView) -> Upsampling:
     return Upsampling(unpools, size if all(size) else None, scales, shortened_by)
 
 
-def upsample(step: Step) -> list[Tensor]:
+def upsample(step: OnnxStep) -> list[Tensor]:
     unpools, stated, scales, odd = describe_upsample(step)
     bottom = step.bottoms[0]
     batch, channels, *old = bottom.shape
@@ -103,7 +103,7 @@ def _how(mode: str, coordinates: str) -> dict[str, str]:
 
 
 def _resized(
-    step: Step, tensor: Tensor, new: list[int], sizes: Term, mode: str, coordinates: str
+    step: OnnxStep, tensor: Tensor, new: list[int], sizes: Term, mode: str, coordinates: str
 ) -> Tensor:
     target = join([Term(step, step.sizes(tensor, 0, 2)), sizes], 0).result((4,))
     shape = (*tensor.shape[:2], *new)

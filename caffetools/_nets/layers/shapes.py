@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from caffetools._base.wording import shape_text
-from caffetools._nets.graph import Dims, LayerView, Step, Tensor
+from caffetools._nets.graph import Dims, LayerView, OnnxStep, Tensor
 from caffetools._nets.tensor_math import END, Term, join
 from caffetools.errors import FormatError
 
 
-def split(step: Step) -> list[Tensor]:
+def split(step: OnnxStep) -> list[Tensor]:
     return [step.bottom] * len(step.layer.top)
 
 
-def silence(step: Step) -> list[Tensor]:
+def silence(step: OnnxStep) -> list[Tensor]:
     return []
 
 
@@ -26,7 +26,7 @@ def concat_axis(view: LayerView) -> int:
     return view.axis(settings.concat_dim if settings.HasField("concat_dim") else settings.axis)
 
 
-def concat(step: Step) -> list[Tensor]:
+def concat(step: OnnxStep) -> list[Tensor]:
     axis = concat_axis(step)
     shapes = [bottom.shape for bottom in step.bottoms]
     if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
@@ -46,7 +46,7 @@ def slice_axis(view: LayerView) -> int:
     return view.axis(settings.slice_dim if settings.HasField("slice_dim") else settings.axis)
 
 
-def slices(step: Step) -> list[Tensor]:
+def slices(step: OnnxStep) -> list[Tensor]:
     settings, shape, count = step.layer.slice_param, step.bottom.shape, len(step.layer.top)
     axis = slice_axis(step)
     if settings.slice_point:
@@ -78,7 +78,7 @@ def describe_flatten(view: LayerView) -> Reshaping:
     return Reshaping(start, end, [-1], (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
-def flatten(step: Step) -> list[Tensor]:
+def flatten(step: OnnxStep) -> list[Tensor]:
     return [_reshaped(step, describe_flatten(step))]
 
 
@@ -104,14 +104,14 @@ def describe_reshape(view: LayerView) -> Reshaping:
     return Reshaping(start, end, dims, tuple(new))
 
 
-def reshape(step: Step) -> list[Tensor]:
+def reshape(step: OnnxStep) -> list[Tensor]:
     reshaping = describe_reshape(step)
     if reshaping.start == 0 and reshaping.dims and reshaping.dims[0] > 0:
         step.fix_batch(step.graph.free_size and step.bottom.batched)
     return [_reshaped(step, reshaping)]
 
 
-def _reshaped(step: Step, reshaping: Reshaping) -> Tensor:
+def _reshaped(step: OnnxStep, reshaping: Reshaping) -> Tensor:
     bottom = step.bottom
     start, end, dims, new = reshaping
 
@@ -137,14 +137,14 @@ def permute_order(view: LayerView) -> list[int]:
     return order
 
 
-def permute(step: Step) -> list[Tensor]:
+def permute(step: OnnxStep) -> list[Tensor]:
     bottom, order = step.bottom, permute_order(step)
     step.fix_batch(bottom.batched and order[:1] != [0])
     top = step.add("Transpose", bottom, perm=order, shape=tuple(bottom.shape[i] for i in order))
     return [top._replace(ragged=None if bottom.ragged is None else order.index(bottom.ragged))]
 
 
-def shuffle_channel(step: Step) -> list[Tensor]:
+def shuffle_channel(step: OnnxStep) -> list[Tensor]:
     groups, channels = step.layer.shuffle_channel_param.group, step.bottom.shape[step.axis(1)]
     if not groups or channels % groups:
         raise FormatError(f"its {channels} channels cannot form {groups} groups")
@@ -152,7 +152,7 @@ def shuffle_channel(step: Step) -> list[Tensor]:
     return [step.add("Gather", step.bottom, order, axis=1)]
 
 
-def tile(step: Step) -> list[Tensor]:
+def tile(step: OnnxStep) -> list[Tensor]:
     settings, shape = step.layer.tile_param, step.bottom.shape
     axis = step.axis(settings.axis)
     step.fix_batch(axis == 0)
@@ -184,7 +184,7 @@ def describe_crop(view: LayerView, offsets: Sequence[int] | None = None) -> Crop
     return Cropping(axis, offsets)
 
 
-def crop(step: Step, offsets: Sequence[int] | None = None) -> list[Tensor]:
+def crop(step: OnnxStep, offsets: Sequence[int] | None = None) -> list[Tensor]:
     axis, offsets = describe_crop(step, offsets)
     bottom, model = step.bottoms
     axes = list(range(axis, len(bottom.shape)))
@@ -194,7 +194,7 @@ def crop(step: Step, offsets: Sequence[int] | None = None) -> list[Tensor]:
     return [step.add("Slice", bottom, offsets, ends, axes, shape=new)]
 
 
-def crop_center(step: Step) -> list[Tensor]:
+def crop_center(step: OnnxStep) -> list[Tensor]:
     margins = list(step.layer.crop_center_param.crop_size)
     if len(margins) != len(step.bottom.shape) or not margins:
         raise FormatError(f"it needs a crop_size for each axis of {shape_text(step.bottom.shape)}")
@@ -202,7 +202,7 @@ def crop_center(step: Step) -> list[Tensor]:
     return [trim(step, step.bottom, margins, margins)]
 
 
-def trim(step: Step, tensor: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
+def trim(step: OnnxStep, tensor: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
     """Without so many values at the start and at the end of each axis."""
     shape = tuple(size - a - b for size, a, b in zip(tensor.shape, before, after, strict=True))
     if shape == tensor.shape:

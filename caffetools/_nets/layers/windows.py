@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffetools import proto
-from caffetools._nets.graph import Dims, LayerView, Step, Tensor, Unsupported, image_shape
+from caffetools._nets.graph import Dims, LayerView, OnnxStep, Tensor, Unsupported, image_shape
 from caffetools._nets.tensor_math import FLOAT, LOWEST
 from caffetools.errors import FormatError
 
@@ -60,7 +60,7 @@ def describe_convolution(view: LayerView) -> Convolution:
     )
 
 
-def convolution(step: Step) -> list[Tensor]:
+def convolution(step: OnnxStep) -> list[Tensor]:
     """One set of weights serves every bottom."""
     conv = describe_convolution(step)
     batch, _, *sizes = step.bottoms[0].shape
@@ -142,7 +142,7 @@ def describe_pooling(view: LayerView) -> Pooling:
     return Pooling(is_max, settings.global_pooling, has_mask, rounds_up, kernel, strides, pads)
 
 
-def pooling(step: Step) -> list[Tensor]:
+def pooling(step: OnnxStep) -> list[Tensor]:
     pool, shape = describe_pooling(step), step.bottom.shape
     if pool.is_global and not pool.has_mask:
         operator = "GlobalMaxPool" if pool.is_max else "GlobalAveragePool"
@@ -160,7 +160,7 @@ def pooling(step: Step) -> list[Tensor]:
     ]
 
 
-def _pool_filled_windows(step: Step, pool: Pooling, shape: Dims) -> list[Tensor]:
+def _pool_filled_windows(step: OnnxStep, pool: Pooling, shape: Dims) -> list[Tensor]:
     bottom, pads, end_pads = step.bottom, pool.pads, pool.end_pads
     window = {"kernel_shape": pool.kernel, "strides": pool.strides, "pads": [*pads, *end_pads]}
     if pool.has_mask:
@@ -185,7 +185,7 @@ def is_darknets_pooling(layer: proto.LayerParameter) -> bool:
     return bool(layer.type == "Pooling" and window == (proto.PoolingParameter.MAX, 2, 1, 0))
 
 
-def pooling_as_in_darknet(step: Step) -> list[Tensor]:
+def pooling_as_in_darknet(step: OnnxStep) -> list[Tensor]:
     if not is_darknets_pooling(step.layer):
         return pooling(step)
     image_shape(step.bottom)

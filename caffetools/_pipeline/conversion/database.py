@@ -26,7 +26,7 @@ from caffetools.db._shards import ShardNote, read_note, write_note
 from caffetools.db._writer import DATABASE
 from caffetools.io._mean import MEAN
 
-ClassNames = list[Names | None]  # for the database, and for its label database
+NamesOfDatabases = list[Names | None]  # for the database, and for its label database
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Conversion:
 class Databases(ResumableOutputs):
     """Holds the outputs of one conversion, from the first check to their publication."""
 
-    def __init__(self, options: ConvertOptions, names: ClassNames) -> None:
+    def __init__(self, options: ConvertOptions, names: NamesOfDatabases) -> None:
         super().__init__(overwrite=options.overwrite, resume=options.resume)
         self._options, self._names = options, names
 
@@ -126,7 +126,7 @@ def finished_tally(options: ConvertOptions, identity: dict[str, Any]) -> Tally |
     return tally
 
 
-def rename_classes(options: ConvertOptions, names: ClassNames, tally: Tally) -> None:
+def rename_classes(options: ConvertOptions, names: NamesOfDatabases, tally: Tally) -> None:
     """In finished databases that stay. Other names for the same numbers change no record."""
     for path, own in zip(options.databases, names, strict=False):
         write_names(Path(path), own, tally.written)

@@ -15,9 +15,9 @@ from caffetools._formats.recognise import FORMATS, format_named
 from caffetools._formats.source import Names
 from caffetools._pipeline.conversion.caffe_watch import CaffeWatch
 from caffetools._pipeline.conversion.database import (
-    ClassNames,
     Conversion,
     Databases,
+    NamesOfDatabases,
     finished_tally,
     rename_classes,
 )
@@ -55,7 +55,7 @@ class _Request(NamedTuple):
     options: ConvertOptions
     entries: ImageList
     annotator: Annotator | None
-    names: ClassNames
+    names: NamesOfDatabases
 
 
 class _Order(NamedTuple):

@@ -18,9 +18,9 @@ from caffetools._formats.database import DatabaseSource
 from caffetools._formats.sink import ErrorLimit, TooManyErrors
 from caffetools._pipeline.conversion.caffe_watch import CaffeWatch
 from caffetools._pipeline.conversion.database import (
-    ClassNames,
     Conversion,
     Databases,
+    NamesOfDatabases,
     finished_tally,
     rename_classes,
 )
@@ -42,7 +42,7 @@ from caffetools.io._mean import MEAN
 class _ShardTask:
     options: ConvertOptions
     conversion: Conversion
-    names: ClassNames
+    names: NamesOfDatabases
 
 
 class _SilentWatch(Watch):
@@ -62,7 +62,7 @@ class _SilentWatch(Watch):
 def convert_to_shards(
     options: ConvertOptions,
     conversion: Conversion,
-    names: ClassNames,
+    names: NamesOfDatabases,
     *,
     an_image: Path,
     watch: CaffeWatch,
@@ -150,7 +150,7 @@ def _shard_name(index: int, count: int) -> str:
 def _task(
     options: ConvertOptions,
     conversion: Conversion,
-    names: ClassNames,
+    names: NamesOfDatabases,
     folders: list[Path],
     shard: tuple[int, int],
 ) -> _ShardTask:

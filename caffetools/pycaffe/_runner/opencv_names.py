@@ -17,7 +17,7 @@ _OPENCV_2_CONSTANTS = {
     "CV_LOAD_IMAGE_UNCHANGED": cv2.IMREAD_UNCHANGED,
 }
 _MODEL_CLASSES = {
-    "Model": _opencv_models.Model,
+    "Model": _opencv_models.OpenCVModel,
     "ClassificationModel": _opencv_models.ClassificationModel,
     "DetectionModel": _opencv_models.DetectionModel,
 }
@@ -82,7 +82,7 @@ def _from_buffers(
     return _opencv.readNetFromCaffe(bufferConfig, bufferModel)
 
 
-def _either_class(theirs: Any, ours: type[_opencv_models.Model]) -> type:
+def _either_class(theirs: Any, ours: type[_opencv_models.OpenCVModel]) -> type:
     """It makes our object for a Caffe net, and else OpenCV's, a subclass of which would crash."""
 
     def new(cls: type, *arguments: Any, **keywords: Any) -> Any:
