@@ -176,7 +176,7 @@ class Contents:
         return bool(pixels)
 
     def mask_classes(self, sound_records: int) -> dict[int, MaskClass] | None:
-        """None unless all sound records are masks."""
+        """How much of each class the masks hold, or None unless all sound records are masks."""
         if self.masks < sound_records or len(self.mask_pixels) < 2:
             return None
         return {

@@ -72,7 +72,7 @@ def label_problems(
 
 
 def _how_ordered(labels: Array, counts: Mapping[int, int]) -> str | None:
-    """None if the label changes from record to record about as often as after a shuffle."""
+    """A word for the order, or None if the label changes about as often as after a shuffle."""
     changes = np.count_nonzero(labels[1:] != labels[:-1])
     if changes == len(counts) - 1 and len(labels) >= 2 * len(counts):
         return "sorted"

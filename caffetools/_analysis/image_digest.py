@@ -10,7 +10,7 @@ DIGEST_BYTES = 16
 
 
 def image_digest(planes: Array) -> bytes:
-    """The same for bytes as for floats of their values, and for gray in one plane as in three."""
+    """One hash for bytes and for floats of their values, and for gray in one plane or three."""
     if planes.dtype != np.uint8:
         with np.errstate(invalid="ignore"):
             as_bytes = planes.astype(np.uint8)

@@ -68,7 +68,7 @@ class DatasetReport(Verdict):
     _has_target_images: bool = False  # in a label database, so its own labels mean nothing
 
     def _classes(self) -> list[int]:
-        """Those that a net would learn, ascending."""
+        """The classes that a net would learn, ascending."""
         if self.mask_classes:
             return [label for label in self.mask_classes if label != IGNORED]
         return sorted(self.boxes.classes if self.boxes else self.labels)
@@ -89,7 +89,7 @@ class DatasetReport(Verdict):
         return usual_channels, *max(sizes, key=sizes.__getitem__, default=(0, 0))
 
     def _empty_classes(self) -> list[int]:
-        """Those that have a name but no record. No box is background, and masks ignore 255."""
+        """The classes with a name but no record. No box is background, and masks ignore 255."""
         if self.limit or self.several_labels or self._has_target_images or not self._classes():
             return []
         in_use = self._classes()

@@ -53,7 +53,7 @@ def disagreeing(source: Source, firsts: Array, others: Array) -> Array:
 
 
 def disagreeing_targets(labels: Source, firsts: Array, others: Array) -> Array:
-    """The same in a label database, whose records' values are the labels."""
+    """For each pair of indices, whether the records of a label database hold other values."""
     return _compare(labels, firsts, others, _same_values)
 
 

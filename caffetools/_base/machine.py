@@ -12,14 +12,14 @@ _ENOUGH_FILES = 10_240  # which macOS allows too
 
 
 def usable_cores(system: Path = Path("/")) -> int:
-    """Those of the affinity mask, or fewer under a container's CPU quota."""
+    """The number of cores in the affinity mask, or fewer under a container's CPU quota."""
     if sys.platform != "linux":
         return os.cpu_count() or 1
     return min([len(os.sched_getaffinity(0)), *map(math.ceil, _cpu_quotas(system))])
 
 
 def _cpu_quotas(system: Path) -> Iterator[float]:
-    """Of our cgroup and those above it. In a container, only the top folder may exist."""
+    """The quotas of our cgroup and those above it. A container may show only the top one."""
     groups = []
     with contextlib.suppress(OSError):
         groups = os.fsdecode((system / "proc/self/cgroup").read_bytes()).splitlines()

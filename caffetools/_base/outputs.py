@@ -136,7 +136,7 @@ class Outputs(contextlib.ExitStack):
         first.members.append(member)
 
     def _refuse_input(self, member: Member) -> None:
-        """As `refuse_overlap` does, for thousands of members and as many inputs."""
+        """Refuse a member that is an input, by one look-up: there may be thousands of each."""
         if self._input_files is None:
             paths = (entry for entry in self._inputs if entry and not callable(entry))
             self._input_files = {Path(path).resolve(): path for path in paths}

@@ -45,7 +45,7 @@ class HashIndex:
         self._hashes, self._rows = values[order].data, order.astype(np.uint32).data
 
     def rows(self, wanted: int) -> Iterator[int]:
-        """Those with this hash, the last first."""
+        """The rows with this hash, the last first."""
         place = bisect.bisect_right(self._hashes, wanted)
         while (place := place - 1) >= 0 and self._hashes[place] == wanted:
             yield self._rows[place]

@@ -137,7 +137,10 @@ class Stage:
         return lock
 
     def _become_holder(self) -> str | None:
-        """Or else the run that may hold it. Only on this host can we tell that one has ended."""
+        """Take the stage without a lock, or else return the run that may hold it.
+
+        Only on this host can we tell that a run has ended.
+        """
         host = os.uname().nodename
         with contextlib.suppress(FileNotFoundError):
             pid, _, other_host = self._holder.read_text().partition("@")

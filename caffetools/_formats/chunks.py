@@ -63,7 +63,7 @@ class Codec(ABC):
         return set()
 
     def lost_in_values(self, items: Sequence[Any]) -> set[str]:
-        """Those that `value` leaves out."""
+        """The `extras` that `value` leaves out."""
         return set() if self.holds_values else self.extras(items) - {"boxes"}
 
 

@@ -147,7 +147,7 @@ def read_classes(tree: FileTree, reading: Reading) -> FolderDataset:
 
 
 def _refuse_columns(tree: FileTree, reading: Reading) -> None:
-    """Unless they may be meant for another dataset of the same command."""
+    """Refuse a table's flags, or only warn if they may be meant for another of the inputs."""
     is_alone = set(reading.inputs) <= {tree.name, reading.labels_file}
     for name in ("image_column", "label_column", "path_suffix"):
         if not getattr(reading, name):

@@ -90,7 +90,7 @@ class FileSource(FormatSource):
         return _record(self.entries.read([self.title(item)])[0], self.label(item))
 
     def _warn_once(self, item: int, notices: list[str]) -> None:
-        """Of the first such file that this process meets."""
+        """Warn of each notice for the first file with it that this process meets."""
         for name in notices:
             if name not in self._noticed:
                 self._noticed.add(name)

@@ -97,7 +97,7 @@ def check_named_alike(sources: Sequence[Source], labels_file: ClassNames) -> Non
 
 
 def check_names_of_masks(masks: Source, labels_file: ClassNames) -> None:
-    """For a --label_db, whose values no labels file renumbers."""
+    """Refuse a labels file that numbers a --label_db's classes otherwise: it changes no mask."""
     for label, name in (masks.class_names or {}).items():
         if labels_file.names.get(label) != name and name in labels_file.names.values():
             raise _other_order_than_masks(labels_file, masks)
@@ -147,7 +147,7 @@ def _has_only_masks(source: Source) -> bool:
 
 
 def labels_in_use(source: Source) -> set[int]:
-    """Those of the records, or of their boxes. It takes a pass, in which nothing is decoded."""
+    """The labels of the records, or of their boxes. It takes a pass, but decodes nothing."""
     used: set[int] = set()
     for chunk in source.chunks():
         for record in chunk.each(chunk.codec.parse):

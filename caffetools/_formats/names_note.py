@@ -20,7 +20,7 @@ _ENDS_BYTES = 512  # of a value, whose label and boxes come last
 
 
 def write_names(database: Path, names: Names | None, count: int) -> None:
-    """Into a finished database of `count` records. Without names, it gets no note."""
+    """Write the note into a finished database of `count` records. Without names, it gets none."""
     note = database / NAMES_NOTE_NAME
     if not names or not count:
         if note.exists():

@@ -28,7 +28,7 @@ def numbered_name(pattern: str, number: int) -> str:
 
 
 def numbered_files(pattern: str) -> dict[int, str]:
-    """Those that exist, by number."""
+    """The files of a pattern that exist, by number."""
     folder, name = os.path.split(pattern)
     start, _, end = _NUMBER.split(name, maxsplit=1)
     found = {}

@@ -62,7 +62,7 @@ class Reading(ListLayout):
         return choose_split(dataset, splits, self.split, uses_labels=must_choose)
 
     def of_all_splits(self) -> Self:
-        """The same, for a dataset that is only compared with, or is read split by split."""
+        """These options without a split, for a dataset that is compared with or read in parts."""
         whole = copy.copy(self)
         whole.split, whole._reads_all_splits = None, True
         return whole

@@ -141,7 +141,7 @@ def recognise(path: StrPath, list_encoding: str | None = None) -> str:
 
 
 def _format_of_files(path: StrPath, list_encoding: str | None) -> str:
-    """Apart, so that a command on a database does not wait for these modules."""
+    """Recognise what is no database. A command on a database never loads these modules."""
     from caffetools._formats.hdf5.listing import is_hdf5_list
     from caffetools._formats.parquet.repository import is_repository
     from caffetools.io._archives.roots import is_archive

@@ -107,7 +107,7 @@ class Source(ABC):
         return Chunk(self.codec, self.keys(indices), self.items(indices))
 
     def gather(self, indices: Sequence[int]) -> Iterator[Chunk]:
-        """As `take`, for more records than one chunk should hold."""
+        """The records at these indices, in as many chunks as it takes."""
         rows = self.storage.rows_at_once
         for start in range(0, len(indices), rows):
             yield self.take(indices[start : start + rows])

@@ -140,7 +140,7 @@ class Model:
         return next(filter(all, sizes), None)
 
     def _source_shape(self) -> Dims:
-        """That of the data layer's first record, or () if its source is not here."""
+        """The shape of the data layer's first record, or () if its source is not here."""
         source = self.net.data_layer.data_param.source if self.net.data_layer else ""
         if not source:
             return ()

@@ -100,7 +100,7 @@ def _counts_classes(numbers: set[int]) -> bool:
 
 
 def _numbered_row(text: str, label_column: int) -> _Row:
-    """One whose class's number stands right beside its colour."""
+    """Read a row in which the class's number stands right beside its colour."""
     match = _FOUR_NUMBERS.search(text)
     assert match is not None
     numbers = list(map(int, match.groups()))

@@ -83,6 +83,7 @@ class FileMaker:
         return DecodedEntry(entries, index, image, mask_value, notices, stamps, recalled, nbytes)
 
     def finish(self, decoded: DecodedEntry, key: Buffer) -> Made:
+        """Turn a decoded entry into its record, with its target or its boxes."""
         entries, index, image, target, notices, stamps, recalled, nbytes = decoded
         made = Made(shape=image.shape, damage=image.damage, notices=notices, nbytes=nbytes)
         try:

@@ -68,7 +68,7 @@ def read_keys(path: StrPath, encoding: str | None) -> list[list[str]]:
 
 
 def _json_keys(lines: list[str], name: str) -> Iterator[str]:
-    """Of the JSON Lines that `inspect --list --json` prints."""
+    """The keys in the JSON Lines that `inspect --list --json` prints."""
     for line in lines:
         try:
             key = json.loads(line)["key"]

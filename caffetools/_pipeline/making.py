@@ -52,7 +52,7 @@ class Maker:
         return drafts
 
     def requiring_first_shape(self, source: Source, flag: str) -> "Maker":
-        """The same, but every record must have the shape of the first that can be made."""
+        """A Maker under which every record must have the shape of the first that can be made."""
         probe = dataclasses.replace(self, required=RequiredShape((0, 0, 0), "", flag))
         for chunk in source.chunks():
             for row in range(len(chunk)):

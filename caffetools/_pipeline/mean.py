@@ -93,7 +93,7 @@ def sum_records(
 
 
 def _piece_count(source: Source, summing: Summing) -> int:
-    """It follows from the data and not from --jobs, so float sums always round alike."""
+    """The number of pieces to sum. --jobs has no say, so float sums always round alike."""
     count = source.free_size or source.storage.size_on_disk // (
         len(next(source.chunks()).items[0]) or 1
     )

@@ -50,7 +50,7 @@ class RecodeOptions(Recoding):
 
 
 class RecordRecipe:
-    """A record stays raw or encoded unless a flag, or an output of arrays, says otherwise."""
+    """How a copy recodes images. They stay raw or encoded, if the flags and the output allow."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class RecordRecipe:
         self._picks_nearest = self._are_masks and bool(self._asked.resize) and not asks_to_blend
 
     def warn(self, notices: Mapping[str, int]) -> None:
-        """Of what the records have lost."""
+        """Warn of what the records have lost, and of masks that were taken for pictures."""
         options = self._asked
         if self._picks_nearest and options.interpolation != "nearest":
             log.warning(

@@ -97,7 +97,7 @@ class ResumableOutputs(Outputs):
         self._due = time.monotonic() + self._interval
 
     def memos(self) -> bytes:
-        """Those of all the records, also from before an interruption."""
+        """The memos of all the records, also of those from before an interruption."""
         self._save_memos()
         return self._memo_file.read_bytes()
 

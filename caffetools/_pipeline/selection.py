@@ -108,7 +108,7 @@ class Selection(KeySelection):
         seed: int | None,
         relabelling: Relabelling | None,
     ) -> Source:
-        """`source` joins the `parts`."""
+        """The selected records in their order. `source` joins the `parts`."""
         by_label = self.wanted or (relabelling and relabelling.dropped)
         if not (by_label or self.select or self.exclude or self.reorders or any(self.bounds)):
             return Limited(source, self.limit) if self.limit else source
@@ -132,7 +132,7 @@ class Selection(KeySelection):
         return slice(start, stop)
 
     def _have_wanted_labels(self, source: Source, relabelling: Relabelling | None) -> Array:
-        """For each record. --relabel drops a detection record's boxes, and never its image."""
+        """Whether each record stays. --relabel drops boxes, but never their image."""
         labels, stays, name = array("i"), bytearray(), "--labels" if self.wanted else "--relabel"
         dropped = relabelling.dropped if relabelling else set()
         for chunk in scan(source, self.progress):

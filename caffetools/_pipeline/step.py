@@ -40,7 +40,7 @@ class Loss(NamedTuple):
 
 @dataclasses.dataclass
 class Step:
-    """A place is a record's position in the whole run, from 0."""
+    """What a worker made of one chunk. A place is a record's position in the whole run, from 0."""
 
     tally: Tally = dataclasses.field(default_factory=Tally)
     places: Sequence[int] = ()  # of the records to write
@@ -59,7 +59,7 @@ class Step:
 
 @dataclasses.dataclass(frozen=True)
 class Work:
-    """Without a maker, stored records reach the encoders as they are, a chunk at a time."""
+    """Turns a chunk into a Step. Without a maker, stored records reach the encoders unchanged."""
 
     encoders: Sequence[Encoder]
     maker: Maker | None
@@ -84,7 +84,7 @@ class Work:
         return step
 
     def _encode(self, chunk: Chunk, step: Step) -> Chunk:
-        """The rows that all outputs can take, so that a pair of outputs stays in step."""
+        """Encode the rows that all outputs can take, so a pair stays in step, and return them."""
         failures: dict[int, str] = {}
         step.encoded = []
         for encoder, part in zip(self.encoders, chunk.with_targets(), strict=False):

@@ -80,7 +80,7 @@ class TargetRecipe:
         return target._replace(pixels=planes, encoded=None)
 
     def of_lone_mask(self, mask: Record) -> Record:
-        """One that comes without its image."""
+        """Map and resize a mask that comes without its image."""
         return self.of_record(mask, form_of(mask).shape[1:])
 
     def _stored_classes(self, values: Array) -> Array:

@@ -19,7 +19,7 @@ from caffetools.errors import FormatError
 
 
 def paired(images: Source, targets: Source) -> Paired:
-    """Refused unless there are as many of each."""
+    """Images with a database of their targets, which must have as many records."""
     if targets.image_files is not None:
         raise FormatError(
             f"--label_db is a database, but {targets.name} gives image files. A list of "

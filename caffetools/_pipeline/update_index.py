@@ -56,7 +56,7 @@ def checksum_totals(memos: bytes) -> list[int]:
 
 
 def strict_stamp(stamps: list[Stamp]) -> int:
-    """0 for a file so new that it could change again and keep its dates."""
+    """A hash of files' stamps, or 0 if one is so new that it could change and keep its dates."""
     now = time.time_ns()
     for _, _, changed, _ in stamps:
         if abs(now - changed) < (_CLOCK_TICK if changed % _SECOND else 2 * _SECOND):
@@ -119,7 +119,7 @@ class Memory:
         return recalled
 
     def _fetch(self, recalled: Recalled, memo: Memo, key: bytes, has_mask: bool) -> None:
-        """A record that has decayed on the disk is left, and so converted again."""
+        """Fill in the earlier record, unless it has decayed and must be converted again."""
         value = self._views[0].get_many([key])[0] or b""
         mask = bytes(self._views[1].get_many([key])[0] or b"") if has_mask else b""
         if checksum(key, value) != memo.checksum:

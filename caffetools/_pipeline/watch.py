@@ -19,7 +19,7 @@ from caffetools.io._records.record import NUMBER_EXTRAS, SEVERAL_LABELS
 
 
 class Watch:
-    """Without `errors`, the first bad record ends the run."""
+    """Counts a run's records and names the bad ones. Without `errors`, the first ends the run."""
 
     def __init__(self, where: Callable[[int], str], errors: ErrorLimit | None = None) -> None:
         self.where = where  # a place in the whole run, to begin a message with

@@ -103,7 +103,7 @@ def _sizes(report: DatasetReport) -> Iterator[str]:
 
 
 def _mean_image(found: Examined) -> Iterator[str]:
-    """Of the images as they are pictured, each stretched to the commonest size."""
+    """The mean of the images as they are pictured, each stretched to the commonest size."""
     images = images_of(found.survey)
     indices = images[spread(len(images), _MOST_IN_MEAN)].tolist()
     if not indices:

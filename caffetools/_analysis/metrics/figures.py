@@ -106,7 +106,7 @@ class Evaluation(Report):
 
 
 def mean_of(figures: Iterable[float | None]) -> float | None:
-    """Of those that there are."""
+    """The mean of the figures that are not None."""
     known = [figure for figure in figures if figure is not None]
     return sum(known) / len(known) if known else None
 

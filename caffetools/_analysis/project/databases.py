@@ -85,7 +85,7 @@ def _has_lmdb_1_format(folder: str) -> bool:
 
 
 def _check_depth(feed: Feed, source: Source, findings: Findings) -> None:
-    """Going by the first record, since a dataset has one depth."""
+    """Fail on image files of 16 bits. The first record decides, since a dataset has one depth."""
     settings = feed.layer.transform_param
     if settings.force_color or settings.force_gray:  # which decode to 8 bits
         return

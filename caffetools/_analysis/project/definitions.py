@@ -49,7 +49,7 @@ class Definition:
         ]
 
     def unknown_options(self, layer: proto.LayerParameter) -> list[str]:
-        """Those that could change the layer's shapes."""
+        """The layer's options that Caffe lacks, and that could change its shapes."""
         options = self.unknown.get(layer.name, {})
         return [name for name in options if "filler" not in name and not name.startswith("param.")]
 

@@ -18,7 +18,7 @@ _NOT_IN_PLACE = "the type {} cannot work in place. Give its top a name of its ow
 
 
 def check_settings(layer: proto.LayerParameter, place: str, findings: Findings) -> None:
-    """Those that need no shape."""
+    """Check the settings that can be judged without the layer's shapes."""
     if len(layer.propagate_down) not in (0, len(layer.bottom)):
         findings.fail("propagate_down", place, "give propagate_down for each bottom, or for none.")
     if len(layer.loss_weight) not in (0, max(len(layer.top), 1)):

@@ -79,7 +79,7 @@ def _is_in_another_order(images: Feed, labels: Feed) -> bool:
 
 
 def _name_hashes(source: Source) -> Array:
-    """Of each key's file name, without the key's number, the folders and the extension."""
+    """A hash of each key's file name, without the key's number, the folders and the extension."""
     paths = (bytes(key).partition(b"_")[2] for chunk in source.chunks() for key in chunk.keys)
     names = (os.path.splitext(os.path.basename(path))[0] for path in paths)
     return np.fromiter(map(hash, names), np.int64)

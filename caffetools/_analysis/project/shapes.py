@@ -63,7 +63,7 @@ def work_out(
 def _multiply_adds(
     layer: proto.LayerParameter, bottoms: list[Tensor], tops: list[Tensor], weights: list[Dims]
 ) -> int:
-    """Of convolutions and matrix products, as papers count: each weight once a position."""
+    """The cost of convolutions and matrix products, as in papers: each weight once a position."""
     matrices = sum(math.prod(shape) for shape in weights if len(shape) > 1)
     if layer.type in ("InnerProduct", "LSTM", "RNN"):
         return matrices * math.prod(tops[0].shape[:-1])

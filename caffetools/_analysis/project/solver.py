@@ -42,7 +42,7 @@ def _phase(definition: Definition, phase: int, *states: proto.NetState) -> Phase
 
 
 def phases_without_solver(definition: Definition) -> list[Phase]:
-    """Those that have input. A net without rules is one net: for training, if it has a loss."""
+    """The phases that have input. A net without rules has one: training, if it has a loss."""
     for stages in (([], []), (["train"], ["val"]), (["train"], ["test"])):  # DIGITS uses stages
         training = _phase(definition, proto.TRAIN, proto.NetState(stage=stages[0]))
         test = _phase(definition, proto.TEST, proto.NetState(stage=stages[1]))

@@ -88,7 +88,7 @@ def cropped(feed: Feed, shapes: Array) -> Array:
 
 
 def _decoded_shapes(feed: Feed, findings: Findings) -> Array:
-    """Of the sound records, as the transformation meets them."""
+    """The shapes of the sound records, as the transformation meets them."""
     assert feed.records is not None
     settings, survey = feed.layer.transform_param, feed.records.survey
     shapes = survey.shape_array()

@@ -34,7 +34,7 @@ class ArrayFile(ABC):
 
     @abstractmethod
     def form(self, name: str) -> ArrayForm | None:
-        """None unless that is a sound array. It reads no values."""
+        """An array's shape and type, without reading its values. None if it is no sound array."""
 
     @abstractmethod
     def array(self, name: str) -> Any:
@@ -42,7 +42,7 @@ class ArrayFile(ABC):
 
     @abstractmethod
     def own_class_names(self) -> Names | None:
-        """Those that we have stored in it."""
+        """The class names that caffetools has stored in the file."""
 
     def has(self, name: str) -> bool:
         return name in self.names
@@ -103,7 +103,7 @@ def layout_of(arrays: ArrayFile, image: str, reading: Reading) -> Layout:
 def _label_candidates(
     arrays: ArrayFile, image: str, names: Sequence[str], reading: Reading
 ) -> list[str]:
-    """Those with a number, a vector or a text for each image."""
+    """The arrays that have a number, a vector or a text for each image."""
     forms, rows = arrays.forms(), (arrays.array(image).shape or ())[:1]
     asked = [name.strip() for name in (reading.label_column or "").split(",")]
     fitting = [

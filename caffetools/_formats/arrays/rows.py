@@ -131,7 +131,7 @@ class LabelRows:
         return None
 
     def one_hot_classes(self, read: ReadRows) -> Array | None:
-        """None unless every row has a single 1 among zeros, as Keras's labels do."""
+        """Each record's class, if every row has a single 1 among zeros, as Keras's labels do."""
         if self.width < 2 or not self._is_table:
             return None
         classes, step = np.empty(self._count, np.int32), _BLOCK_VALUES // self.width

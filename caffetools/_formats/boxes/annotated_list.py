@@ -66,7 +66,10 @@ def _holds_pixels(entries: ImageList) -> bool:
 
 
 def named_whole_files(entries: ImageList, encoding: str | None) -> dict[bytes, WholeFile]:
-    """Those that lines name in place of a file of their own. Only likely ones are looked at."""
+    """The COCO files and box tables that lines name in place of an annotation of their own.
+
+    Only the likely ones are opened.
+    """
     uses = Counter(p for p in entries.annotations if p.lower().endswith((b".json", b".csv")))
     likely = [path for path, count in uses.items() if count > 1 or len(uses) <= _MOST_FILES_TO_TRY]
     files: dict[bytes, WholeFile] = {}

@@ -112,7 +112,7 @@ def _text(size: tuple[float, ...]) -> str:
 
 
 def label_of(thing: Thing, label_map: LabelMap | None) -> int | None:
-    """None if the map lacks its class."""
+    """An object's label, or None if the map lacks its class."""
     if isinstance(thing.name, int):
         return thing.name if label_map is None or label_map.has_label(thing.name) else None
     if label_map is None:

@@ -82,7 +82,10 @@ class BoxFolder:
 def find_boxes(
     tree: FileTree, layout: ListLayout, progress: Progress = no_progress
 ) -> BoxFolder | None:
-    """None if the images have no annotations. A folder that has several kinds gives the first."""
+    """The folder's images with their annotations, or None if they have none.
+
+    Pascal VOC's files win over YOLO's, and those over COCO files and tables.
+    """
     dataset = FolderDataset(ImageList(tree.name, tree.root))
     if pairs := XmlPairs(tree):
         found = _read_voc(tree, pairs, dataset, progress)

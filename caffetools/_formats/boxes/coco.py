@@ -92,7 +92,7 @@ class CocoFile:
         return self._index.find(listed)
 
     def annotation(self, listed: bytes) -> Annotation:
-        """That of a listed image, whose path may have more or fewer folders than `file_name`."""
+        """The boxes of an image, whose path may have more or fewer folders than `file_name`."""
         rows = self.find(listed)
         if len(rows) != 1:
             raise FormatError(f"it has {'several' if rows else 'no'} images of this name")

@@ -30,7 +30,7 @@ class AnnotationFiles:
 
     @property
     def digest(self) -> str:
-        """Of what decides the boxes, and has no stamp among an entry's files."""
+        """What decides the boxes apart from each entry's own files, for the run's identity."""
         if as_list := self.whole_files.get(b""):
             return as_list.digest
         return repr([config.names for config in self.yolo_names.configs]) if self.yolo_names else ""

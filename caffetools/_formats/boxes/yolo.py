@@ -37,7 +37,7 @@ def label_places(image: bytes) -> list[bytes]:
 
 
 def first_found(places: list[bytes], root: Root) -> bytes:
-    """Or else the first: a label file need not exist."""
+    """The first of the paths that exists, or else the very first: a label file may be absent."""
     return places[0] if len(places) == 1 else next(filter(root.find, places), places[0])
 
 
@@ -131,7 +131,7 @@ def orphans(tree: FileTree, entries: ImageList) -> list[bytes]:
 
 
 class YoloSplits:
-    """Those that configs name, each by folders of images or by lists of them."""
+    """The splits that configs name, each by folders of images or by lists of them."""
 
     def __init__(self, tree: FileTree, entries: ImageList) -> None:
         self._tree, self._entries = tree, entries

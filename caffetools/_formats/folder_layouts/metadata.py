@@ -118,7 +118,7 @@ class Metadata:
         return ClassNames(numbered, [], self._files[0][0])
 
     def _unnamed_images(self) -> list[bytes]:
-        """Those that are neither a row's image nor its mask."""
+        """The tree's images that are neither a row's image nor its mask."""
         named = (spelled for path in self._paths for spelled in spellings(path))
         return list(absent_from(itertools.chain(named, self._labels), self._tree.images))
 

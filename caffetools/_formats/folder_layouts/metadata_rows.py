@@ -84,7 +84,7 @@ class MetadataFile:
             yield number, fields
 
     def _columns(self, titles: list[str]) -> tuple[int, list[int], list[int]]:
-        """Those of the image, of its label, and of its split."""
+        """The columns of the image, of its label, and of its split."""
         images = find_columns(self._reading.image_column, titles, self.name)
         images = images or titled(PATH_TITLES, titles)[:1]
         images = images or [at for at, title in enumerate(titles) if title.endswith("file_name")]

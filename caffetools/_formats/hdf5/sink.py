@@ -103,7 +103,7 @@ class Hdf5Sink(ArraySink):
 
 
 def _surplus_files(new_files: Sequence[str]) -> list[str]:
-    """Those of an older dataset of that name, which was split into more."""
+    """The last files of an older dataset of that name, which was split into more."""
     try:
         older = list(itertools.takewhile(os.path.isfile, split_files(new_files[0])))
     except (FormatError, FileNotFoundError):

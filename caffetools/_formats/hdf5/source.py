@@ -39,7 +39,7 @@ class _Hdf5File(ArrayFile):
             raise file.is_not(_NOUN, error) from None
 
     def _names(self) -> Iterator[str]:
-        """Those at the top, and in small groups there."""
+        """The names at the top of the file, and in the small groups there."""
         is_small = len(self._root) <= _MOST_IN_GROUP
         for name in map(str, self._root):
             group = self._root.get(name) if is_small and name not in ("data", "label") else None

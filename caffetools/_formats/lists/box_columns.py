@@ -38,7 +38,7 @@ _HEADING_LINES = 5
 
 
 def is_box_table(path: StrPath, encoding: str | None) -> bool:
-    """Going by a file's first lines."""
+    """Whether a file's first lines are those of a table with a box a row."""
     try:
         start = list(itertools.islice(read_lines(path, encoding), _HEADING_LINES))
     except FormatError:  # whoever needs the file says so

@@ -81,7 +81,7 @@ class FileTree:
         return map(path_bytes, filter(None, lines))
 
     def _walk(self, folder: bytes, above: frozenset[Path]) -> None:
-        """At any depth, following links."""
+        """Note the files in a folder at any depth, following links."""
         place = Path(self.place(folder)).resolve()
         if any(ancestor.is_relative_to(place) for ancestor in above):
             self._leave_out(folder, "as links that lead in a circle")

@@ -49,7 +49,7 @@ class ImageList:
         self.labels.append(label)
 
     def add_run(self, paths: PackedBytes, rows: range, label: int) -> None:
-        """As `add`, for a folder's worth of paths."""
+        """Add neighbouring paths of one label at once."""
         self.positions.extend(range(len(self), len(self) + len(rows)))
         self.paths.extend_from(paths, rows)
         self.labels.extend(array("i", [label]) * len(rows))
@@ -81,7 +81,7 @@ class ImageList:
         return [*pictures, self.annotations[index]] if self.annotations else pictures
 
     def size_on_disk(self, indices: Iterable[int]) -> int:
-        """Of these entries' images. A missing one counts as empty."""
+        """The bytes of these entries' images. A missing one counts as empty."""
         paths = (path for index in indices for path in self.images(index))
         return sum(max(0, self.root.stamp(path)[0]) for path in paths)
 

@@ -34,7 +34,7 @@ class Table:
         self._body = itertools.chain(start[at + 1 :], lines)
 
     def columns(self, wanted: str | None) -> list[int]:
-        """Those of one title, or of several that commas join."""
+        """The columns of one title, or of several titles that commas join."""
         return find_columns(wanted, self.header, self.name)
 
     def titled(self, titles: Iterable[str]) -> list[int]:

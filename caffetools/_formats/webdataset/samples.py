@@ -66,7 +66,7 @@ def _samples_in_run(name: bytes, run: Iterator[TarMember]) -> Iterator[TarSample
 
 
 def _up_to_first_dot(member: TarMember) -> bytes | None:
-    """None for a hidden file or one with no extension, which belong to no sample."""
+    """A member's path without extensions. None if it is hidden or has none, so is in no sample."""
     start = member.path.rfind(b"/") + 1
     dot = member.path.find(b".", start)
     return member.path[:dot] if dot > start else None

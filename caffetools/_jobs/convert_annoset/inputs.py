@@ -88,7 +88,7 @@ def _read_yolo_list(options: AnnosetOptions) -> tuple[ImageList, AnnotationFiles
 
 
 def choose_label_map(files: AnnotationFiles, options: AnnosetOptions) -> LabelMap | None:
-    """That of --label_map_file, or the files' own. Text files that hold labels need none."""
+    """The map of --label_map_file, or the files' own. Text files that hold labels need none."""
     if options.label_map_file:
         label_map = read_label_map(options.label_map_file)
         if options.check_label:

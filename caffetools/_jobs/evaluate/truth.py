@@ -77,7 +77,7 @@ def _stated_overlap(model: Model) -> float:
 
 
 def _stated_ignore_label(model: Model) -> int | None:
-    """That of an Accuracy layer, or else that of a loss."""
+    """The ignore_label of an Accuracy layer, or else that of a loss."""
     judges = model.net.judges
     for settings in [*(j.accuracy_param for j in judges), *(j.loss_param for j in judges)]:
         if settings.HasField("ignore_label"):

@@ -9,7 +9,7 @@ from caffetools._formats.source import Source
 
 
 def shown_names(source: Source, labels_file: ClassNames | None) -> ClassNames | None:
-    """Those of --labels_file, unless they would call a class by the name of another."""
+    """The names of --labels_file, or the source's own if the file numbers them otherwise."""
     if labels_file and not _moved(source, labels_file):
         return labels_file
     own = source.class_names

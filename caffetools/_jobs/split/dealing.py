@@ -78,7 +78,7 @@ class _Holdings:
 def _deal_groups(
     holdings: _Holdings, totals: Array, ledger: Ledger, parts: Array, *, rarest_first: bool
 ) -> None:
-    """Those that are hardest to place go first. Sizes count roughly, to leave room for chance."""
+    """Deal the hardest groups first. Sizes count roughly, to leave room for chance."""
     sizes = holdings.sizes()
     keys = [-np.frexp(sizes)[1]]
     if rarest_first:

@@ -149,7 +149,7 @@ class OutDir:
 
 
 def _ending(source: Source) -> str:
-    """That of the source's own format. A database has none."""
+    """The extension of the source's own format, with its dot. A database has none."""
     if RecordIoSink.takes_part_of(source):
         return RECORDIO
     known = FORMATS.get(source.storage.format)

@@ -46,7 +46,7 @@ class Blueprint:
         return Blueprint(members, calls, [blob for blob in self.inputs if blob in needed])
 
     def with_relus_in_place(self) -> "Blueprint":
-        """Those that work in place in the prototxt, wherever gradients allow it."""
+        """A copy whose ReLUs work in place where the prototxt's do, and gradients allow it."""
         members, readers = dict(self.members), count_readers(self.calls)
         free: set[str] = set()  # blobs whose present value only one call reads
         for call, count in zip(self.calls, readers, strict=True):

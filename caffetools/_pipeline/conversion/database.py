@@ -68,7 +68,7 @@ class Databases(ResumableOutputs):
 
     @property
     def earlier_seed(self) -> int | None:
-        """That of the run which this one resumes or updates."""
+        """The seed of the run which this one resumes or updates."""
         if self.saved:
             return self.saved.settings.get("--seed")
         return self.earlier.seed if self.earlier else None
@@ -127,6 +127,6 @@ def finished_tally(options: ConvertOptions, identity: dict[str, Any]) -> Tally |
 
 
 def rename_classes(options: ConvertOptions, names: NamesOfDatabases, tally: Tally) -> None:
-    """In finished databases that stay. Other names for the same numbers change no record."""
+    """Write the class names into finished databases that stay. Other names change no record."""
     for path, own in zip(options.databases, names, strict=False):
         write_names(Path(path), own, tally.written)

@@ -119,7 +119,7 @@ def _convert_to_shards(request: _Request) -> ConvertReport:
 
 
 def _finished_shard(request: _Request) -> ConvertReport | None:
-    """So that a whole job array can be submitted again, with --resume."""
+    """Under --resume, the report on a shard that is done, so a job array can be submitted again."""
     options, entries, annotator, names = request
     if not options.part or not options.resume or options.overwrite:
         return None

@@ -93,7 +93,7 @@ def _mean_digest(name: str, content: bytes) -> str:
 def write_notes(
     stages: list[Stage], identity: dict[str, Any], tally: Tally, memos: bytes, mean: Stage | None
 ) -> None:
-    """Into the finished databases, before they are published."""
+    """Write --update's notes into the finished databases, before they are published."""
     records, label_records = ([tally.written, total] for total in checksum_totals(memos))
     counts = dataclasses.replace(tally, reused=tally.written).to_json() | {"stamps": ""}
     mean_digest = _mean_digest(mean.name, mean.output.read_bytes()) if mean else None
