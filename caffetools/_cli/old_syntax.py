@@ -18,10 +18,8 @@ def with_todays_flags(error: click.ClickException) -> click.ClickException:
     """The same error, unless it is about those positionals."""
     if not isinstance(error, click.UsageError) or not error.ctx:
         return error
-    extra, pattern = (
-        _EXTRA.fullmatch(error.message),
-        _OLD_POSITIONALS.get(str(error.ctx.command.name)),
-    )
+    extra = _EXTRA.fullmatch(error.message)
+    pattern = _OLD_POSITIONALS.get(str(error.ctx.command.name))
     if not (extra and pattern and (old := re.fullmatch(pattern, extra[1]))):
         return error
     given = old.groupdict()

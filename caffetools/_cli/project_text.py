@@ -29,7 +29,8 @@ def _net_lines(net: NetReport, first: NetReport) -> Iterator[str]:
     known = [] if net is first else [_without_batch(row) for row in first.layers]
     sources = {row.layer for row in net.data}
     rows = [row for row in net.layers if _without_batch(row) not in known or row.name in sources]
-    yield from _table(rows, net)
+    if rows:
+        yield from _table(rows, net)
     if len(rows) < len(net.layers):
         yield f"  and {counted(len(net.layers) - len(rows), 'layer')} as above"
     yield from section("total", [_totals(net)])
@@ -62,7 +63,7 @@ def _table(rows: Sequence[LayerRow], net: NetReport) -> Iterator[str]:
         table.append([row.name, row.type, first_few(texts[:2], len(texts)), *figures])
     widths = [max(map(text_width, column)) for column in zip(*table, strict=True)]
     statuses = ["", *(row.weights or "" for row in rows)]
-    for cells, status in zip(table, statuses, strict=True) if rows else ():
+    for cells, status in zip(table, statuses, strict=True):
         padded = []
         for column, (cell, width) in enumerate(zip(cells, widths, strict=True)):
             padding = " " * (width - text_width(cell))

@@ -152,10 +152,12 @@ class DatabaseSource(FormatSource):
     def find(self, key: bytes) -> Chunk | None:
         if (value := self.reader.get(key)) is not None:
             return Chunk(self, [key], [value])
+        if not key.isdigit():
+            return None
         first = next(self.reader.keys(), b"").partition(b"_")[0]
         number = key.zfill(len(first) if first.isdigit() else DIGITS)
-        for chunk in self.chunks((None, (number, number + b"`"))) if key.isdigit() else ():
-            for row, found in enumerate(chunk.keys):  # ` follows _
+        for chunk in self.chunks((None, (number, number + b"`"))):  # ` follows _
+            for row, found in enumerate(chunk.keys):
                 if bytes(found).partition(b"_")[0] == number:
                     return chunk.select([row])
         return None
@@ -196,7 +198,9 @@ class DatabaseSink(ResumableSink):
     def begin(self, count: int | None) -> None:
         """An append builds a successor, so the old database is whole until the new one is."""
         self._open(None)
-        for chunk in () if self._writing.earlier is None else self._writing.earlier.chunks():
+        if self._writing.earlier is None:
+            return
+        for chunk in self._writing.earlier.chunks():
             values = (
                 chunk.items if chunk.codec.holds_values else map(chunk.codec.value, chunk.items)
             )

@@ -226,10 +226,11 @@ def _foreign_path(folder: Path, written: Iterable[str]) -> bytes | None:
     with (folder / LIST).open("rb") as lines:
         for line in lines:
             image, _, last_word = line.rstrip(b"\n").rpartition(b" ")
-            has_target_file = not _NUMBERS_AT_END.fullmatch(b" " + last_word)
-            for path in (
-                (image, last_word) if has_target_file else [_NUMBERS_AT_END.sub(b"", image)]
-            ):
+            if _NUMBERS_AT_END.fullmatch(b" " + last_word):
+                paths = [_NUMBERS_AT_END.sub(b"", image)]
+            else:  # the line ends in its target's file
+                paths = [image, last_word]
+            for path in paths:
                 while path and path not in ours:
                     ours.add(path)
                     path = os.path.dirname(path)

@@ -139,7 +139,8 @@ def read_classes(tree: FileTree, reading: Reading) -> FolderDataset:
         log.warning(
             "%s is read by its folders, but an export's labels are in its %s. For those, give "
             "that as the source, with --root.",
-            *(tree.name, LIST),
+            tree.name,
+            LIST,
         )
     for cause, paths in tree.left_out.items():
         dataset.leave_out(cause, paths)

@@ -41,7 +41,9 @@ def choose_labels(
     if len(likely) > 1:
         log.warning(
             "%s has the labels %s, and `%s` is taken. --label_column chooses another.",
-            *(name, first_few(likely), likely[0]),
+            name,
+            first_few(likely),
+            likely[0],
         )
     elif not likely:
         remedy = f" --label_column can name {first_few(candidates)}." if candidates else ""

@@ -1,6 +1,5 @@
 """What labels mean: datasets and label files meet by their classes' names, never by number."""
 
-import functools
 from collections.abc import Callable, Sequence
 
 from caffetools._base.wording import first_few, log
@@ -92,7 +91,8 @@ def check_named_alike(sources: Sequence[Source], labels_file: ClassNames) -> Non
         log.warning(
             "%s have different class names, and %s holds none of them, so they are joined by "
             "number. A file with all their names joins them by name.",
-            *(first_few([source.name for source in renamed]), labels_file.file_name),
+            first_few([source.name for source in renamed]),
+            labels_file.file_name,
         )
 
 
@@ -160,7 +160,9 @@ def labels_in_use(source: Source) -> set[int]:
 def shared_names(sources: Sequence[Source]) -> Names | None:
     """The names of datasets that go together. If one has none, so has the whole."""
     named = [source for source in sources if source.class_names]
-    names = functools.reduce(_with_names_of, named, dict[int, tuple[str, str]]())
+    names: dict[int, tuple[str, str]] = {}
+    for source in named:
+        names = _with_names_of(names, source)
     if len(named) == len(sources):
         return {label: name for label, (name, _) in sorted(names.items())}
     if named:
@@ -168,7 +170,8 @@ def shared_names(sources: Sequence[Source]) -> Names | None:
         log.warning(
             "%s has no class names, so its labels are taken as they are, and the names of %s are "
             "not kept. --labels_file names the classes of both.",
-            *(nameless.name, named[0].name),
+            nameless.name,
+            named[0].name,
         )
     return None
 
@@ -189,6 +192,5 @@ def _with_names_of(known: dict[int, tuple[str, str]], source: Source) -> dict[in
             f"The labels would not agree: {conflict}. Name all the classes in --labels_file, "
             "which renumbers them by name."
         )
-    return {
-        label: (name, source.name) for label, name in (source.class_names or {}).items()
-    } | known
+    added = {label: (name, source.name) for label, name in (source.class_names or {}).items()}
+    return added | known

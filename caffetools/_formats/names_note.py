@@ -62,11 +62,8 @@ def _names_of_part(views: ReaderViews, number: int) -> Names | None:
             log.warning("%s is from a newer caffetools, so its class names are ignored.", note)
             return None
         names = {int(label): str(name) for label, name in fields["names"].items()}
-        keys, count, digest = (
-            list(map(os.fsencode, fields["keys"])),
-            fields["count"],
-            fields["sha256"],
-        )
+        keys = list(map(os.fsencode, fields["keys"]))
+        count, digest = fields["count"], fields["sha256"]
         ends = keys[0], keys[-1]
     except (ValueError, LookupError, TypeError, AttributeError):
         log.warning("%s is damaged, so its class names are ignored.", note)

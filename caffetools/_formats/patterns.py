@@ -31,8 +31,10 @@ def numbered_files(pattern: str) -> dict[int, str]:
     """The files of a pattern that exist, by number."""
     folder, name = os.path.split(pattern)
     start, _, end = _NUMBER.split(name, maxsplit=1)
+    if not os.path.isdir(folder or "."):
+        return {}
     found = {}
-    for file in os.listdir(folder or ".") if os.path.isdir(folder or ".") else ():
+    for file in os.listdir(folder or "."):
         match = re.fullmatch(f"{re.escape(start)}([0-9]+){re.escape(end)}", file)
         if match and numbered_name(name, int(match[1])) == file:
             found[int(match[1])] = os.path.join(folder, file)

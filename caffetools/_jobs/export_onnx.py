@@ -87,7 +87,8 @@ def _graphs(options: OnnxOptions) -> tuple[Graph, Graph]:
     if graph.fixed_by is not None:
         log.warning(
             "The layer '%s' works across the batch, so its size is fixed at %d.",
-            *(graph.fixed_by, graph.batch),
+            graph.fixed_by,
+            graph.batch,
         )
     if sum(array.nbytes for array in graph.constants.values()) > MAX_BINARY_BYTES - (1 << 24):
         raise FormatError(f"{model_def} has more weights than the 2 GB that an ONNX file holds.")

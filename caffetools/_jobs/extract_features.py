@@ -62,7 +62,8 @@ def extract_features(options: FeatureOptions) -> FeatureReport:
     blobs, paths = _names(options.blobs), _names(options.databases)
     if len(blobs) != len(paths) or "" in (*blobs, *paths):
         raise OptionError(f"Name one database for each blob, not {paths} for {blobs}.")
-    if (gpu := options.device if options.mode == "gpu" else None) is not None:
+    gpu = options.device if options.mode == "gpu" else None
+    if gpu is not None:
         check_gpu()
     model = Model(options.model_def, options.weights, can_feed=has_source)
     if not model.net.is_fed:

@@ -93,10 +93,8 @@ def _read_ids(path: StrPath, encoding: str | None) -> dict[str, int]:
     for number, text in enumerate(read_lines(path, encoding), 1):
         if is_blank(text):
             continue
-        if (
-            not (match := re.fullmatch(r"(.+?)[\s,]+([0-9]{1,18})", text.strip()))
-            or match[1] in ids
-        ):
+        match = re.fullmatch(r"(.+?)[\s,]+([0-9]{1,18})", text.strip())
+        if not match or match[1] in ids:
             raise FormatError(f"{path}:{number} is not `name id`, with a name of its own.")
         ids[match[1]] = int(match[2])
     return ids

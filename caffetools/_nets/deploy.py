@@ -176,7 +176,8 @@ def _refuse_what_is_lacking(layers: Sequence[Layer], unknown: Unknown, path: Str
     if causes:
         (line, first), *others = causes
         rest = "".join(f"; on line {at}, {cause}" if at else f"; {cause}" for at, cause in others)
-        raise FormatError(f"{path}{f':{line}' if line else ''}: {first}{rest}.")
+        place = f"{path}:{line}" if line else path
+        raise FormatError(f"{place}: {first}{rest}.")
 
 
 def _declared_inputs(

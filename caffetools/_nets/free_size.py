@@ -8,6 +8,7 @@ from caffetools._nets.model import Model
 from caffetools.errors import FormatError
 
 # Many nets take only some sizes, such as multiples of 32. Of the far ones, one must work.
+# Each change is a factor, and then the rows and the columns to add.
 _NEAR = [(1, step, 2 * step) for step in (1, 2, 3, 5, 8, 16)]
 _FAR = [(2, 0, 0), (2, -1, -1), (1, 256, 384), (1, 96, 192)]
 
@@ -22,7 +23,8 @@ def free_size_graph(model: Model, shapes: Mapping[str, Dims]) -> tuple[Graph, Gr
         try:
             others[change] = model.graph(_changed(shapes, *change), free_size=True)
         except FormatError as error:
-            failure = failure if change != _FAR[0] else str(error).removeprefix(f"{model.path}: ")
+            if change == _FAR[0]:
+                failure = str(error).removeprefix(f"{model.path}: ")
     if not (far := [others[change] for change in _FAR if change in others]):
         raise FormatError(f"{model.path} needs the size that it states. At twice that, {failure}")
     for other in others.values():

@@ -109,9 +109,9 @@ class Model:
                 )
             if not span.start:
                 check_input_size(f"{self.path}: the input '{blob}'", shape)
-        batch, *others = dict.fromkeys((*shape, 1)[0] for shape in [*shapes.values()] or [()])
-        graph = Graph(self.net.name, batch, free_size, self.plain)
-        graph.fixed_by = "input" if others else None
+        batches = [shape[0] if shape else 1 for shape in shapes.values()] or [1]
+        graph = Graph(self.net.name, batches[0], free_size, self.plain)
+        graph.fixed_by = "input" if len(set(batches)) > 1 else None
         try:
             translate(graph, shapes, layers, span, self.weights, self.replaced)
             if not allow_unset:

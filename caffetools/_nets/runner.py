@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from caffetools._base.parallel import resolve_jobs
 from caffetools._base.types import Array
@@ -16,13 +17,21 @@ _GRAPHS = 64
 Shapes = tuple[tuple[str, Dims], ...]
 
 
+class _Served(NamedTuple):
+    """A session, with what it computes."""
+
+    purpose: object  # its span, outputs and device
+    session: Session
+    shapes: set[Shapes]  # of the inputs that it is known to take
+
+
 class Runner:
     """The first size gets a graph of its own, which is the fastest. All others share one."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self._first_sizes: dict[range, list[Dims]] = {}
-        self._sessions: list[tuple[object, Session, set[Shapes]]] = []  # the latest used first
+        self._sessions: list[_Served] = []  # the latest used first
         self._translate = functools.lru_cache(_GRAPHS)(functools.partial(_translate, model, {}))
         if model.net.layers:
             load_runtime()  # so that a missing extra shows at once
@@ -37,8 +46,8 @@ class Runner:
     ) -> Session:
         purpose, served = (span, frozenset(outputs), gpu), tuple(shapes.items())
         for entry in self._sessions:
-            if entry[0] == purpose and (
-                served in entry[2] or entry[1].fits(self.graph(shapes, span))
+            if entry.purpose == purpose and (
+                served in entry.shapes or entry.session.fits(self.graph(shapes, span))
             ):
                 self._sessions.remove(entry)
                 break
@@ -46,11 +55,11 @@ class Runner:
             del self._sessions[_SESSIONS - 1 :]
             graph = self.graph(shapes, span)
             threads = 1 if graph.is_tiny else resolve_jobs(None)
-            entry = purpose, Session(graph, [*outputs], threads=threads, gpu=gpu), set()
+            entry = _Served(purpose, Session(graph, [*outputs], threads=threads, gpu=gpu), set())
             self._first_sizes.setdefault(span, [shape[1:] for shape in shapes.values()])
-        entry[2].add(served)
+        entry.shapes.add(served)
         self._sessions.insert(0, entry)
-        return entry[1]
+        return entry.session
 
     def run(
         self, inputs: Mapping[str, Array], span: range, outputs: Collection[Key], gpu: int | None

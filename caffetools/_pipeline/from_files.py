@@ -23,6 +23,7 @@ from caffetools.io._images.recode import Recoded
 from caffetools.io._records.record import Record, label_values, labelled
 from caffetools.io._records.serializing import serialize_array, serialize_encoded
 
+_FLOAT_BYTES = 5  # in a Datum, where each has a tag
 Recode = Callable[[bytes, bytes, list[str]], Recoded]  # see `Recoding.recode`
 
 
@@ -78,8 +79,9 @@ class FileMaker:
                 raise ImageError(image.damage)
         except FormatError as error:
             return self._skipped(entries, index, str(error), stamps)
-        held = len(image.file) + len(mask_value) + 5 * entries.vector_size
-        nbytes = held + (0 if image.content is image.file else _stored_bytes(image.content))
+        nbytes = len(image.file) + len(mask_value) + _FLOAT_BYTES * entries.vector_size
+        if image.content is not image.file:
+            nbytes += _stored_bytes(image.content)
         return DecodedEntry(entries, index, image, mask_value, notices, stamps, recalled, nbytes)
 
     def finish(self, decoded: DecodedEntry, key: Buffer) -> Made:
@@ -152,7 +154,7 @@ class FileMaker:
 def _stored_bytes(image: Array | bytes) -> int:
     if isinstance(image, bytes):
         return len(image)
-    return image.size if image.dtype == np.uint8 else 5 * image.size  # each float has a tag
+    return image.size if image.dtype == np.uint8 else _FLOAT_BYTES * image.size
 
 
 def _numbers(entries: ImageList, index: int) -> Array:

@@ -58,7 +58,7 @@ def describe_changes(before: dict[str, Any], now: dict[str, Any]) -> str:
         if before.get(name) == value:
             continue
         change = _CHANGED_CONTENT.get(name, f"{name} was {before.get(name)}, now {value}")
-        changes.append(
-            f"{change}, or its label map" if name == "LIST" and now["--anno_type"] else change
-        )
+        if name == "LIST" and now["--anno_type"]:
+            change += ", or its label map"
+        changes.append(change)
     return "; ".join(changes)

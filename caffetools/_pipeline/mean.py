@@ -94,9 +94,10 @@ def sum_records(
 
 def _piece_count(source: Source, summing: Summing) -> int:
     """The number of pieces to sum. --jobs has no say, so float sums always round alike."""
-    count = source.free_size or source.storage.size_on_disk // (
-        len(next(source.chunks()).items[0]) or 1
-    )
+    count = source.free_size
+    if not count:  # estimated, since counting would take a pass
+        first_bytes = len(next(source.chunks()).items[0])
+        count = source.storage.size_on_disk // max(first_bytes, 1)
     return min(count * (math.prod(summing.shape) + 512) // _PIECE_BYTES, _MOST_PIECES)
 
 

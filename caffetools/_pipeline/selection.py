@@ -70,9 +70,8 @@ class Selection(KeySelection):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.wanted = set(() if self.labels is None else whole_numbers("labels", self.labels))
-        if not (
-            match := re.fullmatch(f"{_BOUND}:{_BOUND}", ":" if self.range is None else self.range)
-        ):
+        match = re.fullmatch(f"{_BOUND}:{_BOUND}", ":" if self.range is None else self.range)
+        if not match:
             raise OptionError("--range: Give START:STOP, as in 0:1000, 1000:, :80% or 80%:.")
         self.bounds = match.groups()
         if self.seed is not None and not self.shuffle:
@@ -123,10 +122,7 @@ class Selection(KeySelection):
         return Selected(source, indices[self._span(len(indices))][: self.limit])
 
     def _span(self, count: int) -> slice:
-        start, stop = (
-            bound and (int(Fraction(bound[:-1]) * count / 100) if "%" in bound else int(bound))
-            for bound in self.bounds
-        )
+        start, stop = (_index_at(bound, count) for bound in self.bounds)
         if stop and stop > count:
             log.warning("--range ends at %d, but there are only %d records.", stop, count)
         return slice(start, stop)
@@ -152,6 +148,15 @@ class Selection(KeySelection):
         if relabelling:
             relabelling.seen.update(np.unique(np.array(labels)[~kept]).tolist())
         return kept & np.isin(labels, list(self.wanted)) if self.wanted else kept
+
+
+def _index_at(bound: str | None, count: int) -> int | None:
+    """One end of --range: left out, an index, or a percentage of `count`."""
+    if bound is None:
+        return None
+    if bound.endswith("%"):
+        return int(Fraction(bound[:-1]) * count / 100)
+    return int(bound)
 
 
 def _is_detection(chunk: Chunk, row: int) -> bool:

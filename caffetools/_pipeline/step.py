@@ -92,9 +92,12 @@ class Work:
             step.encoded.append(Encoded(part.keys, content))
             for name in encoder.loses(part):
                 step.losses.setdefault(name, _first_loss(name, encoder, part, step.places))
-            for row, result in enumerate(content if isinstance(content, list) else ()):
+            if not isinstance(content, list):  # only a list can hold errors: see `Sink.encode`
+                continue
+            prefix = "" if part is chunk else "its target: "
+            for row, result in enumerate(content):
                 if isinstance(result, FormatError):
-                    failures.setdefault(row, f"{'' if part is chunk else 'its target: '}{result}")
+                    failures.setdefault(row, f"{prefix}{result}")
         if not failures:
             return chunk
         for row, cause in failures.items():

@@ -160,5 +160,7 @@ def _chunks(blocks: Iterable[Block], sink: Sink, make_keys: _KeyMaker) -> Iterat
         keys = make_keys(block.indices.tolist(), done) if sink.needs_keys else [b""] * len(block)
         done += len(block)
         chunk = Chunk(_Results(block), keys, range(len(block)))
-        # Misfits may be huge, and are made one at a time.
-        yield from (chunk.select([row]) for row in chunk.items) if block.misfits else [chunk]
+        if block.misfits:  # they may be huge, so they are made one at a time
+            yield from (chunk.select([row]) for row in chunk.items)
+        else:
+            yield chunk

@@ -29,7 +29,9 @@ class Finder:
 
     def elsewhere(self, path: str) -> str | None:
         """Another folder from which a relative path leads somewhere."""
-        for folder in self._folders if path and not os.path.isabs(path) else ():
+        if not path or os.path.isabs(path):
+            return None
+        for folder in self._folders:
             if os.path.exists(folder / path):
                 self._folders.remove(folder)
                 self._folders.insert(0, folder)  # the other paths most likely start there too
@@ -58,8 +60,10 @@ class Finder:
             return "Caffe expands neither ~ nor variables: write the path out."
         parts = path.replace("\\", "/").strip().rstrip("/").split("/")
         for start in range(len(parts)):  # a project from another machine keeps the ends of paths
+            if not parts[start]:
+                continue
             end = "/".join(parts[start:])
-            for folder in [Path(), *self._folders[:2]] if parts[start] else ():
+            for folder in [Path(), *self._folders[:2]]:
                 if os.path.exists(folder / end):
                     return f"If {_shortest_name(folder / end)} is meant, write that path."
         return "Make it, or correct the path. Caffe starts from the current folder."

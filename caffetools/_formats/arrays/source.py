@@ -109,7 +109,9 @@ class ArraySource(FileDataset):
             log.warning(
                 "%s: `%s` is %s, which looks like N×H×W×C, but is read as N×C×H×W. Pass "
                 "--channels_last, and to `copy` also --swap_channels if it is RGB.",
-                *(arrays.file.name, image, shape_text(array.shape)),
+                arrays.file.name,
+                image,
+                shape_text(array.shape),
             )
         names = class_names_in(arrays, layout, 0 if classes is None else classes.max(initial=0))
         return FilePart(number, layout, images, labels, classes, names)

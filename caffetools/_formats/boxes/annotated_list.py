@@ -98,5 +98,7 @@ def _warn_of_shared_boxes(entries: ImageList, files: dict[bytes, WholeFile]) -> 
         if earlier >= 0 and entries.paths[earlier] != entries.paths[index]:
             log.warning(
                 "%s gets the same boxes as %s, since %s has one image that fits both paths.",
-                *(entries.where(index), os.fsdecode(entries.paths[earlier]), files[path].name),
+                entries.where(index),
+                os.fsdecode(entries.paths[earlier]),
+                files[path].name,
             )

@@ -127,9 +127,9 @@ class BoxTable:
         found = self.find(listed)
         if len(found) != 1:
             raise FormatError(f"it has {'several' if found else 'no'} images of this name")
-        rows = self._rows[
-            self._ends[found[0] - 1] if found[0] else 0 : self._ends[found[0]]
-        ].tolist()
+        image = found[0]
+        start = self._ends[image - 1] if image else 0
+        rows = self._rows[start : self._ends[image]].tolist()
         things = [self._thing(row) for row in rows if self._kinds[row] != _NO_BOX]
         height, width = self._sizes[2 * rows[0] : 2 * rows[0] + 2] or (0, 0)
         size = (height, width) if height and width else None

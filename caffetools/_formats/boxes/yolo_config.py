@@ -95,11 +95,14 @@ def _read_yaml(root: Root, path: bytes, encoding: str | None) -> YoloConfig | No
 
 
 def _numbered(given: object, file_name: str) -> dict[int, str]:
-    pairs = enumerate(given) if isinstance(given, list) else None
+    refusal = f"{file_name}: `names` must list the classes, or number them from 0."
+    if not isinstance(given, list | dict):
+        raise FormatError(refusal)
+    pairs = enumerate(given) if isinstance(given, list) else given.items()
     names = {}
-    for number, name in pairs or (given.items() if isinstance(given, dict) else [("", "")]):
+    for number, name in pairs:
         if not re.fullmatch("[0-9]{1,9}", str(number)) or not isinstance(name, str):
-            raise FormatError(f"{file_name}: `names` must list the classes, or number them from 0.")
+            raise FormatError(refusal)
         names[int(number)] = name.strip()
     return names
 

@@ -183,8 +183,10 @@ def absent_from(known: Iterable[bytes], paths: PackedBytes) -> Iterator[bytes]:
 
 def rows_by_split(paths: PackedBytes, folders: Mapping[bytes, str]) -> dict[str, "array[int]"]:
     """The rows of the paths that lie in each split's folders."""
+    if not folders:
+        return {}
     splits: dict[str, array[int]] = {}
-    for row, path in enumerate(paths if folders else ()):
+    for row, path in enumerate(paths):
         for folder, name in folders.items():
             if path.startswith(folder):
                 splits.setdefault(name, array("I")).append(row)

@@ -206,8 +206,9 @@ class ImageList:
 def _picked(column: PackedBytes, rows: Iterable[int]) -> PackedBytes:
     """A column that is not in use stays empty."""
     picked = PackedBytes()
-    for row in rows if column else ():
-        picked.append(column[row])
+    if column:
+        for row in rows:
+            picked.append(column[row])
     return picked
 
 

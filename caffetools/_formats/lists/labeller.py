@@ -1,5 +1,6 @@
 """What follows the path in a list or a table: a class, numbers, a mask or an annotation file."""
 
+import math
 from array import array
 from typing import Literal
 
@@ -103,11 +104,8 @@ class Labeller:
 
     def _store_vector(self, values: list[float], line: Line, *, is_needed: bool) -> None:
         stored = array("f", values)
-        for value, kept in zip(values, stored, strict=True) if is_needed else ():
-            if abs(kept) == float("inf") or (value.is_integer() and value != kept):
-                raise FormatError(
-                    f"the label '{line.label:.200}' does not fit in float_data's 32 bits"
-                )
+        if is_needed and any(map(_is_lost, values, stored)):
+            raise FormatError(f"the label '{line.label:.200}' does not fit in float_data's 32 bits")
         self._entries.vectors.extend(stored)
         self._entries.vector_size = len(values)
 
@@ -127,3 +125,8 @@ class Labeller:
                 f"this line has {this}, but line {self._first_line} has {first}. "
                 "Give every line the same kind of label; no flag guesses one"
             )
+
+
+def _is_lost(value: float, as_float32: float) -> bool:
+    """A fraction may be rounded, but not a whole number, and nothing may overflow."""
+    return math.isinf(as_float32) or (value.is_integer() and value != as_float32)

@@ -57,7 +57,9 @@ def _image_column(schema: Any, name: str, asked: str | None) -> str:
     if not asked and "image" not in images and len(images) > 1:
         log.warning(
             "%s has the images %s, and `%s` is taken. --image_column chooses another.",
-            *(name, first_few(images), images[0]),
+            name,
+            first_few(images),
+            images[0],
         )
     return asked or ("image" if "image" in images else str(images[0]))
 

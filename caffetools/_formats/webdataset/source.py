@@ -79,8 +79,11 @@ class WebDatasetSource(FileDataset):
 
     def _refuse_repeats(self, hashes: Sequence[int], read: Read, file: InputFile) -> None:
         ordered = np.sort(hashes)
-        repeated, seen = set(ordered[1:][ordered[1:] == ordered[:-1]].tolist()), set()
-        for sample in samples_of(regular_members(read, file)) if repeated else ():
+        repeated = set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())
+        if not repeated:
+            return
+        seen = set()
+        for sample in samples_of(regular_members(read, file)):
             if sample.name in seen:
                 raise _two_samples(file, sample.name)
             if hash(sample.name) in repeated:

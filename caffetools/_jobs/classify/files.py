@@ -47,7 +47,8 @@ def open_images(options: ClassifyOptions, kind: str, channels: int) -> Images:
             log.warning(
                 "%s holds values up to %g, but images run from 0 to 1 and are then multiplied "
                 "by 255. For pixels up to 255, pass --raw_scale 1.",
-                *(source, highest),
+                source,
+                highest,
             )
         return Images(len(batch), lambda index: f"{source}[{index}]", batch.__getitem__)
     paths, names = [source], None

@@ -89,5 +89,6 @@ def _warn_of_data_layer(options: ClassifyOptions, model: Model) -> None:
     if flags:
         log.warning(
             "The data layer of %s applies to databases only. For the same on images, pass %s.",
-            *(model.path, " ".join(flags)),
+            model.path,
+            " ".join(flags),
         )

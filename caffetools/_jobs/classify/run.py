@@ -113,7 +113,10 @@ def _class_names(options: ClassifyOptions, own: Names | None, classes: int) -> N
     if given.names.keys() != labels:
         log.warning(
             "%s names classes from %d to %d, but the net's are 0 to %d.",
-            *(given.file_name, min(given.names), max(given.names), classes - 1),
+            given.file_name,
+            min(given.names),
+            max(given.names),
+            classes - 1,
         )
     return given.names
 

@@ -60,7 +60,9 @@ class Scoring:
         if self._foreign_labels:
             log.warning(
                 "%d of %d labels are not among the net's classes, 0 to %d, and count as misses.",
-                *(self._foreign_labels, self.done, self._classes - 1),
+                self._foreign_labels,
+                self.done,
+                self._classes - 1,
             )
         if self._not_finite:
             log.warning("%d of %d results hold NaN or infinity.", self._not_finite, self.done)

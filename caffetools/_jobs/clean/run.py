@@ -128,9 +128,13 @@ def clean(options: CleanOptions) -> CleanReport:
             for rows in verdicts.rows():
                 key_files.write_rows(table, rows)
         outputs.publish()
-    written = sinks[0].format if sinks else listing and "list"
+    backend = None
+    if sinks:
+        backend = sinks[0].format
+    elif listing:
+        backend = "list"
     count = len(kept) + sum(removed.values())
-    return CleanReport(count, len(kept), removed, verdicts.conflicts, written or None)
+    return CleanReport(count, len(kept), removed, verdicts.conflicts, backend)
 
 
 def _open_sinks(

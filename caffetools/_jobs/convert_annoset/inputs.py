@@ -119,5 +119,7 @@ def _warn_of_own_numbers(label_map: LabelMap, file: WholeFile) -> None:
     log.warning(
         "%s: %s: %s. `caffetools create_label_map` writes this map from that file, and "
         "--label_map_file sets another.",
-        *(label_map.file_name, how, first_few(moved)),
+        label_map.file_name,
+        how,
+        first_few(moved),
     )

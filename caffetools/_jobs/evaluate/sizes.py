@@ -122,7 +122,8 @@ def _size_for_classes(sizes: Sizes, crop: Dims, model: Model, source: Source) ->
     log.warning(
         "Nothing says at what size %s was trained, so the images are resized to %s. "
         "--images_dim H,W sets that.",
-        *(model.path, shape_text(guess)),
+        model.path,
+        shape_text(guess),
     )
     return guess
 

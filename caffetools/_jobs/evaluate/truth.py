@@ -123,7 +123,8 @@ def _check_names(source: Source, predictor: Predictor, options: EvaluateOptions)
     else:
         log.warning(
             "%s has %s. If the net numbers them otherwise, pass its classes as --labels_file.",
-            *(source.name, mismatch),
+            source.name,
+            mismatch,
         )
 
 

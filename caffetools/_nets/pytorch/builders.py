@@ -62,7 +62,9 @@ def convolution(view: LayerView) -> ModulePart:
         kinds = [nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d]
     made = part(
         kinds[len(conv.kernel) - 1],
-        *(conv.inputs, conv.outputs, _once(conv.kernel)),
+        conv.inputs,
+        conv.outputs,
+        _once(conv.kernel),
         stride=_once(conv.strides),
         padding=_once(conv.pads),
         dilation=_once(conv.dilations),

@@ -97,7 +97,8 @@ def _before_detectors(model: Model, whole: Blueprint) -> tuple[list[str], list[s
     if stops:
         log.warning(
             "The module stops before %s, which has no gradient, and returns %s.",
-            *(first_few([f"'{name}'" for name in stops]), ", ".join(outputs)),
+            first_few([f"'{name}'" for name in stops]),
+            ", ".join(outputs),
         )
     return outputs, stops
 
@@ -125,12 +126,14 @@ def _check_weights(model: Model, blueprint: Blueprint, is_trained: bool, allow_u
             log.warning(
                 "The weights of %s are all 0, since %s gives no weight_filler. Load or initialise "
                 "them before training.",
-                *(first_few(blank), model.path),
+                first_few(blank),
+                model.path,
             )
     elif unset and allow_unset and len(unset) < len(learning):
         log.warning(
             "%s has no weights for %s, so fillers stand in, as when Caffe fine-tunes.",
-            *(model.weights.origin, first_few([f"'{name}'" for name in unset])),
+            model.weights.origin,
+            first_few([f"'{name}'" for name in unset]),
         )
     else:
         try:

@@ -62,7 +62,9 @@ def present_layers(
         if arrays and arrays[0].shape != blobs[0].shape:
             log.warning(
                 "The weights of '%s' are now %s, not %s. Change the prototxt to match.",
-                *(layer.name, shape_text(arrays[0].shape), shape_text(blobs[0].shape)),
+                layer.name,
+                shape_text(arrays[0].shape),
+                shape_text(blobs[0].shape),
             )
         yield layer, arrays
 

@@ -71,13 +71,15 @@ def convert_to_shards(
     with Outputs(overwrite=options.overwrite) as cleanup:
         stages = []
         for path in options.databases:
-            stages.append(stage := Stage(path, keep_leftovers=True))
+            stage = Stage(path, keep_leftovers=True)
+            stages.append(stage)
             cleanup.callback(_release, stage, stage.target.exists())
         mean = options.mean_file and cleanup.claim(options.mean_file, MEAN)
         folders = [_folder_for_shards(stage, options, conversion.identity) for stage in stages]
         tasks = [_task(options, conversion, names, folders, (i, count)) for i in range(count)]
         must_see = [an_image, *(stage.folder for stage in stages)]
-        to_write = [path for task in tasks if not os.path.exists(path := task.options.database)]
+        shards = [task.options.database for task in tasks]
+        to_write = [path for path in shards if not os.path.exists(path)]
         results = _run(tasks, options.scheduler, must_see, len(conversion.plan), options.progress)
         for tally, shard_sums in cleanup.enter_context(contextlib.closing(results)):
             try:
@@ -86,8 +88,8 @@ def convert_to_shards(
                     watch.require_records(options.database)
             except FormatError:
                 # The folder must not pass for complete, but earlier runs' shards are not ours.
-                for shard in list(filter(os.path.exists, to_write))[-1:]:
-                    shutil.rmtree(shard)
+                if written := [path for path in to_write if os.path.exists(path)]:
+                    shutil.rmtree(written[-1])
                 raise
             sums.merge(shard_sums)
         ready = [stage for stage in stages if stage.output.exists()]
