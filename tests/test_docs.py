@@ -1,4 +1,4 @@
-"""The manual's examples run, and it lists what the code offers."""
+"""The manual's examples run and print what it shows, and it lists what the code offers."""
 
 import inspect
 import os
@@ -55,6 +55,7 @@ def run(language, code, folder=".", **variables):
         [*interpreter, "-c", code], cwd=folder, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, f"{code}\n{done.stderr}"
+    return done.stdout + done.stderr
 
 
 @pytest.fixture(scope="module")
@@ -69,16 +70,25 @@ def sample(tmp_path_factory):
     return folder
 
 
+# An sh or python block, and the text block with its output if one follows directly.
+_EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.M | re.S)
+
+
 def examples(page):
-    """Its sh and python blocks. Each Python block continues the ones above it."""
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-    python = "\n".join(code for language, code in blocks if language == "python")
-    last = max((i for i, (language, _) in enumerate(blocks) if language == "python"), default=0)
+    """Each as (language, code, output). The Python blocks run as one, in the place of the last."""
+    blocks = _EXAMPLE.findall(page.read_text("utf-8"))
+    python = [block for block in blocks if block[0] == "python"]
+    joined = ("python", *("\n".join(block[part] for block in python) for part in (1, 2)))
     return [
-        (language, python if language == "python" else code)
-        for index, (language, code) in enumerate(blocks)
-        if language == "sh" or index == last
+        block if block[0] == "sh" else joined
+        for block in blocks
+        if block[0] == "sh" or block is python[-1]
     ]
+
+
+def comparable_lines(output):
+    """Decimal numbers are left out, since means and sizes depend on the version of the codecs."""
+    return set(re.sub(r"\d+\.\d+", "N.N", output).splitlines()) - {"", "..."}
 
 
 def with_marks(page):
@@ -98,8 +108,10 @@ def test_the_examples_run(page, sample, request):
     variables = {"SLURM_ARRAY_TASK_ID": "3"}
     if "$SCHEDULER" in page.read_text("utf-8"):
         variables["SCHEDULER"] = request.getfixturevalue("dask_client").scheduler.address
-    for language, code in examples(page):
-        run(language, code, **variables)
+    for language, code, shown in examples(page):
+        printed = run(language, code, **variables)
+        if page.name != "commands.md":  # its text blocks are help, and not an example's output
+            assert comparable_lines(shown) <= comparable_lines(printed), f"{code}\n{printed}"
 
 
 @pytest.mark.parametrize(
