@@ -19,7 +19,7 @@ from caffetools._formats.files import RecordFile, as_file, sha256_of
 from caffetools._formats.keys import without_number
 from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.lines import IMAGE_NAME_END
-from caffetools._formats.lists.writing import write_class_names
+from caffetools._formats.lists.writing import LABEL_MAP_NAME, LABELS_NAME, write_class_names
 from caffetools._formats.sink import RowKeys, Sink, Writing
 from caffetools.errors import FormatError
 from caffetools.io._images.codecs import encode
@@ -31,12 +31,8 @@ _MAX_PATH_BYTES = 450  # so that the path fits in a key again
 _UNSAFE = re.compile(r"[^\w .,+=@&()\[\]-]")
 _SPELLINGS = {"jpg": ("jpg", "jpeg", "jpe", "jfif"), "tiff": ("tiff", "tif")}
 LIST = "list.txt"
-BOX_FILES = ANNOTATIONS, BOX_LIST, LABEL_MAP = (
-    "annotations.json",
-    "annotations.txt",
-    "labelmap.prototxt",
-)
-LABELS = "labels.txt"
+ANNOTATIONS, BOX_LIST = "annotations.json", "annotations.txt"
+BOX_FILES = ANNOTATIONS, BOX_LIST, LABEL_MAP_NAME
 _TARGETS = "targets/"  # the folder of masks and target images
 # A line for the list and each of the other text files: its hash, and its name. Releases up to
 # 0.2.0 wrote no names, and the lines in the order of LIST and BOX_FILES.
@@ -76,7 +72,7 @@ class FolderSink(Sink):
         }
         self._has_names = bool(writing.class_names)
         if writing.class_names:
-            write_class_names(self._folder / LABELS, writing.class_names)
+            write_class_names(self._folder / LABELS_NAME, writing.class_names)
         self._coco = CocoWriter(self._files[ANNOTATIONS], writing.class_names or {})
         self.extensions: Counter[str] = Counter()
         self.kinds: set[str] = set()
@@ -140,13 +136,13 @@ class FolderSink(Sink):
 
     def finish(self) -> None:
         self._coco.finish()
-        self._files[LABEL_MAP].write(serialize_label_map(self._coco.label_items()))
+        self._files[LABEL_MAP_NAME].write(serialize_label_map(self._coco.label_items()))
         for name, file in self._files.items():
             file.close()
             if name in BOX_FILES and not self.with_boxes:
                 (self._folder / name).unlink()
         box_files = BOX_FILES if self.with_boxes else ()
-        mark_as_export(self._folder, [*box_files, LABELS] if self._has_names else box_files)
+        mark_as_export(self._folder, [*box_files, LABELS_NAME] if self._has_names else box_files)
         os.sync()  # one wait for the disk, not one for each file
 
 
@@ -200,7 +196,7 @@ def mark_as_export(folder: Path, others: Sequence[str] = ()) -> None:
 def _obstacle(stage: Stage) -> str | None:
     lines = (stage.target / MARKER).read_bytes().splitlines() or [b""]
     written = {}
-    for line, usual_name in zip(lines, (LIST, *BOX_FILES, LABELS), strict=False):
+    for line, usual_name in zip(lines, (LIST, *BOX_FILES, LABELS_NAME), strict=False):
         digest, _, own_name = line.partition(b" ")
         written[os.fsdecode(own_name) or usual_name] = digest
     for name, expected in written.items():

@@ -10,8 +10,9 @@ from caffetools._base.outputs import Outputs
 from caffetools._base.reports import Report
 from caffetools._base.types import StrPath
 from caffetools._base.wording import log
-from caffetools._formats.export import ANNOTATIONS, BOX_LIST, LABEL_MAP, LABELS, LIST, FolderSink
+from caffetools._formats.export import ANNOTATIONS, BOX_LIST, LIST, FolderSink
 from caffetools._formats.keys import NotingKeyOrder
+from caffetools._formats.lists.writing import LABEL_MAP_NAME, LABELS_NAME
 from caffetools._formats.meaning import check_names_of_masks
 from caffetools._formats.recognise import FORMATS, open_source, open_targets, refuse_unused
 from caffetools._formats.sink import ErrorLimit, Writing
@@ -166,11 +167,13 @@ def _how_to_rebuild(
     if output.with_boxes:
         command, listing = "convert_annoset", BOX_LIST
         flags += ["--anno_type", "detection", "--label_type", "json"]
-        flags += ["--label_map_file", f"{folder}/{LABEL_MAP}"]
+        flags += ["--label_map_file", f"{folder}/{LABEL_MAP_NAME}"]
     elif names and any(name.isdigit() and name != str(label) for label, name in names.items()):
-        caveats.append(f"The rebuild leaves out {LABELS}, whose names it would take for labels.")
+        caveats.append(
+            f"The rebuild leaves out {LABELS_NAME}, whose names it would take for labels."
+        )
     elif names:
-        flags += ["--labels_file", f"{folder}/{LABELS}"]
+        flags += ["--labels_file", f"{folder}/{LABELS_NAME}"]
     if output.target_kinds:
         flags += ["--label_db", f"{folder}_rebuilt_labels"]
         flags += [] if output.target_kinds <= {"gray", "numbers", "encoded"} else ["--label_images"]

@@ -4,13 +4,9 @@ from typing import Any
 from caffetools._base.wording import counted
 from caffetools._cli.console import Console
 from caffetools._cli.flags import command_of
+from caffetools._formats.lists.writing import LABEL_MAP_NAME, LABELS_NAME
 from caffetools._jobs.make_list.options import MakeListOptions
-from caffetools._jobs.make_list.run import (
-    LABEL_MAP_NAME,
-    LABELS_NAME,
-    is_given,
-    make_list,
-)
+from caffetools._jobs.make_list.run import is_given, make_list
 
 
 @command_of(

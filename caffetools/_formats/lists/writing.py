@@ -9,6 +9,9 @@ from caffetools._formats.lists.lines import PLAIN_LINE, path_bytes, split_line
 from caffetools.errors import FormatError
 from caffetools.io._image_files import Root
 
+# What make_list, split and export call the file of classes that they write beside their lists.
+LABELS_NAME, LABEL_MAP_NAME = "labels.txt", "labelmap.prototxt"
+
 
 def list_line(path: bytes, label: int | str, root: Root) -> bytes | None:
     """The line for a file under `root`: in Caffe's form, or else quoted. None if neither works.

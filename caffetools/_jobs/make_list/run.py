@@ -14,7 +14,7 @@ from caffetools._formats.folders import boxes_in, read_classes
 from caffetools._formats.label_maps import LabelMap, serialize_label_map
 from caffetools._formats.lists.file_tree import FileTree
 from caffetools._formats.lists.labels_file import given_label_map
-from caffetools._formats.lists.writing import write_class_names
+from caffetools._formats.lists.writing import LABEL_MAP_NAME, LABELS_NAME, write_class_names
 from caffetools._formats.source import Splits
 from caffetools._formats.splits import choose_split
 from caffetools._jobs.job import job
@@ -24,9 +24,6 @@ from caffetools._jobs.make_list.options import VAL_FRACTION, MakeListOptions
 from caffetools._jobs.make_list.report import Lists, classes_of_boxes, classes_of_images, training
 from caffetools.db._detect import is_database
 from caffetools.errors import CaffeToolsError, FormatError
-
-LABEL_MAP_NAME = "labelmap.prototxt"
-LABELS_NAME = "labels.txt"
 
 
 def _is_unchanged(stage: Stage) -> bool:

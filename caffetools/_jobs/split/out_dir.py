@@ -12,6 +12,7 @@ from caffetools._base.outputs import ANY_FILE, Outputs
 from caffetools._base.types import Array
 from caffetools._base.wording import first_few, log
 from caffetools._formats.files import sha256_of
+from caffetools._formats.lists.writing import LABEL_MAP_NAME, LABELS_NAME
 from caffetools._formats.recognise import FORMATS
 from caffetools._formats.recordio import RecordIoSink
 from caffetools._formats.source import Source
@@ -23,7 +24,6 @@ from caffetools._jobs.split.options import Part, SplitOptions
 from caffetools.db._writer import DATABASE
 from caffetools.errors import CaffeToolsError, FormatError
 
-CLASS_NAMES, LABEL_MAP = "labels.txt", "labelmap.prototxt"
 RECORDIO = ".rec"
 _INDEX = ".idx"
 
@@ -50,9 +50,9 @@ class OutDir:
         if ending == RECORDIO:
             self.files += [part.name + _INDEX for part in options.parts]
         if whole.label_map:
-            self.files.append(LABEL_MAP)
+            self.files.append(LABEL_MAP_NAME)
         elif whole.source.image_files is not None and whole.source.class_names:
-            self.files.append(CLASS_NAMES)
+            self.files.append(LABELS_NAME)
         self.files = [name for name in self.files if not self._is_labels_file(name)]
         self._earlier = self._read_note()
         self.note = self._note_to_go_by()
@@ -117,7 +117,7 @@ class OutDir:
         """A rerun may take its classes from the file that is there, which then stays."""
         given = self._options.labels_file
         is_own = given is not None and os.path.realpath(given) == os.path.realpath(self.path(name))
-        return is_own and name in (CLASS_NAMES, LABEL_MAP)
+        return is_own and name in (LABELS_NAME, LABEL_MAP_NAME)
 
     def check_same_parts(self, records: Array) -> None:
         """Without --update, a rerun may only write what is there already."""

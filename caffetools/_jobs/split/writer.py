@@ -12,7 +12,7 @@ from caffetools._formats.label_maps import serialize_label_map
 from caffetools._formats.lists.entry_lines import lines_of
 from caffetools._formats.lists.image_list import ImageList
 from caffetools._formats.lists.labels_file import read_class_names
-from caffetools._formats.lists.writing import write_class_names
+from caffetools._formats.lists.writing import LABEL_MAP_NAME, LABELS_NAME, write_class_names
 from caffetools._formats.pairs import Paired
 from caffetools._formats.recognise import open_dataset_sink
 from caffetools._formats.recordio import RecordIoSink
@@ -23,7 +23,7 @@ from caffetools._jobs.split.dealing import LEFT_OUT
 from caffetools._jobs.split.note import NAME, Note, Settings
 from caffetools._jobs.split.opening import Whole
 from caffetools._jobs.split.options import SplitOptions
-from caffetools._jobs.split.out_dir import CLASS_NAMES, LABEL_MAP, RECORDIO, OutDir
+from caffetools._jobs.split.out_dir import RECORDIO, OutDir
 from caffetools._jobs.split.placing import Placement
 from caffetools._pipeline.loop import from_offset
 from caffetools._pipeline.transfer import write_unchanged
@@ -77,12 +77,12 @@ class PartsWriter:
                 self._write_dataset(indices, sinks, progress)
             written += len(indices)
         names, label_map = self._whole.source.class_names or {}, self._whole.label_map
-        if CLASS_NAMES in self._texts:
-            write_class_names(self._texts[CLASS_NAMES], names)
-            self._warn_of_renumbering(CLASS_NAMES, names)
+        if LABELS_NAME in self._texts:
+            write_class_names(self._texts[LABELS_NAME], names)
+            self._warn_of_renumbering(LABELS_NAME, names)
         if label_map:
-            self._texts[LABEL_MAP].write_bytes(serialize_label_map(label_map.items))
-            self._warn_of_renumbering(LABEL_MAP, names)
+            self._texts[LABEL_MAP_NAME].write_bytes(serialize_label_map(label_map.items))
+            self._warn_of_renumbering(LABEL_MAP_NAME, names)
         self._write_note(placement)
 
     def _write_list(
