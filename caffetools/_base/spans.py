@@ -67,7 +67,7 @@ def concatenated(values: Sequence[Buffer]) -> Buffer:
 def are_equal(ours: Sequence[Buffer], theirs: Sequence[Buffer]) -> bool:
     if not np.array_equal(lengths(ours), lengths(theirs)):
         return False
-    return bytes(concatenated(ours)) == bytes(concatenated(theirs))  # views compare slowly
+    return np.array_equal(*(np.frombuffer(concatenated(side), np.uint8) for side in (ours, theirs)))
 
 
 def joined(parts: Sequence[Sequence[Buffer]]) -> Sequence[Buffer]:

@@ -5,7 +5,7 @@ import errno
 import fcntl
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import lmdb
 
 from caffetools._base.staging import sync, write_durably
-from caffetools._base.types import Buffer, Progress
+from caffetools._base.types import Buffer
 from caffetools.db._store import StoreWriter
 from caffetools.errors import DatabaseError
 
@@ -123,16 +123,23 @@ class LmdbWriter(StoreWriter):
             raise DatabaseError(f"Cannot write {self.name}: {error}.{hint}") from None
 
 
-def copy_compacted(env: Any, data_file: Path, count: int, size: int, progress: Progress) -> bool:
-    """LMDB's own copy of a database of `count` records and `size` bytes. False if it fails."""
+def copy_compacted(
+    env: Any, data_file: Path, report: Callable[[int], None], *, meanwhile: Iterable[object]
+) -> bool:
+    """LMDB's own copy of a database, or False if it fails. `report` gets the bytes written.
+
+    This thread goes through `meanwhile`, and an error from that ends the copy.
+    """
     with data_file.open("wb") as file, ThreadPoolExecutor(1) as thread:
         if sys.platform == "linux":
             with contextlib.suppress(OSError):  # the page cache would triple the time
                 fcntl.fcntl(file, fcntl.F_SETFL, os.O_DIRECT)
         try:
             copying = thread.submit(env.copyfd, file.fileno(), compact=True)
+            for _ in meanwhile:
+                report(os.fstat(file.fileno()).st_size)
             while wait([copying], 0.1).not_done:
-                progress(count * data_file.stat().st_size // size, count)
+                report(os.fstat(file.fileno()).st_size)
             copying.result()
         except (lmdb.CorruptedError, lmdb.PageNotFoundError):
             raise

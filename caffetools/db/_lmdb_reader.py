@@ -35,7 +35,6 @@ Result = TypeVar("Result")
 
 _BATCH_BYTES = 256 << 10
 _BATCH_RECORDS = 256
-_SMALL_RECORD_BYTES = 32 << 10
 
 # lmdb refuses to open one file twice in a process, so readers share by device and inode.
 _environments: dict[tuple[int, int], Any] = {}
@@ -118,13 +117,8 @@ class LmdbReader(StoreReader):
         return itertools.chain.from_iterable(self._batches(views, start))
 
     def chunks(self, max_bytes: int, keys: KeyRange) -> Iterator[Records]:
-        """Small records come straight from the pages: a cursor gives up the GIL for each.
-
-        Large ones do so only to spare memory, since we cannot release the pages of LMDB's map.
-        """
-        are_small = self._size < _SMALL_RECORD_BYTES * self._meta.main.entries
-        uses_map = are_small or self.spares_memory
-        tree, content = self._call(lambda: (self._tree, self._map() if uses_map else None))
+        """Straight from the pages: a cursor gives up the GIL for each record, and reads it all."""
+        tree, content = self._call(lambda: (self._tree, self._map()))
         if not (tree and content):
             yield from super().chunks(max_bytes, keys)
             return
@@ -218,27 +212,34 @@ class LmdbReader(StoreReader):
         self._tree = self._new_tree(thorough=True)
 
     def verify(self) -> None:
-        self._verify_records()
+        self._call(self.read_thoroughly)
+        self._check_records(self._tree)
         self._call(lambda: self._free_tree().check())
 
-    def _verify_records(self) -> None:
-        if tree := self._call(lambda: self._new_tree(thorough=True)):
+    def _check_records(self, tree: Tree | None) -> None:
+        if tree:
             self._call(tree.check)
-            self._tree = tree
         else:
             sum(1 for _ in self.keys())
 
     def copy_pages(self, data_file: Path, progress: Progress) -> bool:
         if self._env.lib_version() >= (1,):  # a format that Caffe cannot read
             return False
-        self._verify_records()
+        self._check_records(self._call(lambda: self._new_tree(thorough=False)))
+        self.read_thoroughly()
         try:
             self._free_tree().check()
         except Damage:  # LMDB's copy would read it, but the records do not need it
             return False
         count = self._meta.main.entries
         size = (self._meta.last_page + 1) * self._meta.free.page_size
-        return self._call(lambda: copy_compacted(self._env, data_file, count, size, progress))
+        # Damage to a value's own pages cannot crash the copy, so they are checked while it runs.
+        checks = self._tree.twigs() if self._tree else ()
+
+        def report(written: int) -> None:
+            progress(count * written // size, count)
+
+        return self._call(lambda: copy_compacted(self._env, data_file, report, meanwhile=checks))
 
     def _begin(self, views: bool) -> Any:
         """A transaction on the very state that the tree describes."""
