@@ -7,6 +7,8 @@ import numpy as np
 
 from caffetools._base.types import Array, Buffer
 
+_COMPARED_IN_PLACE = 32 << 10  # bytes, from which a call for each value costs less than a copy
+
 
 class Spans(Sequence[Buffer]):
     """`content` is a view of all of a bytes object or of a mapped file."""
@@ -67,7 +69,14 @@ def concatenated(values: Sequence[Buffer]) -> Buffer:
 def are_equal(ours: Sequence[Buffer], theirs: Sequence[Buffer]) -> bool:
     if not np.array_equal(lengths(ours), lengths(theirs)):
         return False
-    return np.array_equal(*(np.frombuffer(concatenated(side), np.uint8) for side in (ours, theirs)))
+    if len(ours) and len(ours[0]) >= _COMPARED_IN_PLACE:
+        return all(map(_are_same_bytes, ours, theirs))
+    return _are_same_bytes(concatenated(ours), concatenated(theirs))
+
+
+def _are_same_bytes(ours: Buffer, theirs: Buffer) -> bool:
+    """Python compares views slowly, and holds the GIL."""
+    return np.array_equal(np.frombuffer(ours, np.uint8), np.frombuffer(theirs, np.uint8))
 
 
 def joined(parts: Sequence[Sequence[Buffer]]) -> Sequence[Buffer]:
@@ -83,5 +92,6 @@ def windows(content: Array, starts: Array, width: int) -> Array:
     """`width` bytes from each start, as a row. Past the end come zeros."""
     if starts.max() + width > len(content):
         content = np.concatenate([content, np.zeros(width, np.uint8)])
-    every = np.ndarray(len(content) - width + 1, f"V{width}", content, strides=(1,))
-    return every[starts].view(np.uint8).reshape(-1, width)
+    every = np.ndarray((len(content) - width + 1, width), np.uint8, content, strides=(1, 1))
+    rows: Array = every[starts]
+    return rows

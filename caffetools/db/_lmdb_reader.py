@@ -37,15 +37,18 @@ _BATCH_BYTES = 256 << 10
 _BATCH_RECORDS = 256
 
 # lmdb refuses to open one file twice in a process, so readers share by device and inode.
-_environments: dict[tuple[int, int], Any] = {}
-_users: Counter[tuple[int, int]] = Counter()
+FileId = tuple[int, int]
+_environments: dict[FileId, Any] = {}
+_users: Counter[FileId] = Counter()
+# They also share our own map of the file at one size, so that each page is mapped once.
+_maps: weakref.WeakValueDictionary[tuple[FileId, int], memoryview] = weakref.WeakValueDictionary()
 _sharing = threading.RLock()
 os.register_at_fork(
     before=_sharing.acquire, after_in_parent=_sharing.release, after_in_child=_sharing.release
 )
 
 
-def _leave_environment(file_id: tuple[int, int]) -> None:
+def _leave_environment(file_id: FileId) -> None:
     with _sharing:
         _users[file_id] -= 1
         if not _users[file_id]:
@@ -58,7 +61,6 @@ class LmdbReader(StoreReader):
         self.name = name
         self._calls: list[None] = []  # one for each thread that is inside LMDB
         self._is_closed = False
-        self._mapped: Callable[[], memoryview | None] = lambda: None
         self._file = Watched(data_file)
         status = self._file.status
         self.inode, self._size = status.st_ino, status.st_size
@@ -68,7 +70,7 @@ class LmdbReader(StoreReader):
         self._meta, self.known_count = meta, meta.main.entries
         self._tree = self._new_tree(thorough=False)
         self._refuse_truncation()
-        file_id = status.st_dev, status.st_ino
+        self._file_id = file_id = status.st_dev, status.st_ino
         with _sharing:
             if file_id not in _environments:
                 _environments[file_id] = self._open(data_file)
@@ -136,12 +138,12 @@ class LmdbReader(StoreReader):
 
     def _map(self) -> memoryview | None:
         """The whole file, for as long as a view of it lives. None if there is no room for it."""
-        if (content := self._mapped()) is None:
+        if (content := _maps.get((self._file_id, self._size))) is None:
             try:
                 content = memoryview(mmap.mmap(self._file.number, self._size, prot=mmap.PROT_READ))
             except (OSError, ValueError):
                 return None
-            self._mapped = weakref.ref(content)
+            _maps[self._file_id, self._size] = content
         return content
 
     def keys(self) -> Iterator[bytes]:
