@@ -4,12 +4,14 @@ import contextlib
 import os
 import struct
 from array import array
-from collections.abc import Iterator, MutableSequence
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 import google_crc32c
+import numpy as np
 
-from caffetools._base.types import Buffer
+from caffetools._base.spans import Spans, copies
+from caffetools._base.types import Array, Buffer
 from caffetools.db._store import Damage, Descriptor
 
 Entry = tuple[bytes, int, Buffer]
@@ -154,8 +156,8 @@ class Index(NamedTuple):
     """A table's blocks. Each key is no less than its block's, and no more than the next one's."""
 
     keys: list[bytes]
-    offsets: MutableSequence[int]
-    sizes: MutableSequence[int]
+    offsets: Sequence[int]
+    sizes: Sequence[int]
 
 
 class TableFile:
@@ -168,13 +170,18 @@ class TableFile:
             raise Damage(f"{self._name} does not end as a table does")
         fields = _Fields(memoryview(footer), self._name)
         _, _, offset, size = (fields.number() for _ in range(4))
-        index, only_block = Index([], array("Q"), array("Q")), Index([], [offset], [size])
-        for key, _, handle in self.entries(only_block, 0, views=False):
-            offset, at = _varint(handle, 0)
-            index.keys.append(key)
-            index.offsets.append(offset)
-            index.sizes.append(_varint(handle, at)[0])
-        return index
+        block, end, count = self._block(offset, size)
+        # In an index every entry is a restart point, so all can be read at once.
+        content, starts = np.frombuffer(block, np.uint8), np.frombuffer(block, "<u4", count, end)
+        _, at = _varints(content, starts.astype(np.int64))
+        key_sizes, at = _varints(content, at)
+        _, key_starts = _varints(content, at)
+        offsets, at = _varints(content, key_starts + key_sizes)
+        sizes, ends = _varints(content, at)
+        if not np.array_equal(ends, np.append(starts[1:], end)):
+            raise Damage(f"{self._name} has an index that is not LevelDB's")
+        keys = Spans(memoryview(block), key_starts, key_starts + key_sizes - _TAG.size)
+        return Index(list(copies(keys)), array("q", offsets.tobytes()), array("q", sizes.tobytes()))
 
     def entries(self, index: Index, first_block: int, views: bool) -> Iterator[Entry]:
         """From that block to the last. One loop with few calls, since it runs for every record.
@@ -185,7 +192,7 @@ class TableFile:
         read_tag = _TAG.unpack_from
         _, offsets, sizes = index
         for number in range(first_block, len(offsets)):
-            block, end = self._block(offsets[number], sizes[number])
+            block, end, _ = self._block(offsets[number], sizes[number])
             values = memoryview(block) if views else block
             at, key = 0, b""
             while at < end:
@@ -205,8 +212,8 @@ class TableFile:
                 key, at = key[:shared] + block[at:start], start + length
                 yield key[:-8], -read_tag(key, -8)[0], values[start:at]
 
-    def _block(self, offset: int, size: int) -> tuple[bytes, int]:
-        """A block, and where its entries end."""
+    def _block(self, offset: int, size: int) -> tuple[bytes, int, int]:
+        """A block, where its entries end, and the number of restart points that follow them."""
         if offset + size + _TRAILER_BYTES > self._size:
             raise Damage(f"{self._name} points past its end")
         block = os.pread(self._file.number, size + _TRAILER_BYTES, offset)
@@ -223,7 +230,7 @@ class TableFile:
         elif block[size] != _PLAIN:
             raise Damage(f"{self._name} has another compression than snappy")
         (restarts,) = _WORD.unpack_from(block, size - _WORD.size)
-        return block, size - _WORD.size * (restarts + 1)
+        return block, size - _WORD.size * (restarts + 1), restarts
 
 
 def _checksum(content: Buffer) -> int:
@@ -238,3 +245,15 @@ def _varint(content: Buffer, at: int) -> tuple[int, int]:
     while (byte := content[at]) > 0x7F:
         number, shift, at = number | (byte & 0x7F) << shift, shift + 7, at + 1
     return number | byte << shift, at + 1
+
+
+def _varints(content: Array, at: Array) -> tuple[Array, Array]:
+    """`_varint` at many places."""
+    numbers, goes_on = np.zeros(len(at), np.int64), np.ones(len(at), bool)
+    for shift in range(0, 63, 7):
+        byte = content.take(at, mode="clip").astype(np.int64) * goes_on
+        numbers |= (byte & 0x7F) << shift
+        at, goes_on = at + goes_on, byte > 0x7F
+        if not goes_on.any():
+            break
+    return numbers, at
