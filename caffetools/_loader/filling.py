@@ -5,8 +5,10 @@ tasks, so the work ahead is bounded in bytes. A record's `words` are the random 
 transform uses. They are drawn here, in order, so that results do not depend on the threads.
 """
 
+import contextlib
 import itertools
 import math
+import threading
 from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
@@ -82,6 +84,9 @@ class _Work:
         self._words_each = self._recipe._words_per_record if self._recipe else 0
         self._reading = source.in_order(first) if in_order else source
         self._plan = plan
+        # Threads that look up tiny stored values at once would pass the GIL on at each read.
+        takes_turns = plan.is_tiny and source.codec.holds_values
+        self._reading_turn = threading.Lock() if takes_turns else contextlib.nullcontext()
 
     def tasks(
         self, indices: Array, stream: Stream, pool: ArrayPool, batch_size: int, jobs: int
@@ -181,7 +186,8 @@ class _Work:
 
     def _stacked(self, indices: list[int], words: Array) -> _Stacked | None:
         """These records at once, if they are raw bytes of the first record's shape."""
-        items = self._reading.items(indices)
+        with self._reading_turn:
+            items = self._reading.items(indices)
         found = self._source.codec.stack(items)
         if not found:
             return None

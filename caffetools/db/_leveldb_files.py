@@ -26,7 +26,7 @@ _LOG_HEADER = struct.Struct("<IHB")  # checksum, length, kind
 _PADDING, _WHOLE, _FIRST, _MIDDLE, _LAST = range(5)
 _BATCH_HEADER = struct.Struct("<QI")  # the first sequence number, and the count
 _TAG = struct.Struct("<Q")
-_WORD = struct.Struct("<I")
+_BLOCK_END = struct.Struct("<IBI")  # the count of 4-byte restart points, compression, checksum
 _FOOTER_BYTES, _TRAILER_BYTES = 48, 5
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _PLAIN, _SNAPPY = 0, 1
@@ -214,23 +214,22 @@ class TableFile:
 
     def _block(self, offset: int, size: int) -> tuple[bytes, int, int]:
         """A block, where its entries end, and the number of restart points that follow them."""
-        if offset + size + _TRAILER_BYTES > self._size:
+        if size < 4 or offset + size + _TRAILER_BYTES > self._size:
             raise Damage(f"{self._name} points past its end")
         block = os.pread(self._file.number, size + _TRAILER_BYTES, offset)
-        if (
-            len(block) < size + _TRAILER_BYTES
-            or _checksum(memoryview(block)[: size + 1]) != _WORD.unpack_from(block, size + 1)[0]
-        ):
+        if len(block) < size + _TRAILER_BYTES:
+            raise Damage(f"{self._name} has shrunk since it was opened")
+        restarts, compression, checksum = _BLOCK_END.unpack_from(block, size - 4)
+        if _checksum(memoryview(block)[: size + 1]) != checksum:
             raise Damage(f"{self._name} has a wrong checksum")
-        if block[size] == _SNAPPY:
+        if compression == _SNAPPY:
             import cramjam
 
             block = bytes(cramjam.snappy.decompress_raw(memoryview(block)[:size]))
-            size = len(block)
-        elif block[size] != _PLAIN:
+            size, restarts = len(block), int.from_bytes(block[-4:], "little")
+        elif compression != _PLAIN:
             raise Damage(f"{self._name} has another compression than snappy")
-        (restarts,) = _WORD.unpack_from(block, size - _WORD.size)
-        return block, size - _WORD.size * (restarts + 1), restarts
+        return block, size - 4 * (restarts + 1), restarts
 
 
 def _checksum(content: Buffer) -> int:

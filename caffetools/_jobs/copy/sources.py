@@ -25,6 +25,7 @@ from caffetools._pipeline.transfer import paired
 from caffetools.db._detect import is_database
 from caffetools.db._shards import read_note, shard_folders
 from caffetools.errors import DatabaseError, FormatError, OptionError
+from caffetools.io._records.record import NUMBER_EXTRAS
 
 
 @dataclasses.dataclass
@@ -134,7 +135,7 @@ def _has_numbers(part: Source) -> bool:
     if part.image_files is not None:
         return bool(part.image_files.vector_size)
     extras = (chunk.codec.extras(chunk.items) for chunk in part.chunks())
-    return any("labels" in name or "float_data" in name for names in extras for name in names)
+    return any(names & NUMBER_EXTRAS for names in extras)
 
 
 def class_names(sources: Sources, options: CopyOptions) -> list[Names | None]:
