@@ -51,6 +51,10 @@ class Tree:
     def _has_root(self) -> bool:
         return 0 < self._root.depth <= _DEEPEST and self._root.page < self._pages.count
 
+    @property
+    def _is_empty(self) -> bool:
+        return not self._root.entries and self._root.page == 2**64 - 1
+
     def twigs(self, start: bytes = b"") -> Iterator[Twig]:
         """Each from the one that `start` lies in, once it is checked."""
         key: bytes | None = start
@@ -65,7 +69,7 @@ class Tree:
 
     def places(self, keys: KeyRange) -> Iterator[Array]:
         """Where each key and value starts and ends in the file, as 4×N, for a range's twigs."""
-        key: bytes | None = keys[0]
+        key = None if self._is_empty else keys[0]
         records, ahead = 0, 1
         while key is not None and (keys[1] is None or key < keys[1]):
             pages, bounds = self._descend(key, False, ahead)
@@ -109,7 +113,7 @@ class Tree:
 
         If it is still to be checked, `ahead` twigs are checked together, which costs less.
         """
-        if not self._root.entries and self._root.page == 2**64 - 1:
+        if self._is_empty:
             return Twig(b"", None, 0, 0)
         pages, bounds = self._descend(key, before, ahead)
         if bounds[0] not in self._twigs:

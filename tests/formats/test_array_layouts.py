@@ -118,3 +118,9 @@ def test_label_dest_is_not_advised_for_a_further_array_that_it_would_not_write(c
     warning = cli("copy", save(data=PLANES, label=LABELS, soft_labels=np.ones((5, 2))), "db").err
     assert "further arrays (soft_labels)" in warning
     assert "--label_dest" not in warning
+
+
+def test_label_dest_does_not_take_a_further_array_for_a_records_numbers(cli, save):
+    source = save(data=PLANES, label=LABELS, soft_labels=np.ones((5, 2)))
+    refusal = cli("copy", "--label_dest=targets", source, "db", status=2).err
+    assert "has no masks or numbers for --label_dest" in refusal
