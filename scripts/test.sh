@@ -5,6 +5,7 @@ source "$(dirname "$0")/environment.sh"
 install_project '[dev]'
 
 cd "$project"
+unset PYTHONDONTWRITEBYTECODE # or each process that a test starts compiles the package again
 ruff check
 ruff format --check
 lint-imports --no-logo

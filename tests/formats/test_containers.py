@@ -318,12 +318,12 @@ def test_transform_writes_them_too(name):
 @pytest.mark.parametrize("name", ["a.npz", "a.parquet", "a.tar"])
 @pytest.mark.parametrize("label", [2**31, -(2**31) - 1])
 def test_a_whole_label_past_32_bits_is_refused(cli, name, label):
-    from webdataset import TarWriter
-
     np.savez("a.npz", data=PLANES[:2], label=[1, label])
     pq.write_table(pa.table({"image": [image_file(0)] * 2, "label": [1, label]}), "a.parquet")
-    with TarWriter("a.tar") as writer:
-        writer.write({"__key__": "0", "png": image_file(0), "cls": label})
+    with tarfile.open("a.tar", "w") as archive:
+        for member, content in {"0.png": image_file(0), "0.cls": b"%d" % label}.items():
+            Path(member).write_bytes(content)
+            archive.add(member)
     assert f"label {label} does not fit" in cli("copy", name, "back", status=1).err
     cli("compute_image_mean", name)
 

@@ -1,5 +1,6 @@
 """All that a release offered is still there. Additions are free."""
 
+import contextlib
 import json
 
 import pytest
@@ -21,6 +22,21 @@ NEVER_WORKED = {
 def each(part):
     """Every release, with each name in this part of its surface."""
     return [(release, name) for release in PINNED for name in PINNED[release].get(part, ())]
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folders = {release: tmp_path_factory.mktemp("release") for release in files.RELEASES}
+    for release, folder in folders.items():
+        with contextlib.chdir(folder):
+            files.unpack(release)
+    return folders
+
+
+@pytest.fixture
+def released_files(in_scratch_folder, unpacked, release, monkeypatch):
+    """One folder serves all these tests, since each command has outputs of its own."""
+    monkeypatch.chdir(unpacked[release])
 
 
 def test_public_names_remain(release, released_files):
