@@ -61,6 +61,7 @@ class LmdbReader(StoreReader):
         self.name = name
         self._calls: list[None] = []  # one for each thread that is inside LMDB
         self._is_closed = False
+        self._kept_map: memoryview | None = None
         self._file = Watched(data_file)
         status = self._file.status
         self.inode, self._size = status.st_ino, status.st_size
@@ -137,13 +138,14 @@ class LmdbReader(StoreReader):
             yield records
 
     def _map(self) -> memoryview | None:
-        """The whole file, for as long as a view of it lives. None if there is no room for it."""
+        """The whole file, or None if there is no room for it. Views of it keep it mapped."""
         if (content := _maps.get((self._file_id, self._size))) is None:
             try:
                 content = memoryview(mmap.mmap(self._file.number, self._size, prot=mmap.PROT_READ))
             except (OSError, ValueError):
                 return None
             _maps[self._file_id, self._size] = content
+        self._kept_map = content  # or each epoch would map its pages again
         return content
 
     def keys(self) -> Iterator[bytes]:
@@ -271,7 +273,7 @@ class LmdbReader(StoreReader):
         if not self._calls:
             self._leave()
             vars(self).pop("_file", None)
-            self._tree = None
+            self._tree = self._kept_map = None
 
     def _explained(self, error: Exception) -> DatabaseError:
         if isinstance(error, lmdb.MapResizedError):
