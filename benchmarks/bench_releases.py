@@ -44,7 +44,8 @@ def _python(bench: Bench, release: str | None) -> list[str | Path]:
 
 
 def _command(bench: Bench, release: str | None, arguments: list[str | Path]) -> Measurement:
-    outputs = [bench.work / "out"] if bench.work / "out" in arguments else []
+    outputs = [path for path in arguments if isinstance(path, Path) and path.stem == "out"]
+    outputs += [path.with_name("out.h5.txt") for path in outputs]
     return measure([*_python(bench, release), "-m", "caffetools", *arguments], outputs=outputs)
 
 
@@ -58,6 +59,13 @@ def _compare(bench: Bench, release: str, title: str, arguments: list[str | Path]
     bench.compare(title, ours, theirs, peer=release)
 
 
+def _copy_of(bench: Bench, database: Path, backend: str) -> Path:
+    path = database.with_name(f"{database.name}-{backend}")
+    if not path.exists():
+        _command(bench, None, ["copy", f"--backend={backend}", database, path])
+    return path
+
+
 def bench_release_first(bench: Bench) -> None:
     """Short runs, in which loading modules and checking pages weigh most."""
     large, small, out = (
@@ -65,14 +73,13 @@ def bench_release_first(bench: Bench) -> None:
         bench.small_database(150_000),
         bench.work / "out",
     )
-    leveldb = bench.work / "small-150000-leveldb"
-    if not leveldb.exists():
-        _command(bench, None, ["copy", "--backend=leveldb", small, leveldb])
+    twin, leveldb = (_copy_of(bench, small, backend) for backend in ("lmdb", "leveldb"))
     compare = partial(_compare, bench, "0.1.0")
     compare("the mean of 1,500 raw 256×256", ["compute_image_mean", large, out])
     compare("`inspect` of those", ["inspect", large])
     compare("`copy` of 150,000 raw 32×32", ["copy", small, out])
-    compare("`diff` of those", ["diff", small, small])
+    compare("`diff` of those with themselves", ["diff", small, small])
+    compare("`diff` of those with a copy", ["diff", small, twin])
     compare("30,000 random reads from a LevelDB of those", [_RANDOM_READS, leveldb])
 
 
@@ -92,3 +99,31 @@ def bench_release_last(bench: Bench) -> None:
     compare("`copy --shuffle` of those", ["copy", "--shuffle", small, out])
     compare("the Loader on raw 256×256", [_LOADER, large, "227"])
     compare("the Loader on raw 32×32", [_LOADER, small, "28"])
+
+
+def bench_release_last_others(bench: Bench) -> None:
+    """The rest of what 0.2.0's manual measured, on less data."""
+    out, small = bench.work / "out", bench.small_database(150_000)
+    raw, encoded = bench.photo_database(1500), bench.photo_database(2500, "--encoded")
+    fewer, leveldb = bench.small_database(30_000), _copy_of(bench, small, "leveldb")
+    photos: list[str | Path] = [bench.photos, bench.photo_list(1500), out]
+    compare = partial(_compare, bench, "0.2.0")
+    for flag in ("--backend=leveldb", "--encoded", "--fast_decode", "--update"):
+        compare(f"converting with `{flag}`", ["convert_imageset", flag, *RESIZE_256, *photos])
+    compare("converting with `--encoded`, unresized", ["convert_imageset", "--encoded", *photos])
+    compare("the mean of encoded records", ["compute_image_mean", encoded, out])
+    compare("the mean of a LevelDB", ["compute_image_mean", leveldb, out])
+    compare("the Loader on encoded records", [_LOADER, encoded, "227"])
+    compare("random reads from a LevelDB", [_RANDOM_READS, leveldb])
+    compare("`copy` of small records", ["copy", small, out])
+    compare("`copy` of large records", ["copy", raw, out])
+    compare("`inspect` of small records", ["inspect", small])
+    compare("`inspect --json` of large records", ["inspect", "--json", raw])
+    compare("`inspect --similar`", ["inspect", "--similar", bench.photo_database(250)])
+    compare("`transform`", ["transform", "--crop_size=28", small, out])
+    for extension in (".h5", ".npz", ".tar", ".parquet"):
+        file = bench.work / f"small{extension}"
+        if not file.exists():
+            _command(bench, "0.2.0", ["copy", fewer, file])
+        compare(f"`copy` to {extension}", ["copy", fewer, out.with_suffix(extension)])
+        compare(f"`copy` from {extension}", ["copy", file, out])

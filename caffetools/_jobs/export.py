@@ -19,12 +19,13 @@ from caffetools._formats.sink import ErrorLimit, Writing
 from caffetools._formats.source import Names, Source
 from caffetools._formats.wrappers import Limited, Selected
 from caffetools._jobs.job import job
+from caffetools._pipeline.inputs import paired, warn_of_caveats
 from caffetools._pipeline.loop import Changes, Workers, write_records
 from caffetools._pipeline.making import Maker
 from caffetools._pipeline.recoding import RecodeOptions, RecordRecipe
 from caffetools._pipeline.selection import KeySelection
 from caffetools._pipeline.targets import TargetOptions
-from caffetools._pipeline.transfer import maker_for, paired, warn_of_caveats
+from caffetools._pipeline.transfer import maker_for
 from caffetools._pipeline.watch import Watch
 from caffetools.errors import FormatError, OptionError
 from caffetools.io._images.resize import Resize

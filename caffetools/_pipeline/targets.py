@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from caffetools._base.options import flag
 from caffetools._base.types import Array, StrPath
 from caffetools._formats.reading import Reading
 from caffetools._formats.source import Names
-from caffetools._pipeline.mask_maps import MaskMap, read_mask_map
 from caffetools.errors import ImageError, OptionError
 from caffetools.io._images import codecs, masks
 from caffetools.io._images.recode import Recoded
@@ -17,6 +17,9 @@ from caffetools.io._images.record_facts import form_of
 from caffetools.io._images.resize import Resize, Size
 from caffetools.io._records.record import Record
 from caffetools.io._records.serializing import serialize_array
+
+if TYPE_CHECKING:
+    from caffetools._pipeline.mask_maps import MaskMap
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -39,9 +42,11 @@ class TargetOptions(Reading):
             raise OptionError("--mask_map and --ignore_label are for masks, not --label_images.")
 
     @functools.cached_property
-    def mask_table(self) -> MaskMap | None:
+    def mask_table(self) -> "MaskMap | None":
         if not self.mask_map:
             return None
+        from caffetools._pipeline.mask_maps import read_mask_map  # slow to load, and rarely used
+
         table = read_mask_map(self.mask_map, self.list_encoding)
         return table.numbered_by(self.class_names) if self.class_names else table
 
@@ -60,7 +65,7 @@ class TargetRecipe:
 
     resize: Resize = dataclasses.field(default_factory=Resize)
     are_images: bool = False
-    mask_map: MaskMap | None = None
+    mask_map: "MaskMap | None" = None
     ignore_label: int | None = None
 
     def of_file(self, file: bytes, image: Recoded, notices: list[str]) -> Array:

@@ -2,31 +2,17 @@
 
 from collections.abc import Sequence
 
-from caffetools._analysis.targets import check_pairing
 from caffetools._base.types import Progress
-from caffetools._base.wording import log
 from caffetools._formats.keys import NotingKeyOrder
-from caffetools._formats.pairs import Paired
 from caffetools._formats.sink import Sink
 from caffetools._formats.source import Source, Stores
 from caffetools._pipeline.from_files import FileMaker
 from caffetools._pipeline.from_records import RecordMaker
+from caffetools._pipeline.inputs import warn_of_caveats
 from caffetools._pipeline.loop import Changes, Workers, write_records
 from caffetools._pipeline.making import Maker
 from caffetools._pipeline.recoding import RecodeOptions, RecordRecipe
 from caffetools._pipeline.targets import TargetRecipe
-from caffetools.errors import FormatError
-
-
-def paired(images: Source, targets: Source) -> Paired:
-    """Images with a database of their targets, which must have as many records."""
-    if targets.image_files is not None:
-        raise FormatError(
-            f"--label_db is a database, but {targets.name} gives image files. A list of "
-            "`image mask` lines pairs files."
-        )
-    check_pairing(images, targets)
-    return Paired(images, targets)
 
 
 def maker_for(
@@ -38,11 +24,6 @@ def maker_for(
     as_values = stores == "values"
     records = RecordMaker(recipe if recipe.recodes else None, targets, masks, as_values)
     return Maker(FileMaker(recipe.of_file, targets, as_values), records)
-
-
-def warn_of_caveats(source: Source, stores: Stores) -> None:
-    for caveat in source.storage.caveats(stores):
-        log.warning("%s", caveat)
 
 
 def write_unchanged(

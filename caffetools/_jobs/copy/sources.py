@@ -21,7 +21,7 @@ from caffetools._formats.recognise import open_source, open_targets, refuse_unus
 from caffetools._formats.source import Names, Source
 from caffetools._jobs.copy.options import CopyOptions
 from caffetools._jobs.copy.shards import group_shards
-from caffetools._pipeline.transfer import paired
+from caffetools._pipeline.inputs import paired
 from caffetools.db._detect import is_database
 from caffetools.db._shards import read_note, shard_folders
 from caffetools.errors import DatabaseError, FormatError, OptionError

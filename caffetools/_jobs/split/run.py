@@ -17,7 +17,7 @@ from caffetools._jobs.split.out_dir import OutDir
 from caffetools._jobs.split.placing import Placement, place_records
 from caffetools._jobs.split.report import ClassCounts, PartReport, SplitReport
 from caffetools._jobs.split.writer import PartsWriter
-from caffetools._pipeline.transfer import paired
+from caffetools._pipeline.inputs import paired
 from caffetools.db._writer import DATABASE
 from caffetools.errors import FormatError, OptionError
 
