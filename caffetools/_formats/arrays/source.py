@@ -169,29 +169,30 @@ class ArraySource(FileDataset):
             return [f"{self.name} has a grid of labels for each record, which is read as a vector."]
         return []
 
-    def _without_pixels(self, part: FilePart, row: int) -> Record:
+    def _labelled(
+        self, part: FilePart, row: int, pixels: Array | None = None, file: bytes | None = None
+    ) -> Record:
         if part.classes is not None:
-            return Record(int(part.classes[row]), None, None, more=part.more)
+            return Record(part.classes.item(row), pixels, file, more=part.more)
         values = part.labels.values(self._reader(part.file), row)
-        return self._label_reader.label(Record(0, None, None, more=part.more), values)
+        return self._label_reader.label(Record(0, pixels, file, more=part.more), values)
 
     def label(self, item: int) -> int:
-        return self._without_pixels(*self._locate(item)).label
+        return self._labelled(*self._locate(item)).label
 
     def parse(self, item: int) -> Record:
         part, row = self._locate(item)
-        record = self._without_pixels(part, row)
         stored = self._one_row(part, row)
         if not part.images.are_files:
-            return record._replace(pixels=part.images.planes(stored)[0])
+            return self._labelled(part, row, pixels=part.images.planes(stored)[0])
         if file := file_in(stored):
-            return record._replace(encoded=file)
+            return self._labelled(part, row, file=file)
         raise FormatError("a row without an image")
 
     def extras(self, items: Sequence[int]) -> set[str]:
         if self._holds_only_classes:
             return set()
-        return parsed_extras(lambda item: self._without_pixels(*self._locate(item)), items)
+        return parsed_extras(lambda item: self._labelled(*self._locate(item)), items)
 
     @functools.cached_property
     def _holds_only_classes(self) -> bool:

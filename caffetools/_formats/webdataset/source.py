@@ -57,6 +57,7 @@ class WebDatasetSource(FileDataset):
         self.class_names = agreed_names(
             (file.name, self._index_shard(file, reading)) for file in self.files
         )
+        self._is_plain = bytearray(len(self))  # 1 once a sample is seen to have no extras
         self._are_words = bool(self._labels) and self._has_words()
         if self._are_words:
             self.class_names = self._label_reader.names_of_words()
@@ -166,8 +167,8 @@ class WebDatasetSource(FileDataset):
                 values += value if isinstance(value, list) else [value]
         return values
 
-    def _without_image(self, item: int) -> Record:
-        record = Record(0, None, None, more="further files" if self._has_more[item] else None)
+    def _labelled(self, item: int, file: bytes | None = None) -> Record:
+        record = Record(0, None, file, more="further files" if self._has_more[item] else None)
         if not self._needs_label:
             return record
         values = self._label_values(item)
@@ -176,19 +177,22 @@ class WebDatasetSource(FileDataset):
         return self._label_reader.label(record, values)
 
     def label(self, item: int) -> int:
-        return self._without_image(item).label
+        return self._labelled(item).label
 
     def extras(self, items: Sequence[int]) -> set[str]:
-        return parsed_extras(self._without_image, items)
+        unknown = [item for item in items if not self._is_plain[item]]
+        return parsed_extras(self._labelled, unknown)
 
     def parse(self, item: int) -> Record:
         _, offset, size = self._member(item, 0)
         if not 0 < size <= MAX_RECORD_BYTES:
             raise FormatError("an image of over 2 GB" if size else "a sample without an image")
-        file, record = self.opened(self._shard(item))(offset, size), self._without_image(item)
+        file = self.opened(self._shard(item))(offset, size)
+        record = self._labelled(item, file)
+        self._is_plain[item] = not record.extras()
         if file.startswith(NPY_MAGIC):
-            return record._replace(pixels=npy_planes(file))
-        return record._replace(encoded=file)
+            return record._replace(pixels=npy_planes(file), encoded=None)
+        return record
 
 
 def _setting_aside_names(
