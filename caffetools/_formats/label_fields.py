@@ -69,6 +69,9 @@ class LabelReader:
         return self._labels_file.names
 
     def label(self, record: Record, values: Sequence[Any]) -> Record:
+        """`record` with these values as its label, of which it has none yet."""
+        if len(values) == 1 and type(values[0]) is int and -(2**31) <= values[0] < 2**31:
+            return Record(values[0], *record[1:])  # the usual case, in a third of the time
         numbers = [self._number(value) if isinstance(value, str) else value for value in values]
         if not numbers or None in numbers:
             raise FormatError("a record without a label")
