@@ -75,9 +75,11 @@ class ArraySink(Sink):
         return chunk.codec.extras(chunk.items) - ({SEVERAL_LABELS} if self.holds_labels else set())
 
     def encode(self, chunk: Chunk) -> _Run | list[_Run | FormatError]:
-        codec = chunk.codec
-        has_numbers = self.holds_labels and SEVERAL_LABELS in codec.extras(chunk.items)
-        if not has_numbers and (stacked := codec.stack(chunk.items)):
+        codec, stacked = chunk.codec, chunk.codec.stack(chunk.items)
+        # In a database only plain Datums stack, so there is no need to look at each.
+        may_have_numbers = self.holds_labels and not (stacked and codec.holds_values)
+        has_numbers = may_have_numbers and SEVERAL_LABELS in codec.extras(chunk.items)
+        if stacked and not has_numbers:
             return _Run(np.asarray(stacked[0]), np.asarray(stacked[1])[:, None])
         results = chunk.each(lambda item: _run_of_one(codec, item, has_numbers))
         runs = [run for run in results if isinstance(run, _Run)]
