@@ -138,6 +138,19 @@ def test_verify_and_copy_notice_a_zeroed_page(cli, shape):
     assert os.listdir() == ["db"]
 
 
+@pytest.mark.parametrize("record", [0, 150, 299])
+@pytest.mark.parametrize("pages", [0, 1, 5000, 2**31 - 1, 2**32 - 1])
+def test_copy_refuses_a_large_value_with_a_wrong_count_of_pages(cli, record, pages):
+    """LMDB is already copying when this check is made, and takes the count on trust."""
+    write_database("db", raw_datums(300, (3, 40, 40)))
+    content = bytearray(Path("db/data.mdb").read_bytes())
+    count_at = content.index(records("db")[record][1]) - 4
+    content[count_at : count_at + 4] = pages.to_bytes(4, "little")
+    Path("db/data.mdb").write_bytes(content)
+    assert f"damaged: page {count_at // PAGE} " in cli("copy", "db", "out", status=1).err
+    assert os.listdir() == ["db"]
+
+
 def test_keys_out_of_order_are_damage():
     write_database("db", raw_datums(300, (1, 20, 20)))
     data = Path("db/data.mdb")
