@@ -62,10 +62,10 @@ def add_bytes(values: Array, pixels: Array) -> None:
     cv2.accumulate(pixels.reshape(len(values), -1), values.reshape(len(values), -1))
 
 
-def subtract(pixels: Array, mean: Array, out: Array) -> None:
-    """For windows of C×H×W arrays, in one pass. NumPy would copy each, and take twice as long."""
+def subtract_in_place(values: Array, mean: Array) -> None:
+    """`mean` is a window of a C×H×W array, which NumPy would copy first."""
     # With three axes, OpenCV would take the last one for channels.
-    cv2.subtract(pixels[None], mean[None], out[None], dtype=cv2.CV_32F)
+    cv2.subtract(values[None], mean[None], values[None])
 
 
 def rounded(values: Array) -> Array:

@@ -214,11 +214,10 @@ class DataTransformer(Recipe):
             planes = planes.astype(np.float32, copy=False)
         mirrored, top, _, left = self._choose(words, *planes.shape[1:])
         window = np.s_[:, top : top + out.shape[1], left : left + out.shape[2]]
-        pixels = (arrays.flip_rows(planes) if mirrored else planes)[window]
-        if self._mean_images is None:
-            out[...] = pixels
-        else:
-            arrays.subtract(pixels, self._mean_images[mirrored][window], out)
+        # A plain copy fills memory that is not cached much faster than a subtraction into it.
+        out[...] = (arrays.flip_rows(planes) if mirrored else planes)[window]
+        if self._mean_images is not None:
+            arrays.subtract_in_place(out, self._mean_images[mirrored][window])
         self._finish(out, planes)
 
     def _for_stack(self, stack: Batch, words: Array) -> Filler:
