@@ -7,7 +7,7 @@ import numpy as np
 
 from caffetools._base.types import Array, Buffer
 
-_COMPARED_IN_PLACE = 32 << 10  # bytes, from which a call for each value costs less than a copy
+_SHORT_BYTES = 512  # below this, copying the values together costs less than a call for each
 
 
 class Spans(Sequence[Buffer]):
@@ -69,14 +69,10 @@ def concatenated(values: Sequence[Buffer]) -> Buffer:
 def are_equal(ours: Sequence[Buffer], theirs: Sequence[Buffer]) -> bool:
     if not np.array_equal(lengths(ours), lengths(theirs)):
         return False
-    if len(ours) and len(ours[0]) >= _COMPARED_IN_PLACE:
-        return all(map(_are_same_bytes, ours, theirs))
-    return _are_same_bytes(concatenated(ours), concatenated(theirs))
-
-
-def _are_same_bytes(ours: Buffer, theirs: Buffer) -> bool:
-    """Python compares views slowly, and holds the GIL."""
-    return np.array_equal(np.frombuffer(ours, np.uint8), np.frombuffer(theirs, np.uint8))
+    if len(ours) and len(ours[0]) < _SHORT_BYTES:
+        return bytes(concatenated(ours)) == bytes(concatenated(theirs))
+    # `==` is slow on a view, but `startswith` reads one at full speed and needs no copy of it.
+    return all(map(bytes.startswith, copies(ours), theirs))
 
 
 def joined(parts: Sequence[Sequence[Buffer]]) -> Sequence[Buffer]:
