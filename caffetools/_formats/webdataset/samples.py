@@ -31,11 +31,15 @@ class TarSample(NamedTuple):
     repeats_a_field: bool
 
     def image_field(self) -> bytes | None:
-        best = max(self.members, key=_rank)
-        return best if any(_rank(best)) else None
+        return _image_among(*self.members)
 
 
 @functools.lru_cache(256)
+def _image_among(*fields: bytes) -> bytes | None:
+    best = max(fields, key=_rank)
+    return best if any(_rank(best)) else None
+
+
 def _rank(field: bytes) -> tuple[bool, ...]:
     """Which member is the image: `jpg` before `input.jpg`, then `seg.png`, then `npy`."""
     start, _, last = field.rpartition(b".")
@@ -59,10 +63,11 @@ def _samples_in_run(name: bytes, run: Iterator[TarMember]) -> Iterator[TarSample
         held = [member for _, members in found[-2:] for member in members] + more
         if len(held) > 16 * _MOST_MEMBERS:  # of one sample, whose further files are not read
             del held[_MOST_MEMBERS:-_MOST_MEMBERS]
-    if any(member.path.count(b".", len(name)) > 1 for member in held):
+    sample = _sample(name, held)
+    if b"." in b"".join(sample.members):
         yield from itertools.starmap(_sample, _split_dotted(name, held))
     else:
-        yield _sample(name, held)
+        yield sample
 
 
 def _up_to_first_dot(member: TarMember) -> bytes | None:
