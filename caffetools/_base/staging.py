@@ -60,8 +60,9 @@ class Stage:
         self.target = Path(os.path.realpath(target))
         if os.path.ismount(self.target):
             raise CaffeToolsError(f"{self.name} is a mount point. Name an output inside it.")
-        if self.target == Path.cwd():
-            raise OptionError(f"'{self.name}' is the working folder. Name an output inside it.")
+        with contextlib.suppress(FileNotFoundError):  # the working folder may have been deleted
+            if self.target == Path.cwd():
+                raise OptionError(f"'{self.name}' is the working folder. Name an output inside it.")
         self.folder = staging_folder(self.target)
         self.output = self.folder / "output"
         self.members: list[Member] = []

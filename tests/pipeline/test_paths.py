@@ -119,3 +119,13 @@ def test_an_unset_variable_or_the_working_folder_is_no_output(cli, convert, monk
     assert (
         "working folder" in cli("convert_imageset", "../images", "../list.txt", ".", status=2).err
     )
+
+
+def test_absolute_paths_work_from_a_deleted_working_folder(cli, convert, tmp_path, monkeypatch):
+    """A cluster's worker may outlive the folder in which it was started."""
+    convert(to="expected")
+    Path("gone").mkdir()
+    monkeypatch.chdir("gone")
+    (tmp_path / "gone").rmdir()
+    cli("convert_imageset", *(tmp_path / name for name in ("images", "list.txt", "db")))
+    assert records(tmp_path / "db") == records(tmp_path / "expected")
