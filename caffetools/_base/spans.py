@@ -71,7 +71,7 @@ def are_equal(ours: Sequence[Buffer], theirs: Sequence[Buffer]) -> bool:
         return False
     if len(ours) and len(ours[0]) < _SHORT_BYTES:
         return bytes(concatenated(ours)) == bytes(concatenated(theirs))
-    # `==` is slow on a view, but `startswith` reads one at full speed and needs no copy of it.
+    # At equal lengths `startswith` tests equality, and unlike `==` it is fast on a view.
     return all(map(bytes.startswith, copies(ours), theirs))
 
 

@@ -40,6 +40,7 @@ def _image_among(*fields: bytes) -> bytes | None:
     return best if any(_rank(best)) else None
 
 
+@functools.lru_cache(256)
 def _rank(field: bytes) -> tuple[bool, ...]:
     """Which member is the image: `jpg` before `input.jpg`, then `seg.png`, then `npy`."""
     start, _, last = field.rpartition(b".")
@@ -64,7 +65,8 @@ def _samples_in_run(name: bytes, run: Iterator[TarMember]) -> Iterator[TarSample
         if len(held) > 16 * _MOST_MEMBERS:  # of one sample, whose further files are not read
             del held[_MOST_MEMBERS:-_MOST_MEMBERS]
     sample = _sample(name, held)
-    if b"." in b"".join(sample.members):
+    has_dotted_field = b"." in b"".join(sample.members)
+    if has_dotted_field:
         yield from itertools.starmap(_sample, _split_dotted(name, held))
     else:
         yield sample
